@@ -1,0 +1,1 @@
+//! The attributes and derives of `cache-runtime`, which exports and documents them.
