@@ -1,0 +1,277 @@
+//! Where Redis is, and how to connect to it.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::path::PathBuf;
+
+use ::redis::aio::MultiplexedConnection;
+use ::redis::cluster::ClusterClient;
+use ::redis::io::tcp::TcpSettings;
+use ::redis::{
+    AsyncConnectionConfig, Client, ConnectionAddr, ErrorKind, IntoConnectionInfo,
+    RedisConnectionInfo, RedisError, RedisResult, ServerErrorKind, Value,
+};
+use futures_util::future::select_ok;
+
+use super::sentinel::Sentinels;
+use super::tls::{self, Tls};
+use super::{Connection, Subscription, url};
+
+/// A parsed Redis URL. It is displayed without its login.
+#[derive(Clone)]
+pub(crate) struct Endpoint {
+    pub(super) deployment: Deployment,
+    pub(super) login: Login,
+    pub(super) db: u32,
+    pub(super) tls: Option<Tls>,
+}
+
+#[derive(Clone)]
+pub(super) enum Deployment {
+    /// One server, or the seeds of a Redis Cluster: the server says which. Never empty.
+    Direct(Vec<Address>),
+    Sentinel(Sentinels),
+}
+
+#[derive(Clone, PartialEq)]
+pub(crate) enum Address {
+    Tcp(String, u16),
+    Unix(PathBuf),
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Login {
+    pub(super) user: Option<String>,
+    pub(super) password: Option<String>,
+}
+
+impl Login {
+    pub(super) fn new(user: Option<String>, password: Option<String>) -> Result<Self, String> {
+        let user = user.filter(|user| !user.is_empty());
+        if user.is_some() && password.is_none() {
+            return Err("a user is given without a password".into());
+        }
+        // A `nopass` user still has to log in, and an empty password does for it.
+        let password = password.filter(|password| user.is_some() || !password.is_empty());
+        Ok(Self { user, password })
+    }
+}
+
+/// A server that has answered: a primary, or any node of a cluster.
+struct Server {
+    address: Address,
+    client: Client,
+    connection: MultiplexedConnection,
+    in_cluster: bool,
+}
+
+impl Endpoint {
+    /// The error says what is wrong, and never quotes a password.
+    pub(crate) fn parse(url: &str) -> Result<Self, String> {
+        url::parse(url)
+    }
+
+    /// Connects to the current primary, or to the whole cluster.
+    ///
+    /// Neither this nor a command on the connection has a deadline of its own.
+    pub(crate) async fn connect(&self) -> RedisResult<Connection> {
+        let server = self.find_server().await?;
+        if !server.in_cluster {
+            return Ok(Connection::Single(server.connection, server.address.into()));
+        }
+        // The client refuses seeds that carry certificates of their own.
+        let seed = server.client.get_connection_info().clone();
+        let seed = seed.set_addr(server.address.resolve(self.tls.is_some()));
+        // Waits double from 2 ms to 40 ms: about 0.4 s in all, for a slot to finish moving.
+        let mut cluster = ClusterClient::builder([seed])
+            .tcp_settings(tcp_settings())
+            .database_id(self.db.into())
+            .retries(24)
+            .retry_wait_formula(1, 2)
+            .min_retry_wait(1)
+            .max_retry_wait(40);
+        if let Some(tls) = &self.tls {
+            cluster = cluster.certs(tls.certificates().map_err(misconfigured)?);
+        }
+        Ok(Connection::Cluster(
+            cluster.build()?.get_async_connection().await?,
+        ))
+    }
+
+    /// Listens to `channel` on a connection of its own. The server has
+    /// confirmed the subscription when this returns.
+    pub(crate) async fn subscribe(&self, channel: &str) -> RedisResult<Subscription> {
+        let client = self.find_server().await?.client;
+        Subscription::open(&client, channel).await
+    }
+
+    /// Whether Sentinel now names another primary than the one behind `connection`.
+    ///
+    /// False without Sentinel, and when no sentinel answers within a second.
+    pub(crate) async fn primary_moved(&self, connection: &Connection) -> bool {
+        match (&self.deployment, connection) {
+            (Deployment::Sentinel(sentinels), Connection::Single(_, address)) => {
+                let primary = sentinels.primary(self.tls.as_ref()).await;
+                primary.is_ok_and(|primary| primary != **address)
+            }
+            _ => false,
+        }
+    }
+
+    async fn find_server(&self) -> RedisResult<Server> {
+        let seeds = match &self.deployment {
+            Deployment::Direct(seeds) => seeds,
+            Deployment::Sentinel(sentinels) => {
+                return self
+                    .greet(&sentinels.primary(self.tls.as_ref()).await?)
+                    .await;
+            }
+        };
+        // All at once, so that a seed that hangs costs nothing.
+        let (server, _) = select_ok(seeds.iter().map(|seed| Box::pin(self.greet(seed)))).await?;
+        if seeds.len() > 1 && !server.in_cluster {
+            // Processes would pick different servers, and miss each other's evictions.
+            return Err(misconfigured(format!(
+                "the URL has several hosts, but {} is not part of a Redis Cluster",
+                server.address
+            )));
+        }
+        Ok(server)
+    }
+
+    async fn greet(&self, address: &Address) -> RedisResult<Server> {
+        let client = address.client(&self.login, self.db, self.tls.as_ref())?;
+        let mut connection = open(&client).await?;
+        // No ACL can forbid HELLO, unlike INFO, ROLE and CLUSTER INFO.
+        let hello: HashMap<String, Value> = ::redis::cmd("HELLO")
+            .arg(2)
+            .query_async(&mut connection)
+            .await?;
+        let says = |field, text: &str| matches!(hello.get(field), Some(Value::BulkString(value)) if value == text.as_bytes());
+        if says("mode", "sentinel") {
+            return Err(misconfigured(format!(
+                "{address} is a sentinel: use redis+sentinel://{address}/<service>"
+            )));
+        }
+        let in_cluster = says("mode", "cluster");
+        if !in_cluster && says("role", "replica") {
+            return Err(RedisError::from((
+                ErrorKind::Server(ServerErrorKind::ReadOnly),
+                "the cache needs the primary",
+                format!("{address} is a replica"),
+            )));
+        }
+        Ok(Server {
+            address: address.clone(),
+            client,
+            connection,
+            in_cluster,
+        })
+    }
+}
+
+impl Address {
+    pub(super) fn client(&self, login: &Login, db: u32, tls: Option<&Tls>) -> RedisResult<Client> {
+        let mut settings = RedisConnectionInfo::default().set_db(db.into());
+        if let Some(user) = &login.user {
+            settings = settings.set_username(user);
+        }
+        if let Some(password) = &login.password {
+            settings = settings.set_password(password);
+        }
+        let info = self.resolve(tls.is_some()).into_connection_info()?;
+        let info = info
+            .set_redis_settings(settings)
+            .set_tcp_settings(tcp_settings());
+        let Some(tls) = tls else {
+            return Client::open(info);
+        };
+        tls::ensure_crypto_provider();
+        Client::build_with_tls(info, tls.certificates().map_err(misconfigured)?)
+    }
+
+    fn resolve(&self, encrypted: bool) -> ConnectionAddr {
+        match self.clone() {
+            Self::Tcp(host, port) if encrypted => ConnectionAddr::TcpTls {
+                host,
+                port,
+                insecure: false,
+                tls_params: None,
+            },
+            Self::Tcp(host, port) => ConnectionAddr::Tcp(host, port),
+            Self::Unix(path) => ConnectionAddr::Unix(path),
+        }
+    }
+}
+
+/// Opens a connection without the crate's default timeouts, which would cut a large value short.
+pub(super) async fn open(client: &Client) -> RedisResult<MultiplexedConnection> {
+    let config = AsyncConnectionConfig::new()
+        .set_connection_timeout(None)
+        .set_response_timeout(None);
+    client
+        .get_multiplexed_async_connection_with_config(&config)
+        .await
+}
+
+fn tcp_settings() -> TcpSettings {
+    TcpSettings::default().set_nodelay(true)
+}
+
+pub(super) fn misconfigured(detail: String) -> RedisError {
+    (
+        ErrorKind::InvalidClientConfig,
+        "the Redis URL cannot be used",
+        detail,
+    )
+        .into()
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Tcp(host, port) if host.contains(':') => write!(f, "[{host}]:{port}"),
+            Self::Tcp(host, port) => write!(f, "{host}:{port}"),
+            Self::Unix(path) => path.display().fmt(f),
+        }
+    }
+}
+
+impl fmt::Display for Endpoint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let scheme = if self.tls.is_some() {
+            "rediss"
+        } else {
+            "redis"
+        };
+        let list = |hosts: &[Address]| {
+            hosts
+                .iter()
+                .map(Address::to_string)
+                .collect::<Vec<_>>()
+                .join(",")
+        };
+        let (location, before_db) = match &self.deployment {
+            Deployment::Direct(hosts) => match hosts.as_slice() {
+                [socket @ Address::Unix(_)] => (format!("unix://{socket}"), "?db="),
+                _ => (format!("{scheme}://{}", list(hosts)), "/"),
+            },
+            Deployment::Sentinel(Sentinels {
+                addresses, service, ..
+            }) => (
+                format!("{scheme}+sentinel://{}/{service}", list(addresses)),
+                "/",
+            ),
+        };
+        match self.db {
+            0 => f.write_str(&location),
+            db => write!(f, "{location}{before_db}{db}"),
+        }
+    }
+}
+
+impl fmt::Debug for Endpoint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}

@@ -1,0 +1,20 @@
+//! Reaches Redis however it is deployed: one server, Sentinel or Redis Cluster,
+//! over TCP, TLS or a Unix socket.
+//!
+//! Deadlines and reconnection belong to the caller, which drops a [`Connection`]
+//! that failed and connects again.
+//!
+//! Beside `redis`, this uses three crates that `redis` itself depends on:
+//! `percent-encoding` for URLs, `crc16` for slots and `rustls` to choose the
+//! cryptography.
+
+mod connection;
+mod endpoint;
+mod sentinel;
+mod subscription;
+mod tls;
+mod url;
+
+pub(crate) use connection::{Connection, Script};
+pub(crate) use endpoint::Endpoint;
+pub(crate) use subscription::Subscription;
