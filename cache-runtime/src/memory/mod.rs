@@ -1,0 +1,205 @@
+//! A concurrent table of entries, bounded in bytes.
+//!
+//! Readers go to the [`Table`] alone and take no lock. Writers take one lock, under which the
+//! table and the [`Policy`] change together, so each hash in the table has one place in the policy.
+
+mod ghosts;
+mod policy;
+mod queues;
+mod table;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use policy::Policy;
+pub(crate) use policy::Usage;
+use table::{Slot, Table, Writer};
+
+/// What one hash costs beyond its entry's weight: the table's node (48) and buckets (about 28),
+/// the policy's link (32) and ghost (4), and the allocator's header on the entry (16).
+const OVERHEAD: usize = 128;
+
+/// How many places a sweep looks at each time it takes the lock.
+const SWEEP_STEP: usize = 128;
+
+/// What [`Memory`] needs to know of an entry.
+pub(crate) trait Resident: Send + Sync + 'static {
+    /// A well-mixed hash that outsiders cannot predict.
+    fn hash(&self) -> u64;
+    /// The bytes of the entry's own allocation and of what it holds on the heap.
+    fn weight(&self) -> usize;
+    fn usage(&self) -> &Usage;
+}
+
+/// How far a pass of [`Memory::sweep`] has come.
+#[derive(Default)]
+pub(crate) struct Sweep {
+    next: usize,
+}
+
+/// Holds at most one entry per hash, and forgets the least useful ones to stay within its capacity.
+pub(crate) struct Memory<E: Resident + ?Sized> {
+    table: Table<E>,
+    capacity: usize,
+    books: Apart<Mutex<Books>>,
+}
+
+/// Keeps what writers change off the cache lines that readers load.
+#[repr(align(128))]
+struct Apart<T>(T);
+
+#[derive(Default)]
+struct Books {
+    policy: Policy,
+    /// The slots without an entry, each of which is still charged [`OVERHEAD`].
+    vacant: usize,
+}
+
+impl<E: Resident + ?Sized> Memory<E> {
+    pub(crate) fn new(capacity_bytes: usize) -> Self {
+        Self {
+            table: Table::new(capacity_bytes),
+            capacity: capacity_bytes,
+            books: Apart(Mutex::default()),
+        }
+    }
+
+    /// Shows `read` the entry of this hash, and records a use if it returns `Some`.
+    #[inline]
+    pub(crate) fn read<R>(&self, hash: u64, read: impl FnOnce(&Arc<E>) -> Option<R>) -> Option<R> {
+        self.table.read(hash, |entry| {
+            let result = read(entry)?;
+            entry.usage().record();
+            Some(result)
+        })
+    }
+
+    /// Stores the entry in place of any other of its hash, and evicts to make it fit.
+    pub(crate) fn insert(&self, entry: Arc<E>) {
+        let hash = entry.hash();
+        let charge = entry.weight().saturating_add(OVERHEAD);
+        if charge > self.capacity {
+            return self.write(|books, table| books.discard(table, hash));
+        }
+        self.write(|books, table| {
+            let place = match table.get(hash) {
+                Some(Slot { entry: old, place }) => {
+                    match old {
+                        Some(old) => entry.usage().inherit(old.usage()),
+                        None => books.vacant -= 1,
+                    }
+                    table.released(books.policy.recharge(*place, 0));
+                    *place
+                }
+                None => books.policy.admit(hash),
+            };
+            while books.policy.exceeds(self.capacity - charge) {
+                let usage = |hash| Some(table.get(hash)?.entry.as_ref()?.usage());
+                let victim = books.policy.choose_victim(place, usage);
+                books.discard(table, victim);
+            }
+            books.policy.recharge(place, charge);
+            let entry = Some(entry);
+            table.put(hash, Slot { entry, place });
+        });
+    }
+
+    /// Removes this very entry, and leaves any that has replaced it.
+    ///
+    /// Its slot stays until it is swept or evicted. A removed key tends to come straight back, and
+    /// papaya rebuilds a table after some dozens of removals of one key.
+    pub(crate) fn remove(&self, entry: &Arc<E>) {
+        let hash = entry.hash();
+        self.write(|books, table| {
+            if let Some(&Slot { place, .. }) = table.get(hash).filter(|slot| slot.holds(entry)) {
+                table.released(books.policy.recharge(place, OVERHEAD));
+                table.put(hash, Slot { entry: None, place });
+                books.vacant += 1;
+            }
+        });
+    }
+
+    /// Visits up to `budget` entries and removes those not kept. Returns true at the end of a pass,
+    /// which has visited every entry that was there throughout. `keep` runs under no lock.
+    pub(crate) fn sweep(
+        &self,
+        cursor: &mut Sweep,
+        budget: usize,
+        mut keep: impl FnMut(&E) -> bool,
+    ) -> bool {
+        let stop = cursor.next.saturating_add(budget);
+        loop {
+            let step = cursor.next..stop.min(cursor.next + SWEEP_STEP);
+            cursor.next = step.end;
+            let (hashes, places) = {
+                let policy = &self.books.0.lock().policy;
+                (policy.hashes(step), policy.places())
+            };
+            let doomed: Vec<_> = hashes
+                .into_iter()
+                .filter_map(|hash| {
+                    let visit = |entry: &Arc<E>| Some((!keep(entry)).then(|| Arc::clone(entry)));
+                    match self.table.read(hash, visit) {
+                        Some(None) => None,
+                        seen => Some((hash, seen.flatten())),
+                    }
+                })
+                .collect();
+            let complete = cursor.next >= places;
+            let last = complete || cursor.next == stop;
+            self.write(|books, table| {
+                for (hash, seen) in &doomed {
+                    let unchanged = |slot: &Slot<E>| match seen {
+                        Some(entry) => slot.holds(entry),
+                        None => slot.entry.is_none(),
+                    };
+                    if table.get(*hash).is_some_and(unchanged) {
+                        books.discard(table, *hash);
+                    }
+                }
+                if last {
+                    table.released(usize::MAX);
+                }
+            });
+            if complete {
+                *cursor = Sweep::default();
+            }
+            if last {
+                return complete;
+            }
+        }
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        let books = self.books.0.lock();
+        books.policy.len() - books.vacant
+    }
+
+    /// The weight of the entries, with what it costs to hold them.
+    pub(crate) fn bytes(&self) -> usize {
+        let books = self.books.0.lock();
+        books.policy.bytes() - books.vacant * OVERHEAD
+    }
+
+    pub(crate) fn capacity(&self) -> usize {
+        self.capacity
+    }
+
+    fn write(&self, change: impl FnOnce(&mut Books, &Writer<'_, E>)) {
+        // Entries are dropped with the writer, which outlives the lock.
+        let writer = self.table.writer();
+        change(&mut self.books.0.lock(), &writer);
+    }
+}
+
+impl Books {
+    fn discard<E: Resident + ?Sized>(&mut self, table: &Writer<'_, E>, hash: u64) {
+        if let Some(slot) = table.remove(hash) {
+            self.vacant -= usize::from(slot.entry.is_none());
+            table.released(self.policy.forget(slot.place));
+        }
+    }
+}
