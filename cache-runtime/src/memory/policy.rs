@@ -14,7 +14,6 @@ const MAX_USES: u8 = 3;
 /// Probation gives up entries while it holds more than one byte in this many.
 const PROBATION_SHARE: usize = 10;
 const GHOSTS_PER_ENTRY: usize = 2;
-const USES_TO_PROMOTE: u8 = 1;
 /// Bounds the pause of one eviction when nearly every entry is in use.
 const MAX_REPRIEVES: usize = 256;
 
@@ -115,12 +114,7 @@ impl Policy {
                 continue;
             }
             let hash = self.queues.link(place).hash;
-            let needed = if queue == Queue::Main {
-                1
-            } else {
-                USES_TO_PROMOTE
-            };
-            match usage(hash).filter(|usage| usage.get() >= needed && reprieves < MAX_REPRIEVES) {
+            match usage(hash).filter(|usage| usage.get() > 0 && reprieves < MAX_REPRIEVES) {
                 Some(usage) => {
                     usage.set(usage.get().saturating_sub(1));
                     self.queues.requeue(place, Queue::Main);
