@@ -47,6 +47,10 @@ fn read_pem(parameter: &str, path: &str) -> Result<Vec<u8>, String> {
 pub(super) fn ensure_crypto_provider() {
     if CryptoProvider::get_default().is_none() {
         // Losing a race to install one is as good as winning it.
+        #[allow(
+            deprecated,
+            reason = "an application that wants post-quantum TLS installs its own"
+        )]
         let _ = ring::default_provider().install_default();
     }
 }
