@@ -1,0 +1,118 @@
+//! The shape of a type, learned by asking its `Deserialize` what it expects.
+//!
+//! Each probe steers a fresh deserialization down one path (this field, then that variant), notes
+//! what is asked for at the end, and gives up. So almost no value is ever built, and a type that
+//! rejects made-up data hides nothing that comes after it.
+
+mod tracer;
+
+use std::{
+    any::TypeId,
+    collections::{BTreeMap, HashMap},
+    panic::{AssertUnwindSafe, catch_unwind},
+};
+
+use parking_lot::RwLock;
+use serde::de::DeserializeOwned;
+use xxhash_rust::xxh3::Xxh3Default;
+
+use self::tracer::{Found, Notes, Tracer};
+
+const MAX_DEPTH: usize = 64;
+const MAX_PROBES: usize = 50_000;
+
+pub(super) type Probe = fn(Tracer<'_>);
+
+pub(super) fn probe<T: DeserializeOwned>(tracer: Tracer<'_>) {
+    let _ = T::deserialize(tracer);
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Shape {
+    pub hash: u64,
+    /// False if some part could not be seen, so that two different types may share the hash.
+    pub complete: bool,
+}
+
+impl Shape {
+    pub(super) fn of(probe: Probe) -> Self {
+        // A row or a few for each cached type. Functions that share an address share their code.
+        static KNOWN: RwLock<BTreeMap<usize, Shape>> = RwLock::new(BTreeMap::new());
+
+        if let Some(shape) = KNOWN.read().get(&(probe as usize)) {
+            return *shape;
+        }
+        let mut search = Search {
+            probe,
+            probes: 0,
+            notes: Notes::default(),
+            seen: HashMap::new(),
+            hasher: Xxh3Default::new(),
+            complete: true,
+        };
+        search.explore(&mut Vec::new());
+        let shape = Self {
+            hash: search.hasher.digest(),
+            complete: search.complete,
+        };
+        KNOWN.write().insert(probe as usize, shape);
+        shape
+    }
+}
+
+struct Search {
+    probe: Probe,
+    probes: usize,
+    notes: Notes,
+    /// The compound types met so far, numbered in that order.
+    seen: HashMap<(TypeId, String), usize>,
+    hasher: Xxh3Default,
+    complete: bool,
+}
+
+impl Search {
+    fn explore(&mut self, path: &mut Vec<usize>) {
+        let Some(Found {
+            visitor,
+            description,
+            children,
+        }) = self.look(path)
+        else {
+            self.complete = false;
+            return self.record("?");
+        };
+        self.record(&description);
+        if children == 0 {
+            return;
+        }
+        let next = self.seen.len();
+        let number = *self.seen.entry((visitor, description)).or_insert(next);
+        if number != next {
+            return self.record(&format!("as {number}"));
+        }
+        for child in 0..children {
+            path.push(child);
+            self.explore(path);
+            path.pop();
+        }
+    }
+
+    fn look(&mut self, path: &[usize]) -> Option<Found> {
+        while path.len() <= MAX_DEPTH && self.probes < MAX_PROBES {
+            self.probes += 1;
+            // A hand-written `Deserialize` may unwrap what it parses from a sample.
+            let _ = catch_unwind(AssertUnwindSafe(|| {
+                (self.probe)(Tracer::new(path, &mut self.notes))
+            }));
+            if !std::mem::take(&mut self.notes.try_again) {
+                break;
+            }
+        }
+        self.notes.found.take()
+    }
+
+    fn record(&mut self, text: &str) {
+        self.hasher.update(text.as_bytes());
+        self.hasher.update(b"\n");
+    }
+}

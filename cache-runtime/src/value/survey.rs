@@ -1,0 +1,407 @@
+//! One walk over a value, through `Serialize`, that yields its size or its digest.
+//!
+//! One serializer does both jobs so that each cached type compiles one walk, not two.
+
+use std::{any::type_name, fmt};
+
+use serde::{Serialize, Serializer, ser};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::{
+    Measure, Top,
+    layout::{self, Layout},
+};
+
+/// Deeper than any built-in codec decodes, and far from the end of a thread's stack.
+const MAX_DEPTH: u32 = 512;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Goal {
+    Size,
+    Digest,
+}
+
+pub(super) struct Report {
+    pub measure: Measure,
+    /// A hash of every name and scalar, which ignores the order within collections because a
+    /// decoded hash set has another. `None` if the value is too deep or failed to serialize.
+    pub digest: Option<u64>,
+}
+
+pub(super) fn run<T: Serialize>(value: &T, goal: Goal) -> Report {
+    let mut survey = Survey {
+        goal,
+        heap: 0,
+        top: Top::Value,
+        depth: 0,
+        failed: false,
+        too_deep: false,
+    };
+    let root = survey.field(value);
+    let heap = if survey.too_deep {
+        usize::MAX / 4
+    } else {
+        survey.heap
+    };
+    Report {
+        measure: Measure {
+            heap,
+            top: survey.top,
+        },
+        digest: (!survey.failed && !survey.too_deep).then_some(root.hash),
+    }
+}
+
+struct Survey {
+    goal: Goal,
+    heap: usize,
+    top: Top,
+    depth: u32,
+    failed: bool,
+    too_deep: bool,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Node {
+    /// The value's `size_of`, judging by what it serialized.
+    inline: usize,
+    hash: u64,
+}
+
+/// The numbers are part of the value format: add at the end.
+#[rustfmt::skip]
+#[derive(Clone, Copy)]
+enum Kind {
+    Bool, Char, Signed, Unsigned, Float, Str, Bytes, None, Some, Unit, Seq, Tuple, Map, Struct,
+}
+
+#[inline]
+fn mix(a: u64, b: u64) -> u64 {
+    let x = (a.rotate_left(23) ^ b)
+        .wrapping_add(a)
+        .wrapping_add(1)
+        .wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    (x ^ x >> 32)
+        .wrapping_mul(0xd6e8_feb8_6659_fd93)
+        .rotate_left(29)
+}
+
+impl Survey {
+    #[inline]
+    fn visit<T: Serialize + ?Sized>(&mut self, value: &T) -> Node {
+        self.too_deep |= self.depth == MAX_DEPTH;
+        if self.too_deep {
+            return Node::default();
+        }
+        self.depth += 1;
+        let node = value.serialize(&mut *self);
+        self.depth -= 1;
+        // The walk goes on, so that the rest of the value still counts towards its size.
+        self.failed |= node.is_err();
+        node.unwrap_or_default()
+    }
+
+    /// Visits a value that serde passes as itself, so that its true size is known.
+    #[inline]
+    fn field<T: Serialize + ?Sized>(&mut self, value: &T) -> Node {
+        let node = self.visit(value);
+        let inline = size_of_val(value);
+        self.heap += layout::pointee(inline, node.inline);
+        Node { inline, ..node }
+    }
+
+    /// Visits an item of a collection, which serde usually passes behind a reference.
+    #[inline]
+    fn item<T: Serialize + ?Sized>(&mut self, value: &T) -> Node {
+        let node = self.visit(value);
+        Node {
+            inline: layout::item(type_name::<T>(), size_of_val(value), node.inline),
+            ..node
+        }
+    }
+
+    #[inline]
+    fn hash(&self, bytes: impl AsRef<[u8]>) -> u64 {
+        if self.goal == Goal::Digest {
+            xxh3_64(bytes.as_ref())
+        } else {
+            0
+        }
+    }
+
+    fn buffer(&mut self, kind: Kind, bytes: &[u8]) -> Visited {
+        self.heap += layout::allocation(bytes.len());
+        Ok(Node {
+            inline: size_of::<String>(),
+            hash: mix(kind as u64, self.hash(bytes)),
+        })
+    }
+
+    fn outermost(&mut self, top: Top) {
+        if self.depth == 1 {
+            self.top = top;
+        }
+    }
+
+    fn open(&mut self, kind: Kind, layout: Layout, name: Name, variant: Name) -> Opened<'_> {
+        let seed = mix(mix(kind as u64, self.hash(name)), self.hash(variant));
+        let inline = if variant.is_empty() { 0 } else { layout::TAG };
+        Ok(Parts {
+            survey: self,
+            layout,
+            seed,
+            sum: 0,
+            count: 0,
+            inline,
+            key: Node::default(),
+        })
+    }
+}
+
+/// A compound value being walked.
+struct Parts<'a> {
+    survey: &'a mut Survey,
+    layout: Layout,
+    seed: u64,
+    sum: u64,
+    count: usize,
+    /// The total size of the fields, or the size of the largest item.
+    inline: usize,
+    key: Node,
+}
+
+impl Parts<'_> {
+    #[inline]
+    fn add(&mut self, label: u64, node: Node) -> Done {
+        self.sum = self.sum.wrapping_add(mix(label, node.hash));
+        self.count += 1;
+        self.inline = match self.layout {
+            Layout::Fields => self.inline + node.inline,
+            _ => self.inline.max(node.inline),
+        };
+        Ok(())
+    }
+
+    fn close(self) -> Visited {
+        let (inline, heap) = self.layout.sizes(self.count, self.inline);
+        self.survey.heap += heap;
+        Ok(Node {
+            inline,
+            hash: mix(self.seed, self.sum),
+        })
+    }
+}
+
+type Name = &'static str;
+type Done = Result<(), fmt::Error>;
+type Visited = Result<Node, fmt::Error>;
+type Opened<'a> = Result<Parts<'a>, fmt::Error>;
+
+macro_rules! scalars {
+    ($($kind:ident: $($method:ident($ty:ty))* => |$value:ident| $bits:expr;)*) => {$($(
+        #[inline]
+        fn $method(self, $value: $ty) -> Visited {
+            let bits: u128 = $bits;
+            let kind = (Kind::$kind as u64) << 8 | size_of::<$ty>() as u64;
+            let hash = mix(mix(kind, (bits >> 64) as u64), bits as u64);
+            Ok(Node { inline: size_of::<$ty>(), hash })
+        }
+    )*)*};
+}
+
+impl<'a> Serializer for &'a mut Survey {
+    type Ok = Node;
+    type Error = fmt::Error;
+    type SerializeSeq = Parts<'a>;
+    type SerializeTuple = Parts<'a>;
+    type SerializeTupleStruct = Parts<'a>;
+    type SerializeTupleVariant = Parts<'a>;
+    type SerializeMap = Parts<'a>;
+    type SerializeStruct = Parts<'a>;
+    type SerializeStructVariant = Parts<'a>;
+
+    scalars! {
+        Bool: serialize_bool(bool) => |value| value.into();
+        Char: serialize_char(char) => |value| value.into();
+        Float: serialize_f32(f32) serialize_f64(f64) => |value| value.to_bits().into();
+        Signed: serialize_i8(i8) serialize_i16(i16) serialize_i32(i32) serialize_i64(i64)
+            serialize_i128(i128) => |value| value as u128;
+        Unsigned: serialize_u8(u8) serialize_u16(u16) serialize_u32(u32) serialize_u64(u64)
+            serialize_u128(u128) => |value| value as u128;
+    }
+
+    fn serialize_str(self, text: &str) -> Visited {
+        self.buffer(Kind::Str, text.as_bytes())
+    }
+
+    fn serialize_bytes(self, bytes: &[u8]) -> Visited {
+        self.buffer(Kind::Bytes, bytes)
+    }
+
+    fn serialize_none(self) -> Visited {
+        self.outermost(Top::None);
+        Ok(Node {
+            inline: layout::TAG,
+            hash: Kind::None as u64,
+        })
+    }
+
+    fn serialize_some<T: Serialize + ?Sized>(self, value: &T) -> Visited {
+        let node = self.field(value);
+        Ok(Node {
+            inline: layout::optional(node.inline),
+            hash: mix(Kind::Some as u64, node.hash),
+        })
+    }
+
+    fn serialize_unit(self) -> Visited {
+        self.serialize_unit_struct("")
+    }
+
+    fn serialize_unit_struct(self, name: Name) -> Visited {
+        self.open(Kind::Unit, Layout::Fields, name, "")?.close()
+    }
+
+    fn serialize_unit_variant(self, name: Name, _: u32, variant: Name) -> Visited {
+        Ok(Node {
+            inline: 1,
+            ..self
+                .open(Kind::Unit, Layout::Fields, name, variant)?
+                .close()?
+        })
+    }
+
+    fn serialize_newtype_struct<T: Serialize + ?Sized>(self, name: Name, value: &T) -> Visited {
+        self.serialize_newtype_variant(name, 0, "", value)
+    }
+
+    fn serialize_newtype_variant<T>(self, name: Name, _: u32, variant: Name, value: &T) -> Visited
+    where
+        T: Serialize + ?Sized,
+    {
+        if (name, variant) == ("Result", "Err") {
+            self.outermost(Top::Err);
+        }
+        let mut parts = self.open(Kind::Tuple, Layout::Fields, name, variant)?;
+        ser::SerializeTuple::serialize_element(&mut parts, value)?;
+        parts.close()
+    }
+
+    fn serialize_seq(self, _: Option<usize>) -> Opened<'a> {
+        self.open(Kind::Seq, Layout::Array, "", "")
+    }
+
+    fn collect_seq<I: IntoIterator<Item: Serialize>>(self, items: I) -> Visited {
+        let layout = Layout::named(type_name::<I>()).unwrap_or(Layout::Array);
+        let mut parts = self.open(Kind::Seq, layout, "", "")?;
+        for item in items {
+            ser::SerializeSeq::serialize_element(&mut parts, &item)?;
+        }
+        parts.close()
+    }
+
+    fn serialize_tuple(self, _: usize) -> Opened<'a> {
+        self.open(Kind::Tuple, Layout::Fields, "", "")
+    }
+
+    fn serialize_tuple_struct(self, name: Name, _: usize) -> Opened<'a> {
+        self.open(Kind::Tuple, Layout::Fields, name, "")
+    }
+
+    fn serialize_tuple_variant(self, name: Name, _: u32, variant: Name, _: usize) -> Opened<'a> {
+        self.open(Kind::Tuple, Layout::Fields, name, variant)
+    }
+
+    // A map without a length is a struct with `flatten`; one with a length is usually JSON's.
+    fn serialize_map(self, len: Option<usize>) -> Opened<'a> {
+        self.open(
+            Kind::Map,
+            if len.is_some() {
+                Layout::Tree
+            } else {
+                Layout::Fields
+            },
+            "",
+            "",
+        )
+    }
+
+    fn collect_map<K: Serialize, V: Serialize, I>(self, entries: I) -> Visited
+    where
+        I: IntoIterator<Item = (K, V)>,
+    {
+        let layout = Layout::named(type_name::<I>()).unwrap_or(Layout::Table);
+        let mut parts = self.open(Kind::Map, layout, "", "")?;
+        for (key, value) in entries {
+            ser::SerializeMap::serialize_entry(&mut parts, &key, &value)?;
+        }
+        parts.close()
+    }
+
+    fn serialize_struct(self, name: Name, _: usize) -> Opened<'a> {
+        self.open(Kind::Struct, Layout::Fields, name, "")
+    }
+
+    fn serialize_struct_variant(self, name: Name, _: u32, variant: Name, _: usize) -> Opened<'a> {
+        self.open(Kind::Struct, Layout::Fields, name, variant)
+    }
+}
+
+macro_rules! parts {
+    ($([$($trait:ident),+] $methods:tt)*) => {$($(parts!(@one $trait $methods);)+)*};
+    (@one $trait:ident { $($methods:tt)* }) => {
+        impl ser::$trait for Parts<'_> {
+            type Ok = Node;
+            type Error = fmt::Error;
+
+            $($methods)*
+
+            fn end(self) -> Visited {
+                self.close()
+            }
+        }
+    };
+}
+
+parts! {
+    [SerializeSeq] {
+        #[inline]
+        fn serialize_element<T: Serialize + ?Sized>(&mut self, value: &T) -> Done {
+            let node = self.survey.item(value);
+            self.add(0, node)
+        }
+    }
+    [SerializeTuple] {
+        fn serialize_element<T: Serialize + ?Sized>(&mut self, value: &T) -> Done {
+            let node = self.survey.field(value);
+            self.add(self.count as u64, node)
+        }
+    }
+    [SerializeTupleStruct, SerializeTupleVariant] {
+        fn serialize_field<T: Serialize + ?Sized>(&mut self, value: &T) -> Done {
+            ser::SerializeTuple::serialize_element(self, value)
+        }
+    }
+    [SerializeStruct, SerializeStructVariant] {
+        fn serialize_field<T: Serialize + ?Sized>(&mut self, name: Name, value: &T) -> Done {
+            let node = self.survey.field(value);
+            self.add(self.survey.hash(name), node)
+        }
+
+        // Counted, so that a build in which the field does not exist has another digest.
+        fn skip_field(&mut self, name: Name) -> Done {
+            self.add(self.survey.hash(name), Node { inline: size_of::<String>(), hash: 0 })
+        }
+    }
+    [SerializeMap] {
+        fn serialize_key<T: Serialize + ?Sized>(&mut self, key: &T) -> Done {
+            self.key = self.survey.item(key);
+            Ok(())
+        }
+
+        fn serialize_value<T: Serialize + ?Sized>(&mut self, value: &T) -> Done {
+            let node = self.survey.item(value);
+            self.add(self.key.hash, Node { inline: self.key.inline + node.inline, ..node })
+        }
+    }
+}
