@@ -1,0 +1,60 @@
+//! The user's body, as a future that behaves like the plain function's.
+
+use proc_macro2::{Group, TokenStream};
+use syn::parse_quote;
+
+use super::generate;
+use crate::function::Function;
+use crate::function::inputs::{Input, Role};
+
+/// An async block that owns all the inputs.
+pub(super) fn owning(function: &Function) -> TokenStream {
+    let block = block(
+        function,
+        function.inputs.iter().map(take).collect(),
+        &function.body,
+    );
+    generate!(async move #block)
+}
+
+/// The block of a future that runs `body` after `prelude`.
+pub(super) fn block(function: &Function, prelude: TokenStream, body: &Group) -> TokenStream {
+    let output = function.output_with(parse_quote!(_));
+    // The early `return` gives the block its type, so `?` and `return` convert as in a function.
+    // The `let` drops the body's temporaries before its inputs.
+    generate!({
+        if let ::core::option::Option::Some(__output) = ::core::option::Option::None::<#output> {
+            #[allow(unreachable_code)]
+            return __output;
+        }
+        #prelude
+        let __output: #output = #body;
+        #[allow(unreachable_code)]
+        __output
+    })
+}
+
+/// Moves an input into the future, whether the body uses it or not, to be dropped in its turn.
+pub(super) fn take(input: &Input) -> TokenStream {
+    let name = &input.name;
+    match input.role {
+        Role::Receiver => generate!(let _ = &#name;),
+        _ => bind(input, &generate!(#name)),
+    }
+}
+
+/// Gives `value` the input's name.
+pub(super) fn bind(input: &Input, value: &TokenStream) -> TokenStream {
+    let Input {
+        name,
+        mutability,
+        cfgs,
+        ..
+    } = input;
+    // An input that only the attribute uses is not unused.
+    generate! {
+        #(#cfgs)*
+        #[allow(unused_variables, clippy::used_underscore_binding, clippy::no_effect_underscore_binding)]
+        let #mutability #name = #value;
+    }
+}

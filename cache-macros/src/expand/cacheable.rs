@@ -1,0 +1,201 @@
+//! The expansion of `#[cacheable]`.
+
+use proc_macro2::{Ident, Span, TokenStream};
+use quote::ToTokens;
+use syn::spanned::Spanned;
+use syn::{Expr, Result, Type, parse_quote};
+
+use super::{Runtime, body, borrow, detach, generate, key};
+use crate::function::inputs::bare_type;
+use crate::function::{Function, transaction};
+use crate::options::cacheable::Options;
+use crate::options::value::{Length, is_closure};
+
+pub(crate) fn expand(
+    function: &Function,
+    options: &Options,
+    fingerprint: u64,
+) -> Result<TokenStream> {
+    let runtime = Runtime(options.optional.runtime.as_ref());
+    let expansion = Expansion {
+        function,
+        options,
+        runtime: &runtime,
+    };
+    let (site, shape, form, policy) = (
+        expansion.site(fingerprint),
+        expansion.shape(),
+        expansion.value_form(),
+        expansion.policy(),
+    );
+    let key = key::statements(function, &options.optional, &runtime);
+    let clusters = options
+        .clusters
+        .iter()
+        .rfold(generate!(()), |rest, cluster| {
+            let (runtime, borrowed) = (runtime.at(cluster.span()), borrow(cluster));
+            generate!(at cluster.span() => (#runtime::__private::target(#borrowed), #rest))
+        });
+    let cache = match options.optional.cache.as_ref().map(borrow) {
+        Some(cache) => generate!(::core::option::Option::Some::<&#runtime::Cache>(#cache)),
+        None => generate!(::core::option::Option::None),
+    };
+    let run = if let Some(option) = options.background() {
+        let body = detach::future(function, option, &runtime)?;
+        generate!(at option.span() => __policy.run_detachable(__call, #body))
+    } else {
+        let body = body::owning(function);
+        generate!(__policy.run(__call, #body))
+    };
+    // `match` keeps the temporaries that clusters borrow, and drops them before the body runs.
+    Ok(function.with_body(generate! {
+        let (__call, __policy) = match (#cache, &#clusters) {
+            (__cache, __clusters) => {
+                let __site = #site;
+                let mut __key = #runtime::KeyWriter::new();
+                #runtime::Target::write_key(__clusters, &mut __key);
+                #key
+                let __shape = #shape;
+                let __form = #form;
+                if let ::core::option::Option::Some(__hit) = #runtime::__private::lookup(__shape, __form, __site, __cache, &__key) {
+                    return __hit;
+                }
+                (#runtime::__private::Call::new(__site, __cache, &__key, __clusters), #policy)
+            }
+        };
+        #run.await
+    }))
+}
+
+struct Expansion<'a> {
+    function: &'a Function,
+    options: &'a Options,
+    runtime: &'a Runtime<'a>,
+}
+
+impl Expansion<'_> {
+    fn site(&self, fingerprint: u64) -> TokenStream {
+        let Self {
+            function,
+            options,
+            runtime,
+        } = self;
+        let name = function.name();
+        let constants = options
+            .optional
+            .constants
+            .iter()
+            .map(|(name, value)| generate!(.#name(#value)));
+        let in_transaction = transaction::setter(options.optional.in_transaction, &function.sig);
+        generate!({
+            static __FUNCTION: #runtime::__private::Function =
+                #runtime::__private::Function::new(::core::module_path!(), #name, #fingerprint) #(#constants)* #in_transaction;
+            #runtime::__private::Site::of(&__FUNCTION, &|| ())
+        })
+    }
+
+    fn shape(&self) -> TokenStream {
+        let Self {
+            function,
+            options,
+            runtime,
+        } = self;
+        let needs_result = options
+            .list
+            .given("err_ttl")
+            .or(options.list.given("stale_if_error"));
+        match needs_result {
+            None if matches!(bare_type(&function.output), Type::ImplTrait(_)) => {
+                generate!(#runtime::__private::Plain::new())
+            }
+            _ if function.has_opaque_output() => {
+                self.probe_output(Span::call_site(), "outer_shape")
+            }
+            Some(option) => self.probe_output(option.span(), "fallible_shape"),
+            None => self.probe_output(Span::call_site(), "shape"),
+        }
+    }
+
+    fn probe_output(&self, span: Span, question: &str) -> TokenStream {
+        let (runtime, output) = (
+            self.runtime.at(span),
+            self.function.output_with(parse_quote!(_)),
+        );
+        let question = Ident::new(question, span);
+        generate!(at span => #runtime::__private::Probe::<#output>::new().#question())
+    }
+
+    fn value_form(&self) -> TokenStream {
+        self.form(
+            "value",
+            self.function.output.span(),
+            self.options.optional.weight.as_ref(),
+        )
+    }
+
+    /// How the output's `part` is kept. A missing trait is reported at `span`.
+    fn form(&self, part: &str, span: Span, weight: Option<&Expr>) -> TokenStream {
+        let (options, runtime) = (&self.options.optional, self.runtime.at(span));
+        let part = Ident::new(part, span);
+        let probe = generate!(at span => #runtime::__private::Probe::#part(__shape));
+        let method = |name| Ident::new(name, span);
+        if options.local {
+            let local = method(if weight.is_some() {
+                "local_weighed"
+            } else {
+                "local"
+            });
+            return generate!(at span => #probe.#local(#weight));
+        }
+        let shared = method(if options.trust_serde {
+            "trusted"
+        } else {
+            "checked"
+        });
+        let codec = self.codec();
+        // The type behind `impl Trait` is not inferred yet, so a probe cannot tell if it is `Clone`.
+        let copier = match self.function.has_opaque_output() {
+            true => generate!(::core::option::Option::None),
+            false => generate!(#probe.copier()),
+        };
+        let weight = weight.map(|weight| generate!(.weight(#weight)));
+        generate!(at span => #probe.#shared::<#codec>(#copier) #weight)
+    }
+
+    fn codec(&self) -> TokenStream {
+        let (name, span) = match &self.options.optional.codec {
+            None => ("Binary", Span::call_site()),
+            Some(codec) => match codec.to_token_stream().to_string().as_str() {
+                "json" | "Json" => ("Json", codec.span()),
+                "bincode" | "Bincode" => ("Bincode", codec.span()),
+                _ => return codec.to_token_stream(),
+            },
+        };
+        let (runtime, name) = (self.runtime.at(span), Ident::new(name, span));
+        generate!(at span => #runtime::codec::#name)
+    }
+
+    fn policy(&self) -> TokenStream {
+        let (options, runtime) = (&self.options.optional, self.runtime);
+        let mut policy = match &self.options.ttl {
+            Length::Computed(ttl) if is_closure(ttl) => {
+                generate!(#runtime::__private::Policy::with_ttl_from(__shape, __form, #ttl))
+            }
+            ttl => {
+                generate!(#runtime::__private::Policy::new(__shape, __form, #runtime::__private::Ttl::Fixed(#ttl)))
+            }
+        };
+        if let Some(unless) = &options.unless {
+            policy.extend(generate!(.unless(#unless)));
+        }
+        if let (Some(option), Some(ttl)) = (self.options.list.given("err_ttl"), &options.err_ttl) {
+            let form = self.form("error", option.span(), None);
+            policy.extend(generate!(.err_ttl(#form, #ttl)));
+        }
+        if let Some(span) = options.refuses {
+            let refuse = self.probe_output(span, "refuse");
+            policy.extend(generate!(.refuse_with(#refuse)));
+        }
+        policy
+    }
+}

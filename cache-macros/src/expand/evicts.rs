@@ -1,0 +1,122 @@
+//! The expansion of `#[evicts]`.
+
+use proc_macro2::{Ident, TokenStream};
+use quote::ToTokens;
+use syn::parse_quote;
+use syn::spanned::Spanned;
+
+use super::{Runtime, body, borrow, generate};
+use crate::function::inputs::{Input, Role};
+use crate::function::tokens::mentions;
+use crate::function::{Function, transaction};
+use crate::options::evicts::Options;
+
+pub(crate) fn expand(function: &Function, options: &Options) -> TokenStream {
+    let runtime = Runtime(options.runtime.as_ref());
+    let declared = function.output_with(parse_quote!(()));
+    let targets = options.targets.iter().map(|target| {
+        let (span, borrowed) = (target.span(), borrow(target));
+        let (runtime, add) = (runtime.at(span), Ident::new("add_target", span));
+        generate!(at span => #runtime::__private::Probe::<#declared>::new().#add(#borrowed, &mut __targets);)
+    });
+    // A clone, because the body may take the `self` that holds the cache.
+    let cache = match options.cache.as_ref().map(borrow) {
+        Some(cache) => {
+            generate!(::core::option::Option::Some(<#runtime::Cache as ::core::clone::Clone>::clone(#cache)))
+        }
+        None => generate!(::core::option::Option::None),
+    };
+    let failed = match options.on_ok {
+        Some(span) => {
+            let is_err = Ident::new("is_err", span);
+            generate!(at span => __probe.#is_err())
+        }
+        None => generate!(__probe.failed()),
+    };
+    let (mutation, from_output) = (
+        mutation(function, options, &runtime),
+        from_output(options, &runtime),
+    );
+    let (kept, body) = body(function, options);
+    // The output is probed from the body, which also knows the type behind `impl Trait`. The block
+    // ends before the `await`, so none of its variables take room in the future.
+    let write = generate!({
+        let mut __targets = #runtime::Targets::new();
+        #(#targets)*
+        let __cache = #cache;
+        let __body = #body;
+        let __probe = #runtime::__private::Probe::output(&__body);
+        #runtime::__private::Write::new(#mutation, __cache.as_ref(), __targets, #failed, __probe.refusal())
+            .run(__body, #from_output)
+    });
+    let refills = &options.refills;
+    function.with_body(if refills.is_empty() {
+        generate!(#write.await)
+    } else {
+        generate! {
+            #kept
+            let __output = #write.await;
+            if #runtime::__private::Probe::of(&__output).ok(&__output).is_some() && #runtime::__private::may_refill() {
+                #(let _ = #refills.await;)*
+            }
+            __output
+        }
+    })
+}
+
+fn mutation(function: &Function, options: &Options, runtime: &Runtime) -> TokenStream {
+    let name = function.name();
+    let on_ok = options.on_ok.map(|_| generate!(.on_ok()));
+    let again_after = options
+        .again_after
+        .as_ref()
+        .map(|delay| generate!(.again_after(#delay)));
+    let in_transaction = transaction::setter(options.in_transaction, &function.sig);
+    generate!({
+        static __MUTATION: #runtime::__private::Mutation =
+            #runtime::__private::Mutation::new(::core::module_path!(), #name) #on_ok #again_after #in_transaction;
+        &__MUTATION
+    })
+}
+
+fn from_output(options: &Options, runtime: &Runtime) -> TokenStream {
+    if options.from_output.is_empty() {
+        return generate!(|_, _| ());
+    }
+    let adds = options.from_output.iter().map(|closure| {
+        let runtime = runtime.at(closure.span());
+        generate!(at closure.span() => #runtime::__private::add_from_output(__ok, __targets, #closure);)
+    });
+    generate!(move |__output, __targets| {
+        if let ::core::option::Option::Some(__ok) = #runtime::__private::Probe::of(__output).ok(__output) {
+            #(#adds)*
+        }
+    })
+}
+
+/// The statements that keep the inputs which `refill` needs, and the body, which only borrows those.
+fn body(function: &Function, options: &Options) -> (TokenStream, TokenStream) {
+    if options.refills.is_empty() {
+        return (TokenStream::new(), body::owning(function));
+    }
+    let is_kept = |input: &&Input| {
+        options
+            .refills
+            .iter()
+            .any(|call| mentions(call.to_token_stream(), &input.name))
+    };
+    let (kept, moved): (Vec<_>, Vec<_>) = function
+        .inputs
+        .iter()
+        .filter(|input| input.role != Role::Receiver)
+        .partition(is_kept);
+    let block = body::block(
+        function,
+        moved.into_iter().map(body::take).collect(),
+        &function.body,
+    );
+    (
+        kept.into_iter().map(body::take).collect(),
+        generate!(async #block),
+    )
+}
