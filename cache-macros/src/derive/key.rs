@@ -3,7 +3,7 @@
 use proc_macro2::{Span, TokenStream, TokenTree};
 use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::{
-    Attribute, Data, DeriveInput, Error, Field, Fields, Generics, Ident, Path, Result,
+    Attribute, Data, DeriveInput, Error, Field, Fields, Generics, Ident, Path, Result, Type,
     ext::IdentExt, parse_quote, spanned::Spanned,
 };
 use xxhash_rust::xxh3::xxh3_64;
@@ -154,6 +154,12 @@ impl Derive<'_> {
                 predicates.push(parse_quote!(#parameter: #bound));
             }
         } else if !parameters.is_empty() {
+            // Bounds on both `&'a T` and `&'b T` would be ambiguous.
+            let ty = if let Type::Reference(reference) = ty {
+                &reference.elem
+            } else {
+                ty
+            };
             predicates.push(parse_quote!(#ty: #bound));
         }
         let key = &self.key;

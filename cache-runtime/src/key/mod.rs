@@ -8,6 +8,8 @@ mod collections;
 pub mod expansion;
 mod foreign;
 mod scalars;
+#[cfg(test)]
+mod tests;
 mod writer;
 
 pub use writer::KeyWriter;

@@ -4,6 +4,8 @@ pub mod codec;
 mod layout;
 mod shape;
 mod survey;
+#[cfg(test)]
+mod tests;
 
 use serde::{Serialize, de::DeserializeOwned};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
