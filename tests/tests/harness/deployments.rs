@@ -222,3 +222,14 @@ async fn a_cluster_is_recognised_and_scripts_ride_out_resharding() {
     });
     assert_eq!(call.unwrap().await.unwrap().unwrap(), 3);
 }
+
+#[tokio::test]
+#[ignore = "needs Redis: run scripts/test"]
+async fn a_cluster_with_a_hanging_node_still_serves_the_other_slots() {
+    let cluster = Cluster::start();
+    let owner = cluster.owner(cluster.slot("a"));
+    cluster.nodes[(owner + 1) % 3].pause();
+    let mut connection = connect(&cluster.url()).await.unwrap();
+    connection.set::<_, _, ()>("a", 1).await.unwrap();
+    assert!(cluster.nodes[owner].query::<bool>(&["EXISTS", "a"]));
+}

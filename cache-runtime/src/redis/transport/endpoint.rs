@@ -74,6 +74,7 @@ impl Endpoint {
     /// Connects to the current primary, or to the whole cluster.
     ///
     /// Neither this nor a command on the connection has a deadline of its own.
+    /// Allow it over a second: that is how long a cluster waits for a node that hangs.
     pub(crate) async fn connect(&self) -> RedisResult<Connection> {
         let server = self.find_server().await?;
         if !server.in_cluster {
