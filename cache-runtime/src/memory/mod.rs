@@ -6,16 +6,18 @@
 mod ghosts;
 mod policy;
 mod queues;
+mod retired;
 mod table;
 #[cfg(test)]
 mod tests;
 
 use std::sync::Arc;
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 
 use policy::Policy;
 pub(crate) use policy::Usage;
+use retired::{Reclaimer, Retired};
 use table::{Slot, Table, Writer};
 
 /// What one hash costs beyond its entry's weight: the table's node (48) and buckets (about 28),
@@ -44,12 +46,19 @@ pub(crate) struct Sweep {
 pub(crate) struct Memory<E: Resident + ?Sized> {
     table: Table<E>,
     capacity: usize,
-    books: Apart<Mutex<Books>>,
+    reclaimer: Reclaimer,
+    writing: Apart<Mutex<Writing>>,
 }
 
 /// Keeps what writers change off the cache lines that readers load.
 #[repr(align(128))]
 struct Apart<T>(T);
+
+#[derive(Default)]
+struct Writing {
+    books: Books,
+    retired: Option<Retired>,
+}
 
 #[derive(Default)]
 struct Books {
@@ -60,10 +69,12 @@ struct Books {
 
 impl<E: Resident + ?Sized> Memory<E> {
     pub(crate) fn new(capacity_bytes: usize) -> Self {
+        let reclaimer = Reclaimer::new(capacity_bytes);
         Self {
-            table: Table::new(capacity_bytes),
+            table: Table::new(capacity_bytes, &reclaimer),
+            reclaimer,
             capacity: capacity_bytes,
-            books: Apart(Mutex::default()),
+            writing: Apart(Mutex::default()),
         }
     }
 
@@ -91,7 +102,7 @@ impl<E: Resident + ?Sized> Memory<E> {
                         Some(old) => entry.usage().inherit(old.usage()),
                         None => books.vacant -= 1,
                     }
-                    table.released(books.policy.recharge(*place, 0));
+                    table.retired.add(books.policy.recharge(*place, 0));
                     *place
                 }
                 None => books.policy.admit(hash),
@@ -115,7 +126,7 @@ impl<E: Resident + ?Sized> Memory<E> {
         let hash = entry.hash();
         self.write(|books, table| {
             if let Some(&Slot { place, .. }) = table.get(hash).filter(|slot| slot.holds(entry)) {
-                table.released(books.policy.recharge(place, OVERHEAD));
+                table.retired.add(books.policy.recharge(place, OVERHEAD));
                 table.put(hash, Slot { entry: None, place });
                 books.vacant += 1;
             }
@@ -123,7 +134,8 @@ impl<E: Resident + ?Sized> Memory<E> {
     }
 
     /// Visits up to `budget` entries and removes those not kept. Returns true at the end of a pass,
-    /// which has visited every entry that was there throughout. `keep` runs under no lock.
+    /// which has visited every entry that was there throughout and freed all that has left, on
+    /// whichever thread. `keep` runs under no lock.
     pub(crate) fn sweep(
         &self,
         cursor: &mut Sweep,
@@ -135,7 +147,7 @@ impl<E: Resident + ?Sized> Memory<E> {
             let step = cursor.next..stop.min(cursor.next + SWEEP_STEP);
             cursor.next = step.end;
             let (hashes, places) = {
-                let policy = &self.books.0.lock().policy;
+                let policy = &self.writing.0.lock().books.policy;
                 (policy.hashes(step), policy.places())
             };
             let doomed: Vec<_> = hashes
@@ -149,7 +161,6 @@ impl<E: Resident + ?Sized> Memory<E> {
                 })
                 .collect();
             let complete = cursor.next >= places;
-            let last = complete || cursor.next == stop;
             self.write(|books, table| {
                 for (hash, seen) in &doomed {
                     let unchanged = |slot: &Slot<E>| match seen {
@@ -160,27 +171,25 @@ impl<E: Resident + ?Sized> Memory<E> {
                         books.discard(table, *hash);
                     }
                 }
-                if last {
-                    table.released(usize::MAX);
-                }
             });
             if complete {
+                self.flush(self.writing.0.lock());
                 *cursor = Sweep::default();
             }
-            if last {
+            if complete || cursor.next == stop {
                 return complete;
             }
         }
     }
 
     pub(crate) fn len(&self) -> usize {
-        let books = self.books.0.lock();
+        let books = &self.writing.0.lock().books;
         books.policy.len() - books.vacant
     }
 
     /// The weight of the entries, with what it costs to hold them.
     pub(crate) fn bytes(&self) -> usize {
-        let books = self.books.0.lock();
+        let books = &self.writing.0.lock().books;
         books.policy.bytes() - books.vacant * OVERHEAD
     }
 
@@ -189,9 +198,22 @@ impl<E: Resident + ?Sized> Memory<E> {
     }
 
     fn write(&self, change: impl FnOnce(&mut Books, &Writer<'_, E>)) {
-        // Entries are dropped with the writer, which outlives the lock.
-        let writer = self.table.writer();
-        change(&mut self.books.0.lock(), &writer);
+        let mut writing = self.writing.0.lock();
+        let Writing { books, retired } = &mut *writing;
+        let retired = retired.get_or_insert_with(|| self.reclaimer.begin());
+        change(books, &self.table.writer(retired));
+        if self.reclaimer.is_due(retired) {
+            self.flush(writing);
+        }
+    }
+
+    fn flush(&self, mut writing: MutexGuard<'_, Writing>) {
+        if let Some(retired) = writing.retired.take() {
+            self.reclaimer.flush(&retired);
+            // A value's `Drop` may be slow, or use the cache.
+            drop(writing);
+            drop(retired);
+        }
     }
 }
 
@@ -199,7 +221,7 @@ impl Books {
     fn discard<E: Resident + ?Sized>(&mut self, table: &Writer<'_, E>, hash: u64) {
         if let Some(slot) = table.remove(hash) {
             self.vacant -= usize::from(slot.entry.is_none());
-            table.released(self.policy.forget(slot.place));
+            table.retired.add(self.policy.forget(slot.place));
         }
     }
 }

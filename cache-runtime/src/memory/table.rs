@@ -1,23 +1,17 @@
-//! The lock-free map from a hash to its entry, and the freeing of what leaves it.
+//! The lock-free map from a hash to its entry.
 
-use std::cell::Cell;
 use std::hash::{BuildHasherDefault, Hasher};
 use std::sync::Arc;
 
-use papaya::{Guard, HashMap, LocalGuard, ResizeMode};
+use papaya::{HashMap, ResizeMode};
 
 use super::Resident;
 use super::queues::Place;
+use super::retired::{Reclaimer, Retired};
 
 /// A shard is rebuilt in one go, so its share of the capacity bounds the longest pause.
 const SHARD_BYTES: usize = 2 << 20;
 const MAX_SHARDS: usize = 2048;
-
-/// Freeing interrupts every running thread, so less than this waits for company.
-const FREE_AT_BYTES: usize = 32 << 10;
-
-/// papaya frees a batch only if it has as many items as there are threads in mid-read.
-const PADDING: usize = 64;
 
 type Shard<E> = HashMap<u64, Slot<E>, BuildHasherDefault<Identity>>;
 
@@ -34,27 +28,20 @@ impl<E: ?Sized> Slot<E> {
 
 pub(super) struct Table<E: ?Sized> {
     shards: Box<[Shard<E>]>,
-    /// Shares the shards' collector, so that writing to it fills their batch.
-    padding: HashMap<(), (), BuildHasherDefault<Identity>>,
 }
 
 impl<E: Resident + ?Sized> Table<E> {
-    pub(super) fn new(capacity_bytes: usize) -> Self {
-        let collector = Arc::default();
+    pub(super) fn new(capacity_bytes: usize, reclaimer: &Reclaimer) -> Self {
         let shards = (capacity_bytes / SHARD_BYTES).clamp(1, MAX_SHARDS);
         let shard = |_| {
             HashMap::builder()
                 .hasher(BuildHasherDefault::new())
                 .resize_mode(ResizeMode::Blocking)
-                .shared_collector(Arc::clone(&collector))
+                .shared_collector(reclaimer.collector())
                 .build()
         };
         Self {
             shards: (0..shards.next_power_of_two()).map(shard).collect(),
-            padding: HashMap::builder()
-                .hasher(BuildHasherDefault::new())
-                .shared_collector(collector)
-                .build(),
         }
     }
 
@@ -63,11 +50,10 @@ impl<E: Resident + ?Sized> Table<E> {
         read(self.shard(hash).pin().get(&hash)?.entry.as_ref()?)
     }
 
-    pub(super) fn writer(&self) -> Writer<'_, E> {
+    pub(super) fn writer<'a>(&'a self, retired: &'a Retired) -> Writer<'a, E> {
         Writer {
             table: self,
-            guard: self.padding.guard(),
-            released: Cell::new(0),
+            retired,
         }
     }
 
@@ -78,40 +64,25 @@ impl<E: Resident + ?Sized> Table<E> {
     }
 }
 
-/// Changes the table. Nothing that it takes out is dropped before it is.
+/// Changes the table, and leaves what it takes out in `retired`.
 pub(super) struct Writer<'a, E: ?Sized> {
     table: &'a Table<E>,
-    guard: LocalGuard<'a>,
-    released: Cell<usize>,
+    pub(super) retired: &'a Retired,
 }
 
 impl<E: Resident + ?Sized> Writer<'_, E> {
     pub(super) fn get(&self, hash: u64) -> Option<&Slot<E>> {
-        self.table.shard(hash).get(&hash, &self.guard)
+        self.table.shard(hash).get(&hash, self.retired.guard())
     }
 
     pub(super) fn put(&self, hash: u64, slot: Slot<E>) {
-        self.table.shard(hash).insert(hash, slot, &self.guard);
+        self.table
+            .shard(hash)
+            .insert(hash, slot, self.retired.guard());
     }
 
     pub(super) fn remove(&self, hash: u64) -> Option<&Slot<E>> {
-        self.table.shard(hash).remove(&hash, &self.guard)
-    }
-
-    /// Notes that this many bytes now wait to be freed.
-    pub(super) fn released(&self, bytes: usize) {
-        self.released.update(|sum| sum.saturating_add(bytes));
-    }
-}
-
-impl<E: ?Sized> Drop for Writer<'_, E> {
-    fn drop(&mut self) {
-        if self.released.get() >= FREE_AT_BYTES {
-            for _ in 0..PADDING {
-                self.table.padding.insert((), (), &self.guard);
-            }
-            self.guard.flush();
-        }
+        self.table.shard(hash).remove(&hash, self.retired.guard())
     }
 }
 

@@ -1,4 +1,4 @@
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, Barrier, Weak};
 use std::thread;
 
 use super::{Memory, OVERHEAD, Resident, Sweep, Usage};
@@ -181,10 +181,41 @@ fn a_large_value_is_freed_as_soon_as_it_leaves() {
 }
 
 #[test]
-fn a_pass_frees_what_it_removes() {
-    let memory = room_for(10);
-    let watches = fill(&memory, 0..15);
-    sweep_all(&memory, |_| false);
+fn a_pass_frees_what_another_thread_replaced_or_removed() {
+    let memory = room_for(10_000);
+    let write = || {
+        let watches = [0, 0, 1].map(|key| put(&memory, key, SMALL));
+        memory.remove(&get(&memory, 1).unwrap());
+        watches
+    };
+    let watches = thread::scope(|scope| scope.spawn(write).join().unwrap());
+    sweep_all(&memory, |_| true);
+    assert_eq!(watches.map(|watch| watch.strong_count()), [0, 1, 0]);
+}
+
+#[test]
+fn readers_hold_back_a_swept_entry_only_until_they_are_done() {
+    let memory = room_for(10_000);
+    let watch = put(&memory, 1, SMALL);
+    let (readers, all) = (8, Barrier::new(9));
+    thread::scope(|scope| {
+        for _ in 0..readers {
+            scope.spawn(|| memory.read(hash(1), |_| Some([all.wait(), all.wait()])));
+        }
+        all.wait();
+        sweep_all(&memory, |_| false);
+        let during = watch.strong_count();
+        all.wait();
+        assert_eq!(during, 1);
+    });
+    assert_eq!(watch.strong_count(), 0);
+}
+
+#[test]
+fn dropping_the_memory_frees_everything() {
+    let memory = room_for(1_000);
+    let watches = fill(&memory, 0..1_010);
+    drop(memory);
     assert_eq!(alive(&watches), 0);
 }
 
@@ -197,7 +228,7 @@ fn an_entry_may_use_the_memory_as_it_is_dropped() {
         let mut entry = entry(key % 40, SMALL);
         Arc::get_mut(&mut entry).unwrap().on_drop = Some(Box::new(move || {
             let memory = weak.upgrade().unwrap();
-            let free = !memory.books.0.is_locked();
+            let free = !memory.writing.0.is_locked();
             unlocked.send(free).unwrap();
             if free {
                 memory.remove(&self::entry(0, 0));
@@ -236,7 +267,6 @@ fn the_books_balance_after_concurrent_use() {
     assert_eq!(memory.len(), charges.len());
     assert_eq!(memory.bytes(), charges.iter().sum::<usize>());
     sweep_all(&memory, |_| false);
-    assert_eq!(memory.books.0.lock().policy.bytes(), 0);
-    drop(memory);
+    assert_eq!(memory.writing.0.lock().books.policy.bytes(), 0);
     assert_eq!(alive(&watches), 0);
 }
