@@ -1,1 +1,70 @@
-//! Caching for async services, in which no call sees a value after its eviction.
+//! Caching for async services, in memory and on Redis, with one promise: **once an eviction has
+//! returned, no later call in any process sees the old value.**
+//!
+//! Reads say which [clusters](trait@Cluster) their results belong to, and writes say which they change:
+//!
+//! ```
+//! use cache_runtime::{Cluster, cacheable, evicts};
+//! # static NAME: std::sync::Mutex<&str> = std::sync::Mutex::new("Apollo");
+//!
+//! #[derive(Cluster)]
+//! struct Project(u64);
+//!
+//! #[cacheable(cluster = Project(id), ttl = "5m")]
+//! async fn name(id: u64) -> String {
+//!     NAME.lock().unwrap().to_string()
+//! }
+//!
+//! #[evicts(Project(id))]
+//! async fn rename(id: u64, name: &'static str) {
+//!     *NAME.lock().unwrap() = name;
+//! }
+//!
+//! # #[tokio::main(flavor = "current_thread")] async fn main() {
+//! assert_eq!(name(42).await, "Apollo");
+//! rename(42, "Artemis").await;
+//! assert_eq!(name(42).await, "Artemis");
+//! # }
+//! ```
+//!
+//! That needs no set-up, and caches in this process. [`Cache`] shows how to share it through Redis.
+
+// The parts that only the Redis tier calls stay compiled, and so checked, without it.
+#![cfg_attr(not(feature = "redis"), allow(dead_code, unused_imports))]
+
+// Lets this crate's own tests use the macros.
+extern crate self as cache_runtime;
+
+mod cache;
+mod clock;
+mod cluster;
+mod context;
+mod error;
+#[allow(missing_docs, reason = "its public types are for generated code")]
+mod evict;
+mod key;
+#[allow(missing_docs, reason = "its public types are for generated code")]
+mod load;
+mod memory;
+mod observe;
+mod random;
+#[cfg(feature = "redis")]
+mod redis;
+mod validity;
+mod value;
+mod worker;
+
+#[doc(hidden)]
+#[path = "expansion/mod.rs"]
+#[allow(missing_docs)]
+pub mod __private;
+
+pub use cache::{Builder, Cache};
+pub use cache_macros::*;
+pub use cluster::{All, Cluster, Kind, Tag, Target, Targets, each};
+pub use context::{bypass, depends_on};
+pub use error::{Error, Unavailable};
+pub use evict::deferred;
+pub use key::{CacheKey, KeyWriter};
+pub use observe::Stats;
+pub use value::codec;

@@ -55,6 +55,10 @@ pub(crate) enum Top {
     Err,
 }
 
+pub(crate) fn measure<T: Serialize>(value: &T) -> Measure {
+    survey::run(value, Goal::Size).measure
+}
+
 impl<T> Wire<T> {
     /// Encodes only the values that decode to an equal one.
     pub const fn checked<C: Codec>() -> Self

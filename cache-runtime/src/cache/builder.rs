@@ -1,0 +1,182 @@
+//! Describing a cache, and checking the description.
+
+use std::fmt;
+use std::time::Duration;
+
+use super::{Cache, Core, Settings};
+use crate::Error;
+
+/// The settings of a cache. Start with [`Cache::builder`].
+///
+/// ```
+/// let cache = cache_runtime::Cache::builder().local_capacity(256 << 20).connect_lazy()?;
+/// # Ok::<(), cache_runtime::Error>(())
+/// ```
+#[derive(Clone, Default)]
+#[must_use]
+pub struct Builder {
+    settings: Settings,
+    has_namespace: bool,
+    #[cfg(feature = "redis")]
+    url: Option<String>,
+}
+
+impl Builder {
+    /// The first part of every Redis key: 1 to 64 ASCII letters, digits, `-`, `_` or `.`. Processes
+    /// with the same namespace share entries and evictions. Required with Redis.
+    pub fn namespace(mut self, namespace: impl Into<String>) -> Self {
+        self.settings.namespace = namespace.into();
+        self.has_namespace = true;
+        self
+    }
+
+    /// Shares the cache through the server, Sentinel set or Redis Cluster at this URL.
+    #[cfg(feature = "redis")]
+    pub fn redis(mut self, url: impl Into<String>) -> Self {
+        self.url = Some(url.into());
+        self
+    }
+
+    /// The bytes that entries may take in this process. The default is 64 MiB; 0 keeps none.
+    pub fn local_capacity(mut self, bytes: usize) -> Self {
+        self.settings.local_capacity = bytes;
+        self
+    }
+
+    /// Larger values are returned but not cached. The default is 16 MiB.
+    pub fn max_value_size(mut self, bytes: usize) -> Self {
+        self.settings.max_value_size = bytes;
+        self
+    }
+
+    /// How many evicted clusters are remembered. An entry in Redis that is older than all of them
+    /// is a miss. The default is 250,000.
+    pub fn max_marks(mut self, count: usize) -> Self {
+        self.settings.max_marks = count;
+        self
+    }
+
+    /// How many bodies may load at once, to spare the database when everything misses. Nested calls
+    /// do not count. A caller waits for a place no longer than its function's `wait`. There is no
+    /// cap by default.
+    pub fn max_loads(mut self, count: usize) -> Self {
+        self.settings.max_loads = Some(count);
+        self
+    }
+
+    /// The longest that one call waits for Redis, over all its commands. The default is 500 ms.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.settings.timeout = timeout;
+        self
+    }
+
+    /// Keeps this build's entries apart from those of builds with another id. Evictions still reach
+    /// all of them.
+    pub fn build_id(mut self, id: impl Into<String>) -> Self {
+        self.settings.build_id = id.into();
+        self
+    }
+
+    /// With `false`, an eviction returns as soon as Redis has it, and other processes may serve the
+    /// old value for up to 500 ms more. **That gives up the promise** for quicker writes in a large
+    /// fleet. Strict clusters always wait.
+    pub fn wait_for_readers(mut self, wait: bool) -> Self {
+        self.settings.wait_for_readers = wait;
+        self
+    }
+
+    /// Builds the cache, and checks that Redis answers and allows all that the cache needs.
+    ///
+    /// # Errors
+    /// If a setting is invalid, or Redis is unreachable or refuses something.
+    pub async fn connect(self) -> Result<Cache, Error> {
+        let cache = self.connect_lazy()?;
+        #[cfg(feature = "redis")]
+        if let Some(remote) = &cache.0.remote {
+            remote.verify().await?;
+        }
+        Ok(cache)
+    }
+
+    /// Builds the cache without waiting for Redis. Until Redis answers, calls run their bodies.
+    ///
+    /// # Errors
+    /// If a setting is invalid.
+    pub fn connect_lazy(self) -> Result<Cache, Error> {
+        self.check_ranges()?;
+        #[cfg(feature = "redis")]
+        if let Some(url) = &self.url {
+            let endpoint = crate::redis::Endpoint::parse(url).map_err(Error::InvalidUrl)?;
+            if !self.has_namespace {
+                let reason = "a cache on Redis needs one, such as the service's name";
+                return Err(Error::InvalidSetting {
+                    name: "namespace",
+                    reason,
+                });
+            }
+            return Ok(Cache::start(Core::on_redis(self.settings, endpoint)));
+        }
+        Ok(Cache::start(Core::new(self.settings)))
+    }
+
+    fn check_ranges(&self) -> Result<(), Error> {
+        let Settings {
+            namespace,
+            max_value_size,
+            max_marks,
+            max_loads,
+            timeout,
+            ..
+        } = &self.settings;
+        let is_plain = namespace
+            .bytes()
+            .all(|b| b.is_ascii_alphanumeric() || b"-_.".contains(&b));
+        if self.has_namespace && !(is_plain && (1..=64).contains(&namespace.len())) {
+            // A URL given here by mistake must not show its password.
+            let shown = namespace.rsplit('@').next().unwrap_or_default();
+            let hidden = if shown.len() < namespace.len() {
+                "…@"
+            } else {
+                ""
+            };
+            return Err(Error::InvalidNamespace(
+                hidden.chars().chain(shown.chars().take(80)).collect(),
+            ));
+        }
+        let loads = max_loads.unwrap_or(1);
+        let checks = [
+            (
+                "max_value_size",
+                (1..=500 << 20).contains(max_value_size),
+                "expected 1 byte to 500 MiB",
+            ),
+            (
+                "max_marks",
+                (2..=100_000_000).contains(max_marks),
+                "expected 2 to 100,000,000",
+            ),
+            (
+                "max_loads",
+                (1..=1_000_000).contains(&loads),
+                "expected 1 to 1,000,000",
+            ),
+            (
+                "timeout",
+                (1..=60_000).contains(&timeout.as_millis()),
+                "expected 1 ms to 60 s",
+            ),
+        ];
+        match checks.into_iter().find(|(_, is_valid, _)| !is_valid) {
+            Some((name, _, reason)) => Err(Error::InvalidSetting { name, reason }),
+            None => Ok(()),
+        }
+    }
+}
+
+impl fmt::Debug for Builder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Builder")
+            .field("settings", &self.settings)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,152 @@
+//! The cache as users hold it.
+
+mod builder;
+mod core;
+mod sweep;
+
+use std::fmt;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
+
+pub use builder::Builder;
+pub(crate) use core::{Core, Settings};
+
+use crate::context::Context;
+use crate::{Error, Target, Targets, evict};
+
+static DEFAULT: OnceLock<Cache> = OnceLock::new();
+
+/// A handle to a cache. Clones are cheap and share it; caches built separately share only Redis.
+///
+/// With no set-up, the attributes use a cache in this process. To share one between processes:
+///
+/// ```no_run
+/// # #[cfg(feature = "redis")]
+/// # async fn start() -> Result<(), cache_runtime::Error> {
+/// use cache_runtime::Cache;
+///
+/// Cache::builder().namespace("shop").redis("redis://127.0.0.1").connect().await?.install()?;
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct Cache(pub(crate) Arc<Core>);
+
+impl Cache {
+    /// Starts to describe a cache.
+    pub fn builder() -> Builder {
+        Builder::default()
+    }
+
+    /// A new cache in this process, with the default settings.
+    pub fn memory() -> Self {
+        Self::start(Core::new(Settings::default()))
+    }
+
+    /// A cache with which every call runs its body.
+    pub fn disabled() -> Self {
+        let core = Core::new(Settings {
+            local_capacity: 0,
+            ..Settings::default()
+        });
+        core.is_off.store(true, Relaxed);
+        Self::start(core)
+    }
+
+    /// The cache that an attribute would use here: the scope's, or else the process default.
+    pub fn current() -> Self {
+        Context::cache(None)
+    }
+
+    /// Makes this the cache of every function that is not given another.
+    ///
+    /// # Errors
+    /// If another cache is installed, or a call has already used the implicit one: what was cached
+    /// there would be out of reach of later evictions.
+    pub fn install(&self) -> Result<(), Error> {
+        let default = DEFAULT.get_or_init(|| self.clone());
+        default
+            .is(self)
+            .then_some(())
+            .ok_or(Error::AlreadyInstalled)
+    }
+
+    /// Runs a future with this cache in place of the default. Tasks that it spawns do not inherit it.
+    ///
+    /// ```
+    /// # use cache_runtime::{Cache, cacheable};
+    /// #[cacheable(cluster = none, ttl = "1m")]
+    /// async fn roll() -> u128 {
+    ///     fastrand::u128(..)
+    /// }
+    ///
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() {
+    /// let (one, other) = (Cache::memory(), Cache::memory());
+    /// assert_eq!(one.scope(roll()).await, one.scope(roll()).await);
+    /// assert_ne!(one.scope(roll()).await, other.scope(roll()).await);
+    /// # }
+    /// ```
+    pub fn scope<F: Future>(&self, future: F) -> impl Future<Output = F::Output> + use<F> {
+        let cache = Some(self.clone());
+        async move {
+            Context {
+                cache,
+                ..Context::current()
+            }
+            .enter(future)
+            .await
+        }
+    }
+
+    /// Evicts by hand. Once it has returned `Ok`, no later call in any process sees an older value.
+    ///
+    /// ```
+    /// # use cache_runtime::{Cache, Cluster};
+    /// #[derive(Cluster)]
+    /// struct Project(u64);
+    ///
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), cache_runtime::Error> {
+    /// Cache::current().evict([Project(1), Project(2)]).await?;
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    /// If Redis cannot be reached. The eviction is then retried in the background, and this process
+    /// serves nothing of those clusters until it is through.
+    pub fn evict<T: Target>(&self, targets: T) -> impl Future<Output = Result<(), Error>> + use<T> {
+        evict::by_hand(self.clone(), Targets::of(&targets))
+    }
+
+    /// Finishes pending evictions, waiting for up to five seconds, and stops reading, so that other
+    /// processes' writes do not wait for this one. Later calls run their bodies, and still evict.
+    ///
+    /// # Errors
+    /// If some evictions could not be delivered.
+    pub async fn shutdown(&self) -> Result<(), Error> {
+        self.0.shutdown().await
+    }
+
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
+    #[inline]
+    pub(crate) fn process_default() -> &'static Self {
+        DEFAULT.get_or_init(Self::memory)
+    }
+
+    fn start(core: Core) -> Self {
+        let core = Arc::new(core);
+        if core.memory.capacity() > 0 {
+            crate::worker::spawn(sweep::run(Arc::downgrade(&core)));
+        }
+        Self(core)
+    }
+}
+
+impl fmt::Debug for Cache {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Cache")
+            .field("namespace", &self.0.settings.namespace)
+            .finish_non_exhaustive()
+    }
+}

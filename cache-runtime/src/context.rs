@@ -1,0 +1,118 @@
+//! What the code around a call has said: which cache to use, and whether it is loading or writing.
+
+use std::sync::Arc;
+
+use tokio::task::futures::TaskLocalFuture;
+
+use crate::evict::Collector;
+use crate::load::Lineage;
+use crate::{Cache, Target, Targets};
+
+tokio::task_local! {
+    static CONTEXT: Context;
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Context {
+    /// Set by [`Cache::scope`].
+    pub cache: Option<Cache>,
+    /// Of the innermost cached body.
+    pub lineage: Option<Arc<Lineage>>,
+    /// Of the innermost `#[evicts]` body or `deferred`.
+    pub writes: Option<Arc<Collector>>,
+    pub bypass: bool,
+}
+
+impl Context {
+    pub fn current() -> Self {
+        CONTEXT.try_with(Self::clone).unwrap_or_default()
+    }
+
+    pub fn enter<F: Future>(self, future: F) -> TaskLocalFuture<Self, F> {
+        CONTEXT.scope(self, future)
+    }
+
+    /// Whether cached calls run their bodies and store nothing.
+    #[inline]
+    pub fn is_uncached(&self) -> bool {
+        self.bypass || self.writes.is_some()
+    }
+
+    /// The option wins over the scope, and the scope over the default.
+    #[inline]
+    pub fn choose<'a>(&'a self, option: Option<&'a Cache>) -> &'a Cache {
+        option
+            .or(self.cache.as_ref())
+            .unwrap_or_else(|| Cache::process_default())
+    }
+
+    pub fn cache(option: Option<&Cache>) -> Cache {
+        Self::current().choose(option).clone()
+    }
+
+    /// Calls `read` with the chosen cache, unless a hit here would have to do more than return.
+    #[inline(always)]
+    pub fn with_plain_cache<T>(
+        option: Option<&Cache>,
+        read: impl Fn(&Cache) -> Option<T>,
+    ) -> Option<T> {
+        CONTEXT
+            .try_with(|context| {
+                let is_plain = context.lineage.is_none() && !context.is_uncached();
+                is_plain.then(|| read(context.choose(option)))?
+            })
+            .unwrap_or_else(|_| read(option.unwrap_or_else(|| Cache::process_default())))
+    }
+}
+
+/// Says that the result being loaded also belongs to these clusters.
+///
+/// Use it for clusters that only the body can know. Outside a cached body it does nothing, and that
+/// includes a task which the body spawned.
+///
+/// ```
+/// use cache_runtime::{Cluster, cacheable, depends_on};
+///
+/// #[derive(Cluster)]
+/// struct Project(u64);
+/// #[derive(Cluster)]
+/// struct User(u64);
+/// # async fn owner_of(_: u64) -> (u64, String) { (1, String::new()) }
+///
+/// #[cacheable(cluster = Project(id), ttl = "5m")]
+/// async fn owner_name(id: u64) -> String {
+///     let (user, name) = owner_of(id).await;
+///     depends_on(User(user));
+///     name
+/// }
+/// ```
+pub fn depends_on(targets: impl Target) {
+    if let Some(lineage) = Context::current().lineage {
+        lineage.add(&Targets::of(&targets));
+    }
+}
+
+/// Runs a future in which cached calls run their bodies, and neither read nor fill any cache.
+/// Evictions in it work as usual.
+///
+/// ```
+/// # use cache_runtime::{bypass, cacheable};
+/// #[cacheable(cluster = none, ttl = "1m")]
+/// async fn roll() -> u128 {
+///     fastrand::u128(..)
+/// }
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() {
+/// let cached = roll().await;
+/// assert_ne!(bypass(roll()).await, cached);
+/// assert_eq!(roll().await, cached);
+/// # }
+/// ```
+pub async fn bypass<F: Future>(future: F) -> F::Output {
+    Context {
+        bypass: true,
+        ..Context::current()
+    }
+    .enter(future)
+    .await
+}

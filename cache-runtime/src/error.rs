@@ -1,0 +1,84 @@
+//! The errors of setting up and evicting by hand, and the one that a call can be refused with.
+
+/// Why a cache could not be set up, or an eviction could not be delivered.
+///
+/// No variant contains a password or a function's argument.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The Redis URL cannot be used.
+    #[error("invalid Redis URL: {0}")]
+    InvalidUrl(String),
+    /// The namespace is missing or cannot be part of a key.
+    #[error("invalid namespace {0:?}: expected 1 to 64 ASCII letters, digits, `-`, `_` or `.`")]
+    InvalidNamespace(String),
+    /// A setting of the builder is out of range.
+    #[error("invalid `{name}`: {reason}")]
+    InvalidSetting {
+        /// The builder's method.
+        name: &'static str,
+        /// What it accepts.
+        reason: &'static str,
+    },
+    /// Text could not be read as a [`Tag`](crate::Tag).
+    #[error("invalid target {tag:?}: {reason}")]
+    InvalidTag {
+        /// The text, cut if it is long.
+        tag: String,
+        /// What is wrong with it.
+        reason: &'static str,
+    },
+    /// Redis did not answer. An eviction that fails so is retried until it is through.
+    #[error("Redis is unreachable: {0}")]
+    Unreachable(String),
+    /// Redis answered, but refuses something that the cache needs.
+    #[error("Redis refuses what the cache needs: {0}")]
+    Refused(String),
+    /// The process already has a default cache.
+    #[error(
+        "the default cache is already chosen: call `install` once, before any cached or evicting call"
+    )]
+    AlreadyInstalled,
+    /// The cache shut down with evictions that it could not deliver.
+    #[error("{0} eviction(s) were not delivered to Redis; their entries stay until their TTL")]
+    Undelivered(usize),
+}
+
+/// A call was refused without running its body.
+///
+/// Only two things refuse a call: `overload = fail`, and a strict cluster that cannot be held. The
+/// function's error type must then implement `From<Unavailable>`, as `anyhow::Error` does.
+///
+/// ```
+/// use cache_runtime::{Unavailable, cacheable};
+///
+/// #[cacheable(cluster = none, ttl = "1m", wait = "200ms", overload = fail)]
+/// async fn report(year: u16) -> Result<String, Unavailable> {
+///     Ok(format!("the year {year}"))
+/// }
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{reason}")]
+pub struct Unavailable {
+    reason: &'static str,
+}
+
+impl Unavailable {
+    pub(crate) fn overloaded() -> Self {
+        Self {
+            reason: "the value is still being loaded, and this call may wait no longer",
+        }
+    }
+
+    pub(crate) fn not_held() -> Self {
+        Self {
+            reason: "the write did not run, because its strict cluster could not be held in Redis",
+        }
+    }
+}
+
+impl From<Unavailable> for std::io::Error {
+    fn from(unavailable: Unavailable) -> Self {
+        Self::new(std::io::ErrorKind::ResourceBusy, unavailable)
+    }
+}

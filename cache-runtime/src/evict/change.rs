@@ -1,0 +1,43 @@
+//! A change to the marks and holds, and the wait for it to take effect everywhere.
+
+use tokio::sync::watch;
+
+use crate::Error;
+use crate::cluster::TagSet;
+
+/// Each of these evicts its tags. Holds are named by their holder, so that no writer can release
+/// another's.
+#[derive(Clone, Copy)]
+pub(crate) enum Change<'a> {
+    Evict(&'a TagSet),
+    Hold(u64, &'a TagSet),
+    Release(u64, &'a TagSet),
+}
+
+impl Change<'_> {
+    pub fn tags(&self) -> &TagSet {
+        let (Self::Evict(tags) | Self::Hold(_, tags) | Self::Release(_, tags)) = self;
+        tags
+    }
+}
+
+pub(crate) struct Receipt(pub Option<watch::Receiver<Option<Result<(), Error>>>>);
+
+impl Receipt {
+    pub fn done() -> Self {
+        Self(None)
+    }
+
+    /// `Ok` once no process can serve what the change ended.
+    pub async fn settled(self) -> Result<(), Error> {
+        let Some(mut outcome) = self.0 else {
+            return Ok(());
+        };
+        let outcome = outcome
+            .wait_for(Option::is_some)
+            .await
+            .ok()
+            .and_then(|outcome| outcome.clone());
+        outcome.unwrap_or_else(|| Err(Error::Unreachable("the cache's thread has stopped".into())))
+    }
+}

@@ -1,0 +1,126 @@
+//! An `#[evicts]` call: what is evicted, and when, for each way that its body can end.
+
+use std::pin::Pin;
+use std::time::Duration;
+
+use super::scope::{Ending, Scope};
+use crate::context::Context;
+use crate::observe::Warnings;
+use crate::{Cache, Targets, Unavailable};
+
+/// One `#[evicts]` function and its options.
+#[derive(Debug)]
+pub struct Mutation {
+    pub(crate) module: &'static str,
+    pub(crate) name: &'static str,
+    pub(crate) on_ok: bool,
+    pub(crate) again_after: Option<Duration>,
+    pub(crate) in_transaction: bool,
+    pub(crate) warnings: Warnings,
+}
+
+impl Mutation {
+    pub const fn new(module: &'static str, name: &'static str) -> Self {
+        let warnings = Warnings::new();
+        Self {
+            module,
+            name,
+            on_ok: false,
+            again_after: None,
+            in_transaction: false,
+            warnings,
+        }
+    }
+
+    pub const fn on_ok(mut self) -> Self {
+        self.on_ok = true;
+        self
+    }
+
+    pub const fn again_after(mut self, delay: Duration) -> Self {
+        self.again_after = Some(delay);
+        self
+    }
+
+    pub const fn in_transaction(mut self) -> Self {
+        self.in_transaction = true;
+        self
+    }
+}
+
+/// One call of an `#[evicts]` function that returns `R`.
+pub struct Write<R> {
+    mutation: &'static Mutation,
+    cache: Cache,
+    targets: Targets,
+    failed: fn(&R) -> bool,
+    refuse: Option<fn(Unavailable) -> R>,
+}
+
+impl<R> Write<R> {
+    pub fn new(
+        mutation: &'static Mutation,
+        cache: Option<&Cache>,
+        targets: Targets,
+        failed: fn(&R) -> bool,
+        refuse: Option<fn(Unavailable) -> R>,
+    ) -> Self {
+        Self {
+            mutation,
+            cache: Context::cache(cache),
+            targets,
+            failed,
+            refuse,
+        }
+    }
+
+    /// Runs the body and evicts. `from_output` adds the targets of `|ok|`.
+    pub fn run<F, T>(self, body: F, from_output: T) -> Pin<Box<impl Future<Output = R>>>
+    where
+        F: Future<Output = R>,
+        T: FnOnce(&R, &mut Targets),
+    {
+        let body = Box::pin(body);
+        Box::pin(async move {
+            let Self {
+                mutation,
+                cache,
+                targets,
+                failed,
+                refuse,
+            } = self;
+            let mut scope = match Scope::of_mutation(mutation, cache, targets).await {
+                Ok(scope) => scope,
+                Err(unavailable) => match refuse {
+                    Some(refuse) => return refuse(unavailable),
+                    None => cannot_refuse(mutation),
+                },
+            };
+            let output = scope.enclose(body).await;
+            let mut more = Targets::new();
+            from_output(&output, &mut more);
+            scope.add(&more);
+            let ending = if failed(&output) {
+                Ending::Failed
+            } else {
+                Ending::Succeeded
+            };
+            scope.end(ending).await;
+            output
+        })
+    }
+}
+
+/// Reached only through a hand-written `Target`, whose type does not show that it is strict.
+fn cannot_refuse(mutation: &Mutation) -> ! {
+    panic!(
+        "`{}::{}` did not run, because a strict cluster could not be held; return a `Result` whose \
+         error implements `From<Unavailable>` to get this as an error",
+        mutation.module, mutation.name,
+    )
+}
+
+/// Whether a cached call made here would store its result.
+pub fn may_refill() -> bool {
+    !Context::current().is_uncached()
+}

@@ -1,0 +1,78 @@
+//! What generated code calls. None of it is public API.
+//!
+//! `#[cacheable(cluster = Project(id), ttl = "5m", wait = "1s", skip(self))]` becomes:
+//!
+//! ```text
+//! async fn detail(&self, id: u64, query: &Query) -> Result<Detail> {
+//!     static FUNCTION: Function = Function::new(module_path!(), "detail", FINGERPRINT).wait(..);
+//!     let (call, policy) = {
+//!         let site = Site::of(&FUNCTION, &|| ());   // the closure's type names Self and the generics
+//!         let cache: Option<&Cache> = None;         // or Some(&self.cache)
+//!         let clusters = &Project(id);              // &() for `cluster = none`
+//!         let mut key = KeyWriter::new();
+//!         Target::write_key(clusters, &mut key);
+//!         CacheKey::write_key(&id, &mut key);
+//!         CacheKey::write_key(&query, &mut key);
+//!         let shape = /* probed */ Fallible::<Detail, Error>::new();
+//!         let form = Form::shared(Wire::checked::<Binary>(), /* probed */ Some(Copier::new()));
+//!         if let Some(hit) = lookup(shape, form, site, cache, &key) {
+//!             return hit;
+//!         }
+//!         (Call::new(site, cache, &key, clusters), Policy::new(shape, form, Ttl::Fixed(..)))
+//!     };
+//!     policy.run(call, async move { BODY }).await   // `run_detachable` with `refresh` or `stale`
+//! }
+//! ```
+//!
+//! `#[evicts(Project(id), |ok| Group(ok.group), on = ok)]` becomes:
+//!
+//! ```text
+//! async fn rename(&self, id: u64) -> Result<Row> {
+//!     static MUTATION: Mutation = Mutation::new(module_path!(), "rename").on_ok();
+//!     let write = {
+//!         let mut targets = Targets::new();
+//!         targets.add(&Project(id));
+//!         // Probed: whether the output is an `Err`, and how to make one of `Unavailable`.
+//!         Write::new(&MUTATION, cache, targets, Result::is_err, Some(|e| Err(e.into())))
+//!     };
+//!     write.run(async move { BODY }, move |output, targets| {
+//!         if let Ok(ok) = output { targets.add(&Group(ok.group)); }
+//!     }).await
+//! }
+//! ```
+//!
+//! With `refill`, the body borrows instead of moving, and after it comes
+//! `if succeeded && may_refill() { let _ = REFILL.await; }`. Where `Target::STRICT` is set, a target
+//! of `|ok|`, or of a function that cannot return `Unavailable`, is a compile error.
+//!
+//! `#[derive(Cluster)] struct LabelSet(u64, u32);` becomes:
+//!
+//! ```text
+//! impl Cluster for LabelSet {
+//!     const KIND: Kind = Kind::new("label_set", /* strict */ false, /* external */ false);
+//! }
+//! impl Target for LabelSet {
+//!     const STRICT: bool = false;
+//!     fn add_to(&self, targets: &mut Targets) { add_cluster(targets, Self::KIND, &[&self.0, &self.1]) }
+//!     #[inline]
+//!     fn write_key(&self, key: &mut KeyWriter) {
+//!         // KIND_HASH is a u64 hash of the name. Ids are probed: integers and strings are written
+//!         // with `CacheKey`, which is quicker, and all others with `with_display`.
+//!         KIND_HASH.write_key(key); self.0.write_key(key); self.1.write_key(key);
+//!     }
+//! }
+//! impl LabelSet { pub const fn all() -> All<Self> { All::new() } }
+//! ```
+
+mod probe;
+
+pub use probe::*;
+
+pub use crate::cluster::add_cluster;
+pub use crate::evict::{Mutation, Write, may_refill};
+pub use crate::key::expansion::*;
+pub use crate::load::{
+    Call, Copier, Fallible, FallibleOptional, Form, Function, Optional, Plain, Policy, Shape, Site,
+    Ttl, lookup,
+};
+pub use crate::value::Wire;

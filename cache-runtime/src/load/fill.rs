@@ -1,0 +1,226 @@
+//! The one path by which a body's result becomes an entry.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::future::BoxFuture;
+use tokio::sync::OwnedSemaphorePermit;
+
+use super::call::{Call, Hit, Source};
+use super::entry::{Entry, Header, Variant};
+use super::form::{Encoded, Form};
+use super::life::Life;
+use super::lineage::Lineage;
+use crate::clock::{self, nanos};
+use crate::cluster::TagList;
+use crate::context::Context;
+use crate::observe::Warning;
+use crate::validity::{Proof, Stamp, Verdict};
+use crate::value::Unstorable;
+use crate::worker;
+
+const MAX_TTL: Duration = Duration::from_secs(365 * 24 * 60 * 60);
+/// The most that is taken off a TTL, so that entries filled together do not expire together.
+const JITTER: f64 = 0.1;
+
+/// A body that is about to run. Only a load can make a header, so no entry lacks a position that
+/// was taken before its body began.
+pub(crate) struct Load {
+    context: Context,
+    lineage: Arc<Lineage>,
+    is_cached: bool,
+    started: u64,
+    /// The entry that is still being served meanwhile.
+    pub replaces: Option<Arc<Entry>>,
+    permit: Option<OwnedSemaphorePermit>,
+}
+
+/// A result in the forms that the tiers take.
+pub(crate) struct Filled {
+    pub entry: Arc<Entry>,
+    /// Absent if it stays in this process.
+    pub bytes: Option<Bytes>,
+}
+
+impl Filled {
+    pub fn absent(header: Header) -> Self {
+        Self {
+            entry: Entry::new(header, ()),
+            bytes: Some(Bytes::new()),
+        }
+    }
+}
+
+impl Load {
+    pub fn is_cached(&self) -> bool {
+        self.is_cached
+    }
+
+    /// Runs the body in the caller's task, gathering what it depends on.
+    pub fn run<F: Future>(&self, body: F) -> impl Future<Output = F::Output> + use<F> {
+        self.context.clone().enter(body)
+    }
+
+    pub fn header(&self, call: &Call, variant: Variant, ttl: Duration) -> Header {
+        let function = call.site.function;
+        if ttl > MAX_TTL {
+            function.warn(Warning::TtlTooLong);
+        }
+        let sources = self.lineage.sources();
+        let now = call.core().clock.now();
+        let span = nanos(ttl.min(MAX_TTL).mul_f64(1.0 - JITTER * fastrand::f64()));
+        let life = Life::new(
+            function,
+            now,
+            sources.expires.min(now + span),
+            clock::precise() - self.started,
+        );
+        call.header(
+            Proof::new(TagList::new(&sources.tags), sources.stamp),
+            life,
+            variant,
+            sources.strict,
+        )
+    }
+}
+
+impl Call {
+    /// Waits for a place among the cache's loads, then takes a position. `None` if refused.
+    pub(crate) async fn begin(&mut self) -> Option<Load> {
+        // A nested load that waited for a place could wait for its own caller's.
+        let loads = self
+            .core()
+            .loads
+            .clone()
+            .filter(|_| self.context.lineage.is_none());
+        let mut permit = None;
+        if let Some(loads) = loads {
+            match worker::timeout(clock::until(self.wait_until), loads.acquire_owned()).await {
+                Ok(acquired) => permit = acquired.ok(),
+                Err(_) if self.refuses => return None,
+                Err(_) => {}
+            }
+        }
+        #[cfg(feature = "redis")]
+        let stamp = self.head().await;
+        #[cfg(not(feature = "redis"))]
+        let stamp = self.core().view.head();
+        Some(Load {
+            permit,
+            ..self.load_at(stamp)
+        })
+    }
+
+    pub(crate) fn load_at(&self, stamp: Stamp) -> Load {
+        let lineage = Arc::new(Lineage::new(&self.targets, stamp));
+        Load {
+            context: Context {
+                lineage: Some(lineage.clone()),
+                ..self.context.clone()
+            },
+            lineage,
+            is_cached: self.is_cached,
+            started: clock::precise(),
+            replaces: None,
+            permit: None,
+        }
+    }
+
+    /// Prepares `value`, which holds `heap` bytes, for the tiers that can take it.
+    pub(crate) fn fill<T>(
+        &self,
+        header: Header,
+        form: &Form<T>,
+        value: &T,
+        heap: usize,
+    ) -> Option<Filled> {
+        let limit = self.core().settings.max_value_size;
+        let wire = form
+            .wire
+            .filter(|_| self.core().is_shared() || !form.can_copy());
+        let bytes = match wire.map(|wire| wire.encode(value, limit)) {
+            Some(Ok(bytes)) => Some(Bytes::from(bytes.into_boxed_slice())),
+            Some(Err(Unstorable::TooLarge)) => return self.too_large(),
+            Some(Err(Unstorable::Lossy)) => {
+                self.site.function.warn(Warning::LossyValue);
+                None
+            }
+            None => None,
+        };
+        let entry = match &bytes {
+            None if heap > limit => return self.too_large(),
+            Some(bytes) if !form.can_copy() || self.core().memory.capacity() == 0 => {
+                Entry::new(header.holding(bytes.len()), Encoded(bytes.clone()))
+            }
+            _ => form.seal(value, heap, header)?,
+        };
+        Some(Filled { entry, bytes })
+    }
+
+    fn too_large(&self) -> Option<Filled> {
+        self.site.function.warn(Warning::ValueTooLarge);
+        None
+    }
+
+    /// Stores the result, if it is fit to be, and hands it to the waiters and the outer entry.
+    pub(crate) fn complete(&mut self, mut load: Load, filled: Option<Filled>) -> BoxFuture<'_, ()> {
+        load.permit = None;
+        if load.is_cached {
+            let took = Duration::from_nanos(clock::precise() - load.started);
+            self.core().observer.loaded(self.site.function, took);
+        }
+        Box::pin(async move {
+            let Some(Filled { entry, bytes }) = filled else {
+                return self.discard(&load);
+            };
+            let hit = Hit {
+                stamp: entry.header.proof.stamp(),
+                entry,
+                source: Source::Flight,
+            };
+            let header = &hit.entry.header;
+            if header.life.born < header.life.expires {
+                self.pass_up(&hit);
+                self.store(&hit, bytes).await;
+            } else {
+                // It has no life of its own, so the outer entry depends only on its sources.
+                self.leave_uncached(&load);
+            }
+            self.release(Some(&hit));
+        })
+    }
+
+    async fn store(&mut self, hit: &Hit, bytes: Option<Bytes>) {
+        let proof = &hit.entry.header.proof;
+        if hit.stamp == Stamp::NONE || self.core().view.check(proof) == Verdict::Evicted {
+            return;
+        }
+        self.core().keep(hit.entry.clone());
+        #[cfg(feature = "redis")]
+        if let Some(bytes) = bytes {
+            self.store_in_redis(&hit.entry, &bytes).await;
+        }
+        #[cfg(not(feature = "redis"))]
+        let _ = bytes;
+    }
+
+    fn discard(&mut self, load: &Load) {
+        self.leave_uncached(load);
+        if let Some(turn) = &self.turn {
+            turn.fail();
+        }
+        self.release(None);
+    }
+
+    fn leave_uncached(&mut self, load: &Load) {
+        if let Some(outer) = &self.context.lineage {
+            outer.add_lineage(&load.lineage);
+        }
+        if let Some(old) = &load.replaces {
+            old.header.life.back_off(self.core().clock.now());
+            #[cfg(feature = "redis")]
+            self.shared.rest_lock();
+        }
+    }
+}

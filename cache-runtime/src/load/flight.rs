@@ -1,0 +1,262 @@
+//! One loader per key in this process.
+//!
+//! Callers of a key queue at its gate. One has the turn and loads; the others wait for its result,
+//! or for the turn. A gate widens, so that several load at once, only when waiting leads nowhere:
+//! results keep being unfit to share, or a load is overdue.
+
+use std::any::TypeId;
+use std::collections::HashMap;
+use std::pin::pin;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tokio::sync::{Semaphore, watch};
+
+use super::call::{Call, Hit};
+use super::entry::Key;
+use crate::clock::{self, nanos};
+use crate::worker;
+
+const SHARDS: usize = 32;
+/// How many load at once when there are more callers than may wait.
+const FEW: usize = 4;
+/// A gate doubles with each round of failures up to this width, and then grows by an eighth.
+const DOUBLING_WIDTH: usize = 32;
+
+type Shard = Mutex<HashMap<u64, Arc<Gate>>>;
+
+#[derive(Default)]
+pub(crate) struct Flights([Arc<Shard>; SHARDS]);
+
+struct Gate {
+    hash: u64,
+    instance: TypeId,
+    key: Key,
+    turns: Semaphore,
+    /// The latest result, with the number of the turn that got it.
+    results: watch::Sender<Option<(u64, Hit)>>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    callers: usize,
+    running: usize,
+    turns_taken: u64,
+    /// Turns beyond the first.
+    extra: usize,
+    failures: usize,
+    overdue_widenings: u32,
+    next_overdue_widening: u64,
+}
+
+/// A caller's presence at a gate. The last to leave removes the gate.
+struct Place {
+    shard: Arc<Shard>,
+    gate: Arc<Gate>,
+}
+
+/// The right to load. Dropping it, however that happens, promotes a waiter.
+pub(crate) struct Turn {
+    place: Place,
+    number: u64,
+    /// Others may be loading too, so it does not queue behind other processes either.
+    pub is_extra: bool,
+}
+
+pub(crate) enum Admission {
+    Turn(Turn),
+    Shared(Hit),
+    Refused,
+}
+
+impl Flights {
+    fn arrive(&self, call: &Call) -> Place {
+        let open = || {
+            Arc::new(Gate {
+                hash: call.hash,
+                instance: call.site.instance,
+                key: call.key.clone(),
+                turns: Semaphore::new(1),
+                results: watch::Sender::new(None),
+                state: Mutex::default(),
+            })
+        };
+        let shard = self.0[call.hash as usize % SHARDS].clone();
+        let mut gates = shard.lock();
+        let gate = gates.entry(call.hash).or_insert_with(open);
+        let is_same_key = gate.instance == call.site.instance && gate.key == call.key;
+        let gate = if is_same_key { gate.clone() } else { open() };
+        gate.state.lock().callers += 1;
+        drop(gates);
+        Place { shard, gate }
+    }
+
+    /// The turn, if it is free.
+    pub fn try_enter(&self, call: &Call) -> Option<Turn> {
+        self.arrive(call).try_take().ok()
+    }
+
+    /// Waits for the turn or for a result. The result of a load that began before this caller came
+    /// may predate an eviction that the caller knows of, so `revalidate` must vouch for it.
+    pub async fn enter(&self, call: &Call, revalidate: impl Fn(&Hit) -> Option<Hit>) -> Admission {
+        let place = match self.arrive(call).try_take() {
+            Ok(turn) => return Admission::Turn(turn),
+            Err(place) => place,
+        };
+        let gate = place.gate.clone();
+        let mut results = gate.results.subscribe();
+        // The latest result counts too: it may have come while this caller was arriving.
+        results.mark_changed();
+        let (taken_before, is_crowded) = {
+            let state = gate.state.lock();
+            (
+                state.turns_taken,
+                state.callers - state.running.max(1) > call.site.function.max_waiters,
+            )
+        };
+        if is_crowded {
+            if call.refuses {
+                return Admission::Refused;
+            }
+            gate.widen(|state| (FEW - 1).saturating_sub(state.extra));
+        }
+        let shared = |results: &mut watch::Receiver<Option<(u64, Hit)>>| {
+            let (number, hit) = results.borrow_and_update().clone()?;
+            if number > taken_before {
+                Some(hit)
+            } else {
+                revalidate(&hit)
+            }
+        };
+        let mut turn = pin!(gate.turns.acquire());
+        let mut patience = call.wait_until;
+        loop {
+            tokio::select! {
+                biased;
+                _ = results.changed() => if let Some(hit) = shared(&mut results) {
+                    return Admission::Shared(hit);
+                },
+                Ok(permit) = &mut turn => {
+                    // A leader shares its result just before it gives up the turn.
+                    if let Some(hit) = shared(&mut results) {
+                        return Admission::Shared(hit);
+                    }
+                    permit.forget();
+                    return Admission::Turn(place.take());
+                }
+                () = worker::sleep(clock::until(patience)) => {
+                    patience = gate.widen_for_overdue(nanos(call.site.function.wait));
+                    if call.refuses {
+                        return Admission::Refused;
+                    }
+                }
+            }
+        }
+    }
+}
+
+impl Gate {
+    fn widen(&self, by: impl FnOnce(&mut State) -> usize) {
+        let mut state = self.state.lock();
+        let more = by(&mut state);
+        state.extra += more;
+        self.turns.add_permits(more);
+    }
+
+    /// Lets one more caller load, at intervals that double. Returns when the next may.
+    fn widen_for_overdue(&self, wait: u64) -> u64 {
+        let mut next = 0;
+        self.widen(|state| {
+            let now = clock::precise();
+            let is_time = now >= state.next_overdue_widening;
+            if is_time {
+                let pause = wait
+                    .max(clock::TICK)
+                    .saturating_mul(1 << state.overdue_widenings.min(10));
+                state.next_overdue_widening = now.saturating_add(pause);
+                state.overdue_widenings += 1;
+            }
+            next = state.next_overdue_widening;
+            is_time.into()
+        });
+        next
+    }
+}
+
+impl Place {
+    fn try_take(self) -> Result<Turn, Self> {
+        match self.gate.turns.try_acquire().map(|permit| permit.forget()) {
+            Ok(()) => Ok(self.take()),
+            Err(_) => Err(self),
+        }
+    }
+
+    fn take(self) -> Turn {
+        let mut state = self.gate.state.lock();
+        state.turns_taken += 1;
+        state.running += 1;
+        let (number, is_extra) = (state.turns_taken, state.extra > 0);
+        drop(state);
+        Turn {
+            place: self,
+            number,
+            is_extra,
+        }
+    }
+
+    fn close(&self, gates: &mut HashMap<u64, Arc<Gate>>) {
+        if gates
+            .get(&self.gate.hash)
+            .is_some_and(|gate| Arc::ptr_eq(gate, &self.gate))
+        {
+            gates.remove(&self.gate.hash);
+        }
+    }
+}
+
+impl Drop for Place {
+    fn drop(&mut self) {
+        let mut gates = self.shard.lock();
+        let mut state = self.gate.state.lock();
+        state.callers -= 1;
+        if state.callers == 0 {
+            self.close(&mut gates);
+        }
+    }
+}
+
+impl Turn {
+    pub fn share(self, hit: Hit) {
+        let gate = &self.place.gate;
+        gate.results.send_replace(Some((self.number, hit)));
+        let was_widened = {
+            let mut state = gate.state.lock();
+            state.failures = 0;
+            state.extra > 0
+        };
+        if was_widened {
+            // Later callers get a new gate, one turn wide.
+            self.place.close(&mut self.place.shard.lock());
+        }
+    }
+
+    /// The load ended with nothing to share, so each waiter needs one of its own.
+    pub fn fail(&self) {
+        self.place.gate.widen(|state| {
+            state.failures += 1;
+            let is_needed = state.failures > 1 && state.callers > state.extra + 2;
+            (is_needed && (state.extra + 1 < DOUBLING_WIDTH || state.failures % 8 == 0)).into()
+        });
+    }
+}
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            self.fail();
+        }
+        self.place.gate.state.lock().running -= 1;
+        self.place.gate.turns.add_permits(1);
+    }
+}

@@ -1,0 +1,100 @@
+//! What is known of a cached function before it is called.
+
+use std::any::TypeId;
+use std::time::Duration;
+
+use crate::observe::Warnings;
+
+/// One `#[cacheable]` function and those of its options that are constants.
+#[derive(Debug)]
+pub struct Function {
+    pub(crate) module: &'static str,
+    pub(crate) name: &'static str,
+    /// A hash of the function's tokens.
+    pub(crate) fingerprint: u64,
+    pub(crate) version: u64,
+    pub(crate) wait: Duration,
+    pub(crate) max_waiters: usize,
+    pub(crate) early: bool,
+    /// The share of the TTL after which a read starts a reload.
+    pub(crate) refresh: Option<f64>,
+    pub(crate) stale: Duration,
+    pub(crate) stale_if_error: Duration,
+    pub(crate) offline: Duration,
+    pub(crate) none_ttl: Option<Duration>,
+    pub(crate) in_transaction: bool,
+    /// Whether each entry has a tag of its own, by which a handle evicts it.
+    pub(crate) has_handle: bool,
+    pub(crate) warnings: Warnings,
+}
+
+macro_rules! setters {
+    ($($name:ident($($argument:ident: $type:ty)?) => $field:ident = $value:expr;)*) => {$(
+        pub const fn $name(mut self $(, $argument: $type)?) -> Self {
+            self.$field = $value;
+            self
+        }
+    )*};
+}
+
+impl Function {
+    pub const fn new(module: &'static str, name: &'static str, fingerprint: u64) -> Self {
+        Self {
+            module,
+            name,
+            fingerprint,
+            version: 0,
+            wait: Duration::from_secs(5),
+            max_waiters: 10_000,
+            early: true,
+            refresh: None,
+            stale: Duration::ZERO,
+            stale_if_error: Duration::ZERO,
+            offline: Duration::ZERO,
+            none_ttl: None,
+            in_transaction: false,
+            has_handle: false,
+            warnings: Warnings::new(),
+        }
+    }
+
+    setters! {
+        version(version: u64) => version = version;
+        wait(wait: Duration) => wait = wait;
+        max_waiters(count: usize) => max_waiters = count;
+        early(early: bool) => early = early;
+        refresh(share: f64) => refresh = Some(share);
+        stale(window: Duration) => stale = window;
+        stale_if_error(window: Duration) => stale_if_error = window;
+        offline(window: Duration) => offline = window;
+        none_ttl(ttl: Duration) => none_ttl = Some(ttl);
+        in_transaction() => in_transaction = true;
+        with_handle() => has_handle = true;
+    }
+
+    pub(crate) fn reloads_in_background(&self) -> bool {
+        self.refresh.is_some() || !self.stale.is_zero()
+    }
+}
+
+/// One instance of a function: with its `Self` type and generic arguments filled in.
+#[derive(Clone, Copy, Debug)]
+pub struct Site {
+    pub(crate) function: &'static Function,
+    /// Identifies the instance in this process.
+    pub(crate) instance: TypeId,
+    /// Identifies it to other processes.
+    pub(crate) path: fn() -> &'static str,
+}
+
+impl Site {
+    /// `marker` is a closure written inside the function, so its type is unique to the instance.
+    #[inline(always)]
+    pub fn of<M>(function: &'static Function, _marker: &M) -> Self {
+        Self {
+            function,
+            instance: typeid::of::<M>(),
+            path: std::any::type_name::<M>,
+        }
+    }
+}

@@ -1,0 +1,44 @@
+//! The memory hit: no allocation, no lock, no write to shared memory.
+
+use super::entry::{Variant, hash};
+use super::form::Form;
+use super::function::Site;
+use super::shape::{Part, Shape};
+use crate::context::Context;
+use crate::observe::Event;
+use crate::{Cache, KeyWriter, clock};
+
+/// The output, if memory has it and nothing more is to be done. Every other case, some hits among
+/// them, goes through [`Call`](super::Call).
+#[inline]
+pub fn lookup<S: Shape>(
+    _: S,
+    form: Form<S::Value>,
+    site: Site,
+    cache: Option<&Cache>,
+    key: &KeyWriter,
+) -> Option<S::Output> {
+    let key = key.bytes()?;
+    let hash = hash(site.instance, key);
+    Context::with_plain_cache(cache, |cache| {
+        let core = &*cache.0;
+        // The lease is read before the marks: see `View`.
+        let now = clock::coarse();
+        if !core.view.lease.is_held(now) {
+            return None;
+        }
+        let output = core.memory.read(hash, |entry| {
+            let header = &entry.header;
+            let is_hit = header.is_for(site.instance, key)
+                && header.life.is_calm(core.clock.at(now))
+                && core.view.is_valid(&header.proof);
+            S::join(match header.variant {
+                Variant::Value if is_hit => Part::Value(form.open(&entry.payload)?),
+                Variant::Absent if is_hit => Part::Absent,
+                _ => return None,
+            })
+        })?;
+        core.observer.count(site.function, Event::MemoryHit);
+        Some(output)
+    })
+}

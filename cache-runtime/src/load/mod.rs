@@ -1,0 +1,27 @@
+//! A cached call: memory, Redis, the flight, the lock, the body, the store.
+
+mod call;
+mod entry;
+mod fill;
+mod flight;
+mod form;
+mod function;
+mod life;
+mod lineage;
+mod lookup;
+mod policy;
+mod reload;
+mod search;
+mod shape;
+#[cfg(feature = "redis")]
+mod shared;
+
+pub use call::Call;
+pub(crate) use entry::{Entry, Variant};
+pub(crate) use flight::Flights;
+pub use form::{Copier, Form};
+pub use function::{Function, Site};
+pub(crate) use lineage::Lineage;
+pub use lookup::lookup;
+pub use policy::{Policy, Ttl};
+pub use shape::{Fallible, FallibleOptional, Optional, Plain, Shape};

@@ -1,0 +1,249 @@
+//! The typed ends of a call: an entry becomes an output, and an output becomes an entry.
+//!
+//! Everything between them is in [`Call`], which is compiled once for all functions.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::call::{Call, Hit};
+use super::entry::{Entry, Variant};
+use super::fill::{Filled, Load};
+use super::form::{Encoded, Form};
+use super::search::Step;
+use super::shape::{Part, Shape};
+use crate::Unavailable;
+use crate::observe::Event;
+use crate::value::Top;
+
+pub enum Ttl<V> {
+    Fixed(Duration),
+    FromValue(fn(&V) -> Duration),
+}
+
+type ErrorTtl<E> = fn(&E) -> Option<Duration>;
+
+/// Those options of a function that depend on its output's type.
+pub struct Policy<S: Shape> {
+    value: Form<S::Value>,
+    ttl: Ttl<S::Value>,
+    unless: Option<fn(&S::Value) -> bool>,
+    errors: Option<(Form<S::Error>, ErrorTtl<S::Error>)>,
+    refuse: Option<fn(Unavailable) -> S::Output>,
+}
+
+/// What a search left to do.
+enum Next<T> {
+    Return(T),
+    /// The output is good, but it is time to load the next one.
+    Reload(T, Hit),
+    Load(Load),
+}
+
+impl<S: Shape> Policy<S> {
+    pub fn new(_: S, value: Form<S::Value>, ttl: Ttl<S::Value>) -> Self {
+        Self {
+            value,
+            ttl,
+            unless: None,
+            errors: None,
+            refuse: None,
+        }
+    }
+
+    /// `ttl = |value| ..`, as a method so that the closure's argument is inferred.
+    pub fn with_ttl_from(shape: S, value: Form<S::Value>, ttl: fn(&S::Value) -> Duration) -> Self {
+        Self::new(shape, value, Ttl::FromValue(ttl))
+    }
+
+    pub fn unless(mut self, unless: fn(&S::Value) -> bool) -> Self {
+        self.unless = Some(unless);
+        self
+    }
+
+    pub fn err_ttl(mut self, form: Form<S::Error>, ttl: ErrorTtl<S::Error>) -> Self {
+        self.errors = Some((form, ttl));
+        self
+    }
+
+    /// `overload = fail`.
+    pub fn refuse_with(mut self, refuse: fn(Unavailable) -> S::Output) -> Self {
+        self.refuse = Some(refuse);
+        self
+    }
+
+    /// Answers a call that `lookup` could not. Both boxes keep the caller's future small.
+    pub fn run<F>(self, mut call: Call, body: F) -> Pin<Box<impl Future<Output = S::Output>>>
+    where
+        F: Future<Output = S::Output>,
+    {
+        let body = Box::pin(body);
+        Box::pin(async move {
+            let load = match self.find_in_foreground(&mut call).await {
+                Ok(output) => return output,
+                Err(load) => load,
+            };
+            let output = load.run(body).await;
+            self.finish(&mut call, load, output).await
+        })
+    }
+
+    /// As `run`, for a body that owns its inputs and so can reload in the background.
+    pub fn run_detachable<F>(
+        self,
+        mut call: Call,
+        body: F,
+    ) -> Pin<Box<impl Future<Output = S::Output>>>
+    where
+        S: 'static,
+        S::Output: Send,
+        F: Future<Output = S::Output> + Send + 'static,
+    {
+        let body = Box::pin(body);
+        Box::pin(async move {
+            let load = match self.find(&mut call).await {
+                Next::Return(output) => return output,
+                Next::Load(load) => load,
+                Next::Reload(output, hit) => {
+                    call.serve(&hit);
+                    if let Some(detached) = call.detach() {
+                        detached.spawn(async move {
+                            if let Some(load) = call.reload(&hit).await {
+                                let output = load.run(body).await;
+                                self.finish(&mut call, load, output).await;
+                            }
+                        });
+                    }
+                    return output;
+                }
+            };
+            let output = load.run(body).await;
+            self.finish(&mut call, load, output).await
+        })
+    }
+
+    async fn find_in_foreground(&self, call: &mut Call) -> Result<S::Output, Load> {
+        match self.find(call).await {
+            Next::Return(output) => Ok(output),
+            Next::Load(load) => Err(load),
+            Next::Reload(output, hit) => match call.reload(&hit).await {
+                Some(load) => Err(load),
+                None => {
+                    call.serve(&hit);
+                    Ok(output)
+                }
+            },
+        }
+    }
+
+    async fn find(&self, call: &mut Call) -> Next<S::Output> {
+        self.prepare(call);
+        loop {
+            match call.search().await {
+                Step::Load(load) => return Next::Load(load),
+                Step::Refused => {
+                    if let Some(refuse) = self.refuse {
+                        return Next::Return(refuse(Unavailable::overloaded()));
+                    }
+                }
+                Step::Hit(mut hit) => match self.open(&hit.entry) {
+                    None => call.reject(&hit),
+                    Some(output) => {
+                        call.accept(&mut hit, &|entry| self.as_clone(&output, entry));
+                        if call.claims_reload(&hit) {
+                            return Next::Reload(output, hit);
+                        }
+                        call.serve(&hit);
+                        return Next::Return(output);
+                    }
+                },
+            }
+        }
+    }
+
+    async fn finish(&self, call: &mut Call, load: Load, output: S::Output) -> S::Output {
+        let failed = matches!(S::split(&output), Part::Failed(_));
+        let filled = self.fill(call, &load, &output);
+        let is_error = failed && filled.is_none();
+        call.complete(load, filled).await;
+        if is_error {
+            call.count(Event::LoadError);
+            if let Some(hit) = call.spare()
+                && let Some(older) = self.open(&hit.entry)
+            {
+                call.serve(&hit);
+                return older;
+            }
+        }
+        output
+    }
+
+    fn prepare(&self, call: &mut Call) {
+        let shape: &dyn Fn() -> u64 = &|| self.fingerprint();
+        call.prepare(self.refuse.is_some(), self.value.wire.map(|_| shape));
+    }
+
+    fn fingerprint(&self) -> u64 {
+        let error = self
+            .errors
+            .and_then(|(form, _)| form.wire)
+            .map_or(0, |wire| wire.fingerprint());
+        self.value.wire.map_or(0, |wire| wire.fingerprint()) ^ error.rotate_left(1)
+    }
+
+    fn open(&self, entry: &Entry) -> Option<S::Output> {
+        S::join(match entry.header.variant {
+            Variant::Value => Part::Value(self.value.open(&entry.payload)?),
+            Variant::Absent => Part::Absent,
+            Variant::Error => Part::Failed(self.errors?.0.open(&entry.payload)?),
+        })
+    }
+
+    /// An entry from Redis, holding a clone of its decoded value so that later hits need not decode.
+    fn as_clone(&self, output: &S::Output, entry: &Entry) -> Option<Arc<Entry>> {
+        match S::split(output) {
+            Part::Value(value) if self.value.can_copy() && entry.payload.is::<Encoded>() => {
+                self.value.seal(
+                    value,
+                    self.value.measure(value).heap,
+                    entry.header.duplicate(),
+                )
+            }
+            _ => None,
+        }
+    }
+
+    fn fill(&self, call: &Call, load: &Load, output: &S::Output) -> Option<Filled> {
+        if !load.is_cached() {
+            return None;
+        }
+        match S::split(output) {
+            Part::Value(value) if self.unless.is_some_and(|unless| unless(value)) => None,
+            Part::Value(value) => {
+                let measure = self.value.measure(value);
+                let ttl = match (measure.top, &self.ttl) {
+                    (Top::Err, _) => return None,
+                    (Top::None, _) => call.site.function.none_ttl?,
+                    (Top::Value, Ttl::Fixed(ttl)) => *ttl,
+                    (Top::Value, Ttl::FromValue(ttl)) => ttl(value),
+                };
+                call.fill(
+                    load.header(call, Variant::Value, ttl),
+                    &self.value,
+                    value,
+                    measure.heap,
+                )
+            }
+            Part::Absent => {
+                // Without `none_ttl` the entry is born expired: only the callers waiting get it.
+                let ttl = call.site.function.none_ttl.unwrap_or_default();
+                Some(Filled::absent(load.header(call, Variant::Absent, ttl)))
+            }
+            Part::Failed(error) => {
+                let (form, ttl) = self.errors.as_ref()?;
+                let header = load.header(call, Variant::Error, ttl(error)?);
+                call.fill(header, form, error, form.measure(error).heap)
+            }
+        }
+    }
+}

@@ -1,0 +1,130 @@
+//! Looking for a valid entry, and failing that, for the right to load one.
+
+use std::sync::Arc;
+
+use super::call::{Call, Hit, Source};
+use super::entry::Entry;
+use super::fill::Load;
+use super::flight::Admission;
+use crate::clock;
+use crate::observe::Event;
+use crate::validity::{Stamp, Verdict};
+
+pub(crate) enum Step {
+    Hit(Hit),
+    Load(Load),
+    /// Only with `overload = fail`.
+    Refused,
+}
+
+impl Call {
+    /// Boxed as a trait object, so that it is compiled here and not in each user's crate.
+    pub(crate) fn search(&mut self) -> futures_util::future::BoxFuture<'_, Step> {
+        Box::pin(async move {
+            let step = self.next_step().await;
+            match step {
+                Step::Refused => self.count(Event::Refused),
+                Step::Load(_) if self.is_cached => self.count(Event::Miss),
+                _ => {}
+            }
+            step
+        })
+    }
+
+    async fn next_step(&mut self) -> Step {
+        if !self.is_cached {
+            return Step::Load(self.load_at(Stamp::NONE));
+        }
+        if self.turn.is_none() {
+            if let Some(hit) = self.find().await {
+                return Step::Hit(hit);
+            }
+            let core = self.core();
+            match core.flights.enter(self, |hit| self.revalidate(hit)).await {
+                Admission::Turn(turn) => self.turn = Some(turn),
+                Admission::Shared(hit) => return Step::Hit(hit),
+                Admission::Refused => return Step::Refused,
+            }
+            // The previous turn may have filled it since.
+            if let Some(hit) = self.recall().await {
+                return Step::Hit(hit);
+            }
+        }
+        #[cfg(feature = "redis")]
+        if let Some(step) = self.wait_for_lock().await {
+            return step;
+        }
+        self.begin().await.map_or(Step::Refused, Step::Load)
+    }
+
+    /// An entry from memory or Redis, without waiting for any loader.
+    pub(crate) async fn find(&mut self) -> Option<Hit> {
+        let hit = self.recall().await;
+        #[cfg(feature = "redis")]
+        if hit.is_none() {
+            return self.fetch().await;
+        }
+        hit
+    }
+
+    pub(crate) async fn recall(&mut self) -> Option<Hit> {
+        let is_ours = |entry: &Arc<Entry>| entry.header.is_for(self.site.instance, &self.key);
+        let entry = self
+            .core()
+            .memory
+            .read(self.hash, |entry| is_ours(entry).then(|| entry.clone()))?;
+        self.admit(entry, Source::Memory).await
+    }
+
+    /// Makes a hit of an entry that is valid and young enough. One that only `stale_if_error` could
+    /// use becomes the spare.
+    pub(crate) async fn admit(&mut self, entry: Arc<Entry>, source: Source) -> Option<Hit> {
+        if self.core().clock.now() >= entry.header.keep_until() {
+            return None;
+        }
+        let stamp = self.validate(&entry).await?;
+        self.admit_valid(Hit {
+            entry,
+            stamp,
+            source,
+        })
+    }
+
+    pub(crate) fn admit_valid(&mut self, hit: Hit) -> Option<Hit> {
+        if self.core().clock.now() < hit.entry.header.serve_until() {
+            return Some(hit);
+        }
+        self.spare = Some(hit);
+        None
+    }
+
+    async fn validate(&mut self, entry: &Entry) -> Option<Stamp> {
+        let (is_leased, verdict) = self.ask_view(entry);
+        match verdict {
+            Verdict::Valid(stamp) if is_leased => Some(stamp),
+            Verdict::Evicted => None,
+            #[cfg(feature = "redis")]
+            _ => self.validate_in_redis(entry, verdict).await,
+            #[cfg(not(feature = "redis"))]
+            _ => None,
+        }
+    }
+
+    fn revalidate(&self, hit: &Hit) -> Option<Hit> {
+        let (true, Verdict::Valid(stamp)) = self.ask_view(&hit.entry) else {
+            return None;
+        };
+        let is_fresh = self.core().clock.now() < hit.entry.header.life.expires;
+        is_fresh.then(|| Hit {
+            stamp,
+            ..hit.clone()
+        })
+    }
+
+    /// The lease first, then the marks: see `View`.
+    fn ask_view(&self, entry: &Entry) -> (bool, Verdict) {
+        let view = &self.core().view;
+        let is_leased = view.lease.is_held(clock::coarse());
+        (is_leased, view.check(&entry.header.proof))
+    }
+}

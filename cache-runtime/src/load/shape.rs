@@ -1,0 +1,97 @@
+//! Where the value is in a function's output: `T`, `Option<T>`, `Result<T, E>` or both.
+
+use std::convert::Infallible;
+use std::marker::PhantomData;
+
+/// An output, taken apart.
+pub enum Part<V, E> {
+    Value(V),
+    Absent,
+    Failed(E),
+}
+
+pub trait Shape: Copy {
+    type Output;
+    type Value;
+    type Error;
+
+    fn split(output: &Self::Output) -> Part<&Self::Value, &Self::Error>;
+
+    /// `None` if this shape has no such part.
+    fn join(part: Part<Self::Value, Self::Error>) -> Option<Self::Output>;
+}
+
+macro_rules! shape {
+    ($name:ident<$($parameter:ident),*>: $output:ty, $error:ty { $($whole:pat => $part:expr,)* } { $($from:pat => $to:expr,)* }) => {
+        pub struct $name<$($parameter),*>(PhantomData<fn() -> $output>);
+
+        impl<$($parameter),*> $name<$($parameter),*> {
+            #[allow(clippy::new_without_default)]
+            pub const fn new() -> Self {
+                Self(PhantomData)
+            }
+        }
+
+        impl<$($parameter),*> Clone for $name<$($parameter),*> {
+            fn clone(&self) -> Self {
+                *self
+            }
+        }
+
+        impl<$($parameter),*> Copy for $name<$($parameter),*> {}
+
+        impl<$($parameter),*> Shape for $name<$($parameter),*> {
+            type Output = $output;
+            type Value = T;
+            type Error = $error;
+
+            #[inline]
+            fn split(output: &$output) -> Part<&T, &$error> {
+                match output {
+                    $($whole => $part,)*
+                }
+            }
+
+            #[inline]
+            fn join(part: Part<T, $error>) -> Option<$output> {
+                #[allow(unreachable_patterns)]
+                match part {
+                    $($from => Some($to),)*
+                    _ => None,
+                }
+            }
+        }
+    };
+}
+
+shape!(Plain<T>: T, Infallible {
+    value => Part::Value(value),
+} {
+    Part::Value(value) => value,
+});
+
+shape!(Optional<T>: Option<T>, Infallible {
+    Some(value) => Part::Value(value),
+    None => Part::Absent,
+} {
+    Part::Value(value) => Some(value),
+    Part::Absent => None,
+});
+
+shape!(Fallible<T, E>: Result<T, E>, E {
+    Ok(value) => Part::Value(value),
+    Err(error) => Part::Failed(error),
+} {
+    Part::Value(value) => Ok(value),
+    Part::Failed(error) => Err(error),
+});
+
+shape!(FallibleOptional<T, E>: Result<Option<T>, E>, E {
+    Ok(Some(value)) => Part::Value(value),
+    Ok(None) => Part::Absent,
+    Err(error) => Part::Failed(error),
+} {
+    Part::Value(value) => Ok(Some(value)),
+    Part::Absent => Ok(None),
+    Part::Failed(error) => Err(error),
+});

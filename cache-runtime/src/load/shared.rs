@@ -1,0 +1,270 @@
+//! The steps of a call that involve Redis. Each does nothing in a cache without it.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+
+use super::call::{Call, Hit, Source};
+use super::entry::{Entry, Header};
+use super::form::Encoded;
+use super::life::Life;
+use super::search::Step;
+use crate::cluster::TagList;
+use crate::observe::Event;
+use crate::redis::{Address, Attempt, Lock, Record, RedisTime, Remote};
+use crate::validity::{Proof, Stamp, Verdict};
+use crate::{clock, worker};
+
+/// The longest that a waiter relies on being woken.
+const LOCK_RECHECK: Duration = Duration::from_millis(500);
+
+pub(crate) struct Shared {
+    /// Absent for a `local` function.
+    address: Option<Address>,
+    budget: Budget,
+    /// The id of the record that this call has already looked at.
+    seen: Option<u32>,
+    lock: Option<Lock>,
+}
+
+/// What is left of the call's one deadline. A failure spends all of it.
+struct Budget(Duration);
+
+impl Budget {
+    async fn spend<T>(
+        &mut self,
+        remote: &Remote,
+        request: impl Future<Output = Option<T>>,
+    ) -> Option<T> {
+        if self.0.is_zero() || !remote.is_up() {
+            return None;
+        }
+        let deadline = clock::after(self.0);
+        let reply = worker::timeout(self.0, request).await.ok().flatten();
+        self.0 = if reply.is_some() {
+            clock::until(deadline)
+        } else {
+            Duration::ZERO
+        };
+        reply
+    }
+}
+
+impl Shared {
+    pub fn new(timeout: Duration) -> Self {
+        Self {
+            address: None,
+            budget: Budget(timeout),
+            seen: None,
+            lock: None,
+        }
+    }
+
+    pub fn unlock(&mut self) {
+        self.lock = None;
+    }
+
+    pub fn rest_lock(&mut self) {
+        if let Some(lock) = self.lock.take() {
+            lock.rest();
+        }
+    }
+}
+
+impl Call {
+    pub(crate) fn address(&mut self, shape: Option<&dyn Fn() -> u64>) {
+        if let Some(remote) = self.cache.0.remote.as_ref().filter(|_| self.is_cached) {
+            remote.begin_reading();
+            self.shared.address =
+                shape.map(|shape| remote.address(self.site, shape, &self.key, &self.targets));
+        }
+    }
+
+    /// The entry in Redis, if it is valid and this call has not rejected it.
+    pub(crate) async fn fetch(&mut self) -> Option<Hit> {
+        let (core, shared) = (&*self.cache.0, &mut self.shared);
+        let (remote, address) = (core.remote.as_ref()?, shared.address.as_ref()?);
+        let bytes = shared.budget.spend(remote, remote.get(address)).await??;
+        let id = Record::id_of(&bytes);
+        if std::mem::replace(&mut shared.seen, id) == id && self.rejections > 0 {
+            return None;
+        }
+        let Some(record) = Record::decode(&bytes).filter(|record| record.digest == address.digest)
+        else {
+            self.count(Event::Corrupt);
+            return None;
+        };
+        let mut stamp = record.stamp;
+        // Without a lease, Redis's clock may not be known yet. Validating first tells it.
+        let is_leased = core.view.lease.is_held(clock::coarse());
+        if !is_leased {
+            let check = remote.check(Some((record.tags.clone(), stamp)));
+            stamp = shared
+                .budget
+                .spend(remote, check)
+                .await
+                .filter(|&stamp| stamp != Stamp::NONE)?;
+        }
+        let entry = self.entry_of(Record { stamp, ..record }, remote.time());
+        match is_leased {
+            true => self.admit(entry, Source::Redis).await,
+            false if core.view.check(&entry.header.proof) == Verdict::Evicted => None,
+            false => self.admit_valid(Hit {
+                entry,
+                stamp,
+                source: Source::Redis,
+            }),
+        }
+    }
+
+    fn entry_of(&self, record: Record, time: &RedisTime) -> std::sync::Arc<Entry> {
+        let clock = &self.core().clock;
+        // Should Redis's clock jump back, the entry still lives no longer than its TTL from now.
+        let span = record
+            .expires
+            .saturating_sub(record.born)
+            .saturating_mul(1000)
+            .min(1 << 60);
+        let expires = time.to_local(record.expires).min(clock.now() + span);
+        let life = Life::new(
+            self.site.function,
+            expires.saturating_sub(span),
+            expires,
+            u64::from(record.load_micros) * 1000,
+        );
+        let header = self.header(
+            Proof::new(record.tags, record.stamp),
+            life,
+            record.variant,
+            record.strict,
+        );
+        Entry::new(
+            Header {
+                id: record.id,
+                ..header
+            }
+            .holding(record.value.len()),
+            Encoded(record.value),
+        )
+    }
+
+    /// For an entry that the view cannot vouch for. `local` is what the view says of it.
+    pub(crate) async fn validate_in_redis(
+        &mut self,
+        entry: &Entry,
+        local: Verdict,
+    ) -> Option<Stamp> {
+        let (core, Header { proof, strict, .. }) = (&*self.cache.0, &entry.header);
+        let remote = core.remote.as_ref()?;
+        let check = remote.check(Some((proof.tags.clone(), proof.stamp())));
+        match (self.shared.budget.spend(remote, check).await, local) {
+            (Some(Stamp::NONE), _) => None,
+            (Some(head), _) => {
+                proof.advance(head.position);
+                Some(head)
+            }
+            (None, Verdict::Valid(stamp)) => (!strict
+                && core.view.lease.lapsed_for() < self.site.function.offline)
+                .then_some(stamp),
+            (None, _) => None,
+        }
+    }
+
+    /// A position for a load that is about to begin.
+    pub(crate) async fn head(&mut self) -> Stamp {
+        let core = &*self.cache.0;
+        if let Some(remote) = &core.remote
+            && !core.view.lease.is_held(clock::coarse())
+            && let Some(head) = self.shared.budget.spend(remote, remote.check(None)).await
+        {
+            return head;
+        }
+        core.view.head()
+    }
+
+    /// Waits until no other process is loading the key. `None` means that this call is to load it.
+    pub(crate) async fn wait_for_lock(&mut self) -> Option<Step> {
+        let hash = self.shared.address.as_ref()?.hash;
+        let is_extra = self.turn.as_ref().is_some_and(|turn| turn.is_extra);
+        // What is loaded under a hold serves no other process, so none should wait for it.
+        if self
+            .core()
+            .view
+            .is_held(|| TagList::new(&self.targets.tags))
+        {
+            return None;
+        }
+        let mut is_first_try = true;
+        loop {
+            let released = self.core().remote.as_ref()?.locks.released(hash);
+            let (hit, busy_for) = self.try_lock(false).await?;
+            if let Some(hit) = hit {
+                return Some(Step::Hit(hit));
+            }
+            let busy_for = busy_for?;
+            if std::mem::take(&mut is_first_try) {
+                self.count(Event::LockBusy);
+            }
+            let patience = clock::until(self.wait_until);
+            if patience.is_zero() || is_extra {
+                return (self.refuses && !is_extra).then_some(Step::Refused);
+            }
+            let _ = worker::timeout(busy_for.min(patience).min(LOCK_RECHECK), released).await;
+        }
+    }
+
+    /// Whether this call is to reload `old`. If another process has, its entry is taken over.
+    pub(crate) async fn lock_for_reload(&mut self, old: &Hit) -> bool {
+        self.shared.seen = Some(old.entry.header.id);
+        match self.try_lock(true).await {
+            Some((Some(hit), _)) if hit.succeeds(old) => {
+                self.core().keep(hit.entry.clone());
+                self.release(Some(&hit));
+                false
+            }
+            Some((_, busy_for)) => busy_for.is_none(),
+            None => true,
+        }
+    }
+
+    /// Tries the lock, and reads the entry again if it has changed. Returns that entry, and how long
+    /// the lock is another's for, if it is.
+    async fn try_lock(&mut self, is_reload: bool) -> Option<(Option<Hit>, Option<Duration>)> {
+        let (remote, shared) = (self.cache.0.remote.as_ref()?, &mut self.shared);
+        shared.lock.is_none().then_some(())?;
+        let attempt = remote.try_lock(shared.address.as_ref()?, is_reload);
+        let Attempt { lock, entry } = shared.budget.spend(remote, attempt).await?;
+        let busy_for = lock.map(|lock| shared.lock = Some(lock)).err();
+        let hit = if entry.is_some() && entry != shared.seen {
+            self.fetch().await
+        } else {
+            None
+        };
+        Some((hit, busy_for))
+    }
+
+    pub(crate) async fn store_in_redis(&mut self, entry: &Entry, value: &Bytes) -> Option<()> {
+        let (core, shared, header) = (&*self.cache.0, &mut self.shared, &entry.header);
+        let (remote, address) = (core.remote.as_ref()?, shared.address.as_ref()?);
+        let record = Record {
+            variant: header.variant,
+            strict: header.strict,
+            stamp: header.proof.stamp(),
+            id: header.id,
+            digest: address.digest,
+            born: remote.time().to_redis(header.life.born),
+            expires: remote.time().to_redis(header.life.expires),
+            load_micros: (header.life.load_time() / 1000) as u32,
+            tags: header.proof.tags.clone(),
+            value: value.clone(),
+        };
+        let life = Duration::from_nanos(header.keep_until().saturating_sub(core.clock.now()));
+        shared
+            .budget
+            .spend(
+                remote,
+                remote.store(address, &record, life, shared.lock.take()),
+            )
+            .await
+    }
+}

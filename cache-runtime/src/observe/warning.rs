@@ -1,0 +1,71 @@
+//! Warnings that are logged once per function. They name the function and never its arguments.
+
+use std::sync::atomic::{AtomicU16, Ordering::Relaxed};
+
+use crate::evict::Mutation;
+use crate::load::Function;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Warning {
+    KeyTooLarge,
+    ValueTooLarge,
+    LossyValue,
+    TtlTooLong,
+    ReadInTransaction,
+    WriteInTransaction,
+}
+
+impl Warning {
+    fn text(self) -> &'static str {
+        match self {
+            Self::KeyTooLarge => {
+                "a call was not cached: its key is over 1 MiB, nests too deeply or could not be written"
+            }
+            Self::ValueTooLarge => "a value was not cached: it is larger than `max_value_size`",
+            Self::LossyValue => {
+                "a value does not decode to an equal one, so it is kept in this process if it is \
+                 `Clone`, and otherwise not cached; look for `#[serde(skip)]`, NaN or look-alike \
+                 untagged variants"
+            }
+            Self::TtlTooLong => "a `ttl` was over 365 days, and was shortened to that",
+            Self::ReadInTransaction => {
+                "not cached: it may see its caller's uncommitted writes; if it never runs in a \
+                 transaction, add `in_transaction = false`"
+            }
+            Self::WriteInTransaction => {
+                "called in a transaction whose commit it cannot see, so its clusters stay uncached \
+                 for 30 s; wrap the transaction in `cache_runtime::deferred`, or if there is none, \
+                 add `in_transaction = false`"
+            }
+        }
+    }
+}
+
+/// The warnings that one function has had.
+#[derive(Debug)]
+pub(crate) struct Warnings(AtomicU16);
+
+impl Warnings {
+    pub const fn new() -> Self {
+        Self(AtomicU16::new(0))
+    }
+
+    fn once(&self, module: &str, name: &str, warning: Warning) {
+        let bit = 1 << warning as u16;
+        if self.0.fetch_or(bit, Relaxed) & bit == 0 {
+            tracing::warn!(function = %format_args!("{module}::{name}"), "{}", warning.text());
+        }
+    }
+}
+
+impl Function {
+    pub(crate) fn warn(&self, warning: Warning) {
+        self.warnings.once(self.module, self.name, warning);
+    }
+}
+
+impl Mutation {
+    pub(crate) fn warn(&self, warning: Warning) {
+        self.warnings.once(self.module, self.name, warning);
+    }
+}

@@ -1,0 +1,90 @@
+//! Reading and storing entries.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use ::redis::{RedisResult, Value};
+use bytes::Bytes;
+
+use super::link::Request;
+use super::scripts;
+use super::transport::Connection;
+
+pub(super) struct Get(pub Arc<str>);
+
+pub(super) struct Store {
+    pub entry: Arc<str>,
+    pub record: Vec<u8>,
+    /// In milliseconds.
+    pub life: u64,
+    pub lock: String,
+    /// Of the lock to release, if the loader has one.
+    pub token: String,
+}
+
+impl Request for Get {
+    type Reply = Option<Bytes>;
+
+    fn key(&self) -> &str {
+        &self.0
+    }
+
+    /// Reads each key once: a hot key's callers arrive together, and its value may be large.
+    async fn send(
+        mut connection: Connection,
+        _: &str,
+        all: &[&Self],
+    ) -> RedisResult<Vec<Self::Reply>> {
+        // Unlike `GET`, `MGET` takes a key of another type for a missing one.
+        let mut command = ::redis::cmd("MGET");
+        let mut places = HashMap::with_capacity(all.len());
+        let mut order = Vec::with_capacity(all.len());
+        for get in all {
+            let next = places.len();
+            order.push(*places.entry(get.key()).or_insert_with(|| {
+                command.arg(get.key());
+                next
+            }));
+        }
+        let values: Vec<Value> = command.query_async(&mut connection).await?;
+        let bytes = |value| {
+            if let Value::BulkString(bytes) = value {
+                Some(Bytes::from(bytes))
+            } else {
+                None
+            }
+        };
+        let values: Vec<_> = values.into_iter().map(bytes).collect();
+        Ok(order
+            .into_iter()
+            .map(|place| values.get(place)?.clone())
+            .collect())
+    }
+}
+
+impl Request for Store {
+    type Reply = ();
+
+    fn key(&self) -> &str {
+        &self.entry
+    }
+
+    async fn send(
+        mut connection: Connection,
+        channel: &str,
+        all: &[&Self],
+    ) -> RedisResult<Vec<()>> {
+        let keys: Vec<_> = all
+            .iter()
+            .flat_map(|store| [store.key(), &store.lock])
+            .collect();
+        let args: Vec<_> = all
+            .iter()
+            .map(|store| (&store.record, store.life, &store.token))
+            .collect();
+        connection
+            .eval::<()>(&scripts::STORE, &keys, (channel, args))
+            .await?;
+        Ok(vec![(); all.len()])
+    }
+}

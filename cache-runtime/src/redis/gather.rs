@@ -1,0 +1,69 @@
+//! Turns concurrent requests into few commands, without ever making one wait for company.
+
+use std::sync::Arc;
+
+use tokio::sync::{Semaphore, mpsc, oneshot};
+
+use crate::worker;
+
+const BATCH: usize = 256;
+const BATCHES_IN_FLIGHT: usize = 4;
+const QUEUE: usize = 1 << 18;
+
+type Job<Q, A> = (Q, Option<oneshot::Sender<A>>);
+
+/// Its task ends when the last clone is dropped.
+pub(crate) struct Gather<Q, A>(mpsc::Sender<Job<Q, A>>);
+
+impl<Q: Send + 'static, A: Send + 'static> Gather<Q, A> {
+    /// `send` answers each request in its place, or with `None` if it failed.
+    pub fn start<F>(send: impl Fn(Vec<Q>) -> F + Send + 'static) -> Self
+    where
+        F: Future<Output = Vec<Option<A>>> + Send + 'static,
+    {
+        let (sender, mut queue) = mpsc::channel::<Job<Q, A>>(QUEUE);
+        let places = Arc::new(Semaphore::new(BATCHES_IN_FLIGHT));
+        worker::spawn(async move {
+            let mut jobs = Vec::new();
+            while let Ok(place) = places.clone().acquire_owned().await
+                && queue.recv_many(&mut jobs, BATCH).await > 0
+            {
+                let is_wanted =
+                    |job: &Job<Q, A>| !job.1.as_ref().is_some_and(oneshot::Sender::is_closed);
+                let (requests, callers): (Vec<_>, Vec<_>) =
+                    jobs.drain(..).filter(is_wanted).unzip();
+                if requests.is_empty() {
+                    continue;
+                }
+                let replies = send(requests);
+                tokio::spawn(async move {
+                    for (caller, reply) in callers.into_iter().zip(replies.await) {
+                        if let (Some(caller), Some(reply)) = (caller, reply) {
+                            let _ = caller.send(reply);
+                        }
+                    }
+                    drop(place);
+                });
+            }
+        });
+        Self(sender)
+    }
+
+    /// `None` if the request failed or the queue is full.
+    pub async fn ask(&self, request: Q) -> Option<A> {
+        let (caller, reply) = oneshot::channel();
+        self.0.try_send((request, Some(caller))).ok()?;
+        reply.await.ok()
+    }
+
+    /// For a request that correctness does not rest on.
+    pub fn tell(&self, request: Q) {
+        let _ = self.0.try_send((request, None));
+    }
+}
+
+impl<Q, A> Clone for Gather<Q, A> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}

@@ -1,0 +1,290 @@
+//! A connection that comes back by itself, behind a circuit breaker.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use ::redis::{ErrorKind, RedisError, RedisResult};
+use futures_util::future::join_all;
+use parking_lot::Mutex;
+use tokio::time::{sleep, timeout};
+
+use super::transport::{Connection, Endpoint};
+use crate::{Error, clock};
+
+/// Failures in a row that open the breaker.
+const THRESHOLD: u32 = 3;
+const RESEND_PAUSE: Duration = Duration::from_millis(10);
+
+/// How hard an operation tries.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Effort {
+    /// Reconnects once, and gives up at once while the breaker is open. The body can answer instead.
+    Light,
+    /// Resends until its time is up, unless Redis has been away for longer than that.
+    Persistent,
+    /// Tries whatever the breaker says.
+    Probe,
+}
+
+/// A command about one key, which can travel with others of the same slot.
+pub(crate) trait Request: Send + Sync + Sized + 'static {
+    type Reply: Send + 'static;
+
+    fn key(&self) -> &str;
+
+    fn keys<'a>(requests: &[&'a Self]) -> Vec<&'a str> {
+        requests.iter().map(|request| request.key()).collect()
+    }
+
+    /// One reply for each request.
+    fn send(
+        connection: Connection,
+        channel: &str,
+        requests: &[&Self],
+    ) -> impl Future<Output = RedisResult<Vec<Self::Reply>>> + Send;
+}
+
+/// Use it on the cache's own thread only: that thread's runtime drives its connection.
+pub(crate) struct Link {
+    pub endpoint: Endpoint,
+    pub channel: String,
+    pub timeout: Duration,
+    state: Mutex<State>,
+    connecting: tokio::sync::Mutex<()>,
+    /// When the breaker opened, or 0.
+    opened: AtomicU64,
+}
+
+#[derive(Default)]
+struct State {
+    connection: Option<Connection>,
+    /// Counts connections dropped, so that operations that fail together count as one failure.
+    generation: u64,
+    failures: u32,
+    last_error: Option<Error>,
+}
+
+impl Link {
+    pub fn new(endpoint: Endpoint, channel: &str, timeout: Duration) -> Self {
+        let (state, connecting, opened) = Default::default();
+        Self {
+            endpoint,
+            channel: channel.into(),
+            timeout,
+            state,
+            connecting,
+            opened,
+        }
+    }
+
+    pub fn is_up(&self) -> bool {
+        self.opened.load(Relaxed) == 0
+    }
+
+    pub fn last_error(&self) -> Error {
+        self.state
+            .lock()
+            .last_error
+            .clone()
+            .unwrap_or_else(|| Error::Unreachable("not connected".into()))
+    }
+
+    pub fn open_breaker(&self, error: &Error) {
+        self.state.lock().last_error = Some(error.clone());
+        let _ = self
+            .opened
+            .compare_exchange(0, clock::precise().max(1), Relaxed, Relaxed);
+    }
+
+    pub fn close_breaker(&self) {
+        self.state.lock().failures = 0;
+        self.opened.store(0, Relaxed);
+    }
+
+    /// Drops the connection if Sentinel has named another primary.
+    pub async fn follow_sentinel(&self) {
+        let (generation, Some(connection)) = self.current() else {
+            return;
+        };
+        if timeout(self.timeout, self.endpoint.primary_moved(&connection)).await == Ok(true) {
+            self.disconnect(generation);
+        }
+    }
+
+    /// Runs `operation`, perhaps more than once, within `limit`.
+    pub async fn run<T, F>(
+        &self,
+        effort: Effort,
+        limit: Duration,
+        operation: impl Fn(Connection) -> F,
+    ) -> Result<T, Error>
+    where
+        F: Future<Output = RedisResult<T>>,
+    {
+        let opened = self.opened.load(Relaxed);
+        let is_hopeless = match effort {
+            Effort::Light => opened != 0,
+            Effort::Persistent => {
+                opened != 0 && clock::until(opened + clock::nanos(self.timeout)).is_zero()
+            }
+            Effort::Probe => false,
+        };
+        if is_hopeless {
+            return Err(self.last_error());
+        }
+        let generation = AtomicU64::new(self.current().0);
+        let last_error = Mutex::new(None);
+        let attempts = async {
+            for attempt in 0.. {
+                generation.store(self.current().0, Relaxed);
+                let error = match async { operation(self.connection().await?).await }.await {
+                    Ok(reply) => return Ok(reply),
+                    Err(error) => error,
+                };
+                if !is_transient(&error) || (attempt > 0 && effort != Effort::Persistent) {
+                    return Err(error);
+                }
+                self.disconnect(generation.load(Relaxed));
+                *last_error.lock() = Some(self.describe(&error));
+                if attempt > 0 {
+                    sleep(RESEND_PAUSE).await;
+                }
+            }
+            unreachable!("the time limit ends the attempts")
+        };
+        let error = match timeout(limit, attempts).await {
+            Ok(Ok(reply)) => {
+                self.state.lock().failures = 0;
+                return Ok(reply);
+            }
+            Ok(Err(error)) if !is_transient(&error) => return Err(self.describe(&error)),
+            Ok(Err(error)) => self.describe(&error),
+            Err(_) => last_error.lock().take().unwrap_or_else(|| {
+                Error::Unreachable(format!(
+                    "{}: no answer in {} ms",
+                    self.endpoint,
+                    limit.as_millis()
+                ))
+            }),
+        };
+        if self.disconnect(generation.load(Relaxed)) {
+            self.count_failure(&error);
+        }
+        Err(error)
+    }
+
+    /// Sends the requests of each slot together. A request that failed has no reply.
+    pub async fn send_all<R: Request>(&self, requests: &[R]) -> Vec<Option<R::Reply>> {
+        let mut replies: Vec<_> = requests.iter().map(|_| None).collect();
+        let connected = match self.current() {
+            (_, Some(connection)) => Ok(connection),
+            _ => {
+                self.run(Effort::Light, self.timeout, |connection| async {
+                    Ok(connection)
+                })
+                .await
+            }
+        };
+        let Ok(connection) = connected else {
+            return replies;
+        };
+        let mut slots = BTreeMap::<u16, (Vec<usize>, Vec<&R>)>::new();
+        for (index, request) in requests.iter().enumerate() {
+            let (indexes, group) = slots
+                .entry(connection.slot(request.key().as_bytes()))
+                .or_default();
+            indexes.push(index);
+            group.push(request);
+        }
+        let mut sends = Vec::with_capacity(slots.len());
+        for (_, group) in slots.values() {
+            sends.push(self.send_group(group));
+        }
+        for ((indexes, _), result) in slots.values().zip(join_all(sends).await) {
+            for (&index, reply) in indexes.iter().zip(result.unwrap_or_default()) {
+                replies[index] = Some(reply);
+            }
+        }
+        replies
+    }
+
+    async fn send_group<R: Request>(&self, group: &[&R]) -> Result<Vec<R::Reply>, Error> {
+        self.run(Effort::Light, self.timeout, |connection| {
+            R::send(connection, &self.channel, group)
+        })
+        .await
+    }
+
+    fn current(&self) -> (u64, Option<Connection>) {
+        let state = self.state.lock();
+        (state.generation, state.connection.clone())
+    }
+
+    async fn connection(&self) -> RedisResult<Connection> {
+        if let (_, Some(connection)) = self.current() {
+            return Ok(connection);
+        }
+        let _one_at_a_time = self.connecting.lock().await;
+        if let (_, Some(connection)) = self.current() {
+            return Ok(connection);
+        }
+        let connection = self.endpoint.connect().await?;
+        Ok(self.state.lock().connection.insert(connection).clone())
+    }
+
+    /// False if another operation already has.
+    fn disconnect(&self, generation: u64) -> bool {
+        let mut state = self.state.lock();
+        let is_current = state.generation == generation;
+        if is_current {
+            state.generation += 1;
+            state.connection = None;
+        }
+        is_current
+    }
+
+    fn count_failure(&self, error: &Error) {
+        let mut state = self.state.lock();
+        state.failures += 1;
+        if state.failures >= THRESHOLD {
+            drop(state);
+            self.open_breaker(error);
+        }
+    }
+
+    pub fn describe(&self, error: &RedisError) -> Error {
+        let text = error.to_string();
+        // Redis quotes the arguments of a command that it does not know, and one may be a password.
+        let text = format!(
+            "{}: {}",
+            self.endpoint,
+            text.split(", with args").next().unwrap_or_default()
+        );
+        let is_login = error.kind() == ErrorKind::AuthenticationFailed
+            || matches!(error.code(), Some("NOAUTH" | "WRONGPASS"));
+        if is_login || !is_transient(error) {
+            Error::Refused(text)
+        } else {
+            Error::Unreachable(text)
+        }
+    }
+}
+
+/// Whether a new connection, or a moment's wait, may help. Otherwise Redis is there and says no.
+fn is_transient(error: &RedisError) -> bool {
+    const CODES: [&str; 11] = [
+        "ASK",
+        "BUSY",
+        "CLUSTERDOWN",
+        "LOADING",
+        "MASTERDOWN",
+        "MOVED",
+        "NOAUTH",
+        "READONLY",
+        "TRYAGAIN",
+        "UNBLOCKED",
+        "WRONGPASS",
+    ];
+    error.code().is_none_or(|code| CODES.contains(&code))
+}

@@ -1,0 +1,52 @@
+//! The namespace's channel. Its messages only make things happen sooner, so any may be lost.
+//!
+//! | Message | Meaning |
+//! |---|---|
+//! | `w` | there are new marks |
+//! | `a<epoch, 16 hex digits><position>` | every reader has applied this position |
+//! | `l<hash, 16 hex digits>` | a lock that somebody waits for was released |
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::{sleep, timeout};
+
+use super::control::Control;
+use super::health::PROBE_LIMIT;
+use super::locks::Locks;
+use crate::validity::Stamp;
+
+const RECONNECT_PAUSE: Duration = Duration::from_millis(100);
+
+pub(super) async fn listen(control: Arc<Control>, locks: Arc<Locks>) {
+    let link = &control.link;
+    loop {
+        let subscribe = timeout(
+            link.timeout.max(PROBE_LIMIT),
+            link.endpoint.subscribe(&link.channel),
+        );
+        if let Ok(Ok(mut subscription)) = subscribe.await {
+            control.wake.notify_one();
+            locks.wake_all();
+            while let Some(message) = subscription.next().await {
+                handle(&control, &locks, &message);
+            }
+        }
+        sleep(RECONNECT_PAUSE).await;
+    }
+}
+
+fn handle(control: &Control, locks: &Locks, message: &[u8]) -> Option<()> {
+    let (kind, rest) = str::from_utf8(message).ok()?.split_at_checked(1)?;
+    let hex = || u64::from_str_radix(rest.get(..16)?, 16).ok();
+    match kind {
+        "w" => control.wake.notify_one(),
+        "a" => control.acknowledge(Stamp {
+            epoch: hex()?,
+            position: rest.get(16..)?.parse().ok()?,
+        }),
+        "l" => locks.wake(hex()?),
+        _ => {}
+    }
+    Some(())
+}

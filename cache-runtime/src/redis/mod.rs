@@ -1,0 +1,298 @@
+//! The Redis tier. Callers hand their requests to tasks on the cache's own thread.
+
+mod control;
+mod drain;
+mod entries;
+mod evictor;
+mod follower;
+mod gather;
+mod health;
+mod keys;
+mod link;
+mod listener;
+mod locks;
+mod readers;
+mod record;
+mod scripts;
+mod time;
+mod transport;
+
+use std::any::TypeId;
+use std::collections::HashMap;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use bytes::Bytes;
+use parking_lot::RwLock;
+use tokio::task::JoinHandle;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use self::control::{Check, Control};
+use self::drain::{Drain, Enlist};
+use self::entries::{Get, Store};
+use self::evictor::Evictor;
+use self::gather::Gather;
+pub(crate) use self::keys::Address;
+use self::link::{Link, Request};
+use self::locks::Locks;
+pub(crate) use self::locks::{Attempt, Lock};
+pub(crate) use self::record::Record;
+pub(crate) use self::time::RedisTime;
+pub(crate) use self::transport::Endpoint;
+use crate::cache::Settings;
+use crate::cluster::TagList;
+use crate::evict::{Change, Receipt};
+use crate::load::Site;
+use crate::observe::Observer;
+use crate::validity::{Stamp, View};
+use crate::{Error, Tag, Targets, clock, worker};
+
+/// How long a cache that nobody holds any more keeps trying to deliver its evictions.
+const LINGER: Duration = Duration::from_secs(60);
+
+pub(crate) struct Remote {
+    control: Arc<Control>,
+    data: Arc<Link>,
+    evictor: Arc<Evictor>,
+    drain: Arc<Drain>,
+    pub locks: Arc<Locks>,
+    gets: Gather<Get, Option<Bytes>>,
+    checks: Gather<Check, Stamp>,
+    stores: Gather<Store, ()>,
+    enlists: Gather<Enlist, ()>,
+    build_id: String,
+    /// For each function instance: the digest of all that separates builds, and its name in keys.
+    functions: RwLock<HashMap<TypeId, ([u8; 32], Tag)>>,
+    follower: OnceLock<JoinHandle<()>>,
+    tasks: Vec<JoinHandle<()>>,
+}
+
+fn gather_on<R: Request>(link: &Arc<Link>) -> Gather<R, R::Reply> {
+    let link = link.clone();
+    Gather::start(move |requests: Vec<R>| {
+        let link = link.clone();
+        async move { link.send_all(&requests).await }
+    })
+}
+
+impl Remote {
+    pub fn start(
+        endpoint: Endpoint,
+        settings: &Settings,
+        view: Arc<View>,
+        observer: Arc<Observer>,
+    ) -> Self {
+        let control = Arc::new(Control::new(endpoint.clone(), settings, view));
+        let data = Arc::new(Link::new(endpoint, &control.keys.channel, settings.timeout));
+        let locks = Arc::new(Locks::new(&data));
+        let drain = Arc::new(Drain::new(control.clone(), data.clone(), observer.clone()));
+        let evictor = Arc::new(Evictor::new(
+            control.clone(),
+            drain.clone(),
+            observer,
+            settings.wait_for_readers,
+        ));
+        let tasks = vec![
+            worker::spawn(evictor.clone().run()),
+            worker::spawn(drain.clone().run()),
+            worker::spawn(locks.clone().renew()),
+            worker::spawn(listener::listen(control.clone(), locks.clone())),
+            worker::spawn(health::watch(control.clone(), data.clone())),
+            worker::spawn(health::follow_sentinel(control.clone(), data.clone())),
+        ];
+        let checker = control.clone();
+        let checks = Gather::start(move |checks: Vec<Check>| {
+            let control = checker.clone();
+            async move {
+                control
+                    .check(&checks)
+                    .await
+                    .into_iter()
+                    .flatten()
+                    .map(Some)
+                    .collect()
+            }
+        });
+        Self {
+            gets: gather_on(&data),
+            stores: gather_on(&data),
+            enlists: gather_on(&data),
+            build_id: settings.build_id.clone(),
+            functions: RwLock::default(),
+            follower: OnceLock::new(),
+            control,
+            data,
+            evictor,
+            drain,
+            locks,
+            checks,
+            tasks,
+        }
+    }
+
+    pub async fn verify(&self) -> Result<(), Error> {
+        let verified = worker::spawn(health::verify(self.control.clone(), self.data.clone())).await;
+        verified.unwrap_or_else(|panic| Err(Error::Unreachable(panic.to_string())))
+    }
+
+    /// Takes a lease from now on. A process that only writes never does, so nobody waits for it.
+    pub fn begin_reading(&self) {
+        self.follower
+            .get_or_init(|| worker::spawn(follower::follow(self.control.clone())));
+    }
+
+    pub fn is_up(&self) -> bool {
+        self.control.link.is_up()
+    }
+
+    pub fn time(&self) -> &RedisTime {
+        &self.control.time
+    }
+
+    /// `shape` hashes the codec and the shape of the value.
+    pub fn address(
+        &self,
+        site: Site,
+        shape: &dyn Fn() -> u64,
+        key: &[u8],
+        targets: &Targets,
+    ) -> Address {
+        let locate = |(identity, name): &([u8; 32], Tag)| {
+            let hash = xxh3_64_with_seed(
+                key,
+                u64::from_le_bytes(std::array::from_fn(|i| identity[i])),
+            );
+            let cluster = targets.iter().find(|tag| keys::has_set(tag.as_str()));
+            let digest = blake3::keyed_hash(identity, key).into();
+            Address {
+                key: self.control.keys.entry(cluster, name.as_str(), hash),
+                hash,
+                digest,
+            }
+        };
+        if let Some(function) = self.functions.read().get(&site.instance) {
+            return locate(function);
+        }
+        let function = site.function;
+        let build = (
+            (site.path)(),
+            function.name,
+            function.fingerprint,
+            function.version,
+            shape(),
+            &self.build_id,
+        );
+        let identity = blake3::hash(format!("{build:?}").as_bytes()).into();
+        let name = Tag::cluster(function.name, None::<u8>);
+        locate(
+            self.functions
+                .write()
+                .entry(site.instance)
+                .or_insert((identity, name)),
+        )
+    }
+
+    /// Here and below, `None` means that Redis did not answer or refused.
+    pub async fn get(&self, address: &Address) -> Option<Option<Bytes>> {
+        self.data.is_up().then_some(())?;
+        self.gets.ask(Get(address.key.clone())).await
+    }
+
+    /// The head, if the entry is valid there or none is given; otherwise `Stamp::NONE`.
+    pub async fn check(&self, entry: Option<(TagList, Stamp)>) -> Option<Stamp> {
+        self.checks.ask(Check(entry)).await
+    }
+
+    pub async fn try_lock(&self, address: &Address, is_reload: bool) -> Option<Attempt> {
+        self.locks
+            .try_take(
+                address.key.clone(),
+                self.control.keys.lock(address.hash),
+                is_reload,
+            )
+            .await
+    }
+
+    /// Stores a record for `life`, lists it in its clusters, and releases the lock.
+    pub async fn store(
+        &self,
+        address: &Address,
+        record: &Record,
+        life: Duration,
+        lock: Option<Lock>,
+    ) -> Option<()> {
+        let keys = &self.control.keys;
+        let life = life.as_millis().max(1) as u64;
+        for cluster in record.tags.iter().filter(|tag| keys::has_set(tag)) {
+            let member = keys.member(cluster, &address.key).into();
+            self.enlists.tell(Enlist {
+                set: keys.set(cluster),
+                member,
+                life,
+            });
+        }
+        let token = lock.as_ref().map(Lock::token).unwrap_or_default();
+        let (entry, record) = (address.key.clone(), record.encode());
+        self.stores
+            .ask(Store {
+                entry,
+                record,
+                life,
+                lock: keys.lock(address.hash),
+                token,
+            })
+            .await?;
+        lock.inspect(Lock::forget);
+        Some(())
+    }
+
+    pub fn submit(&self, change: Change<'_>) -> Receipt {
+        self.evictor.submit(change)
+    }
+
+    pub fn retries(&self) -> (usize, Duration) {
+        self.evictor.retries()
+    }
+
+    /// The lease must have been ended.
+    pub async fn shutdown(&self, deadline: u64) -> Result<(), Error> {
+        self.control.wake.notify_one();
+        self.evictor.stop_renewing_holds();
+        let has_left = || self.follower.get().is_none_or(JoinHandle::is_finished);
+        finish(&self.evictor, &self.drain, has_left, deadline).await
+    }
+}
+
+async fn finish(
+    evictor: &Evictor,
+    drain: &Drain,
+    has_left: impl Fn() -> bool,
+    deadline: u64,
+) -> Result<(), Error> {
+    let is_done = || evictor.undelivered() == 0 && drain.is_idle() && has_left();
+    while !is_done() && !clock::until(deadline).is_zero() {
+        worker::sleep(Duration::from_millis(5)).await;
+    }
+    match evictor.undelivered() {
+        0 => Ok(()),
+        count => Err(Error::Undelivered(count)),
+    }
+}
+
+impl Drop for Remote {
+    fn drop(&mut self) {
+        self.control.view.lease.end();
+        self.control.wake.notify_one();
+        let (evictor, drain, tasks) = (
+            self.evictor.clone(),
+            self.drain.clone(),
+            std::mem::take(&mut self.tasks),
+        );
+        worker::spawn(async move {
+            if let Err(error) = finish(&evictor, &drain, || true, clock::after(LINGER)).await {
+                tracing::error!(%error, "a cache was dropped while Redis was away");
+            }
+            tasks.iter().for_each(JoinHandle::abort);
+        });
+    }
+}

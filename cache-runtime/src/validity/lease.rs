@@ -1,0 +1,83 @@
+//! For how long a process may trust its own copy of the marks.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
+use std::time::Duration;
+
+use crate::clock;
+
+/// How long an evictor waits for a silent reader. Part of the protocol between releases.
+pub(crate) const LEASE: Duration = Duration::from_millis(500);
+/// A reader stops this much sooner, for drift between machines and the lag of the coarse clock.
+const MARGIN: Duration = Duration::from_millis(50);
+const TRUSTED: u64 = clock::nanos(LEASE.saturating_sub(MARGIN));
+
+const FOREVER: u64 = u64::MAX;
+const ENDED: u64 = 0;
+
+/// The moment before a renewal was sent. A lease runs from then, since the reply may be of any age.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Sent {
+    monotonic: u64,
+    wall: u64,
+}
+
+impl Sent {
+    pub fn now() -> Self {
+        Self {
+            monotonic: clock::coarse(),
+            wall: clock::wall(),
+        }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Lease {
+    until: AtomicU64,
+    /// The monotonic clock stops while a machine is suspended, so the wall clock can end a lease
+    /// too. It never extends one.
+    wall_until: AtomicU64,
+}
+
+impl Lease {
+    pub fn forever() -> Self {
+        Self {
+            until: FOREVER.into(),
+            wall_until: FOREVER.into(),
+        }
+    }
+
+    pub fn lapsed() -> Self {
+        Self {
+            until: clock::coarse().max(1).into(),
+            wall_until: 0.into(),
+        }
+    }
+
+    /// `now` is of the coarse clock.
+    #[inline]
+    pub fn is_held(&self, now: u64) -> bool {
+        let until = self.until.load(Acquire);
+        until == FOREVER || (now < until && clock::wall() < self.wall_until.load(Acquire))
+    }
+
+    pub fn lapsed_for(&self) -> Duration {
+        Duration::from_nanos(clock::precise().saturating_sub(self.until.load(Acquire)))
+    }
+
+    /// Call it only once the renewal's marks are applied.
+    pub fn extend(&self, sent: Sent) {
+        self.wall_until.store(sent.wall + TRUSTED, Release);
+        let unless_ended = |until| (until != ENDED).then_some(sent.monotonic + TRUSTED);
+        let _ = self.until.fetch_update(AcqRel, Acquire, unless_ended);
+    }
+
+    /// For good.
+    pub fn end(&self) {
+        self.until.store(ENDED, Release);
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.until.load(Acquire) == ENDED
+    }
+}

@@ -1,0 +1,222 @@
+//! What this process knows of the evictions in its namespace.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use parking_lot::RwLock;
+use smallvec::SmallVec;
+
+use super::lease::Lease;
+use super::log::{Log, Update, hash};
+use super::{Proof, Stamp, Verdict};
+use crate::cluster::{TagList, TagSet, covering, is_wide, marked_by};
+
+const SLOTS: usize = 8192;
+/// Never touched: fills the slots of an entry with few tags.
+const UNUSED: u16 = 0;
+/// Touched by every change: stands for the tags of an entry with many.
+const ANY: u16 = 1;
+
+fn slot(tag_hash: u64) -> u16 {
+    (tag_hash % (SLOTS as u64 - 2)) as u16 + 2
+}
+
+pub(super) fn slots(tags: &TagList) -> [u16; 3] {
+    let mut tags = tags.iter();
+    let slots = [(); 3].map(|()| tags.next().map_or(UNUSED, |tag| slot(hash(tag))));
+    if tags.next().is_some() {
+        [ANY; 3]
+    } else {
+        slots
+    }
+}
+
+/// The log, behind a filter that spares most hits its lock.
+///
+/// A verdict of `Valid` counts only if the lease was held *before* it was asked for. In the other
+/// order a renewal could fall between the two, and vouch for marks that it has since replaced.
+pub(crate) struct View {
+    pub lease: Lease,
+    is_authoritative: bool,
+    /// The tick of the last change that may concern any entry.
+    barrier: AtomicU64,
+    /// The tick of the last change to any tag of each slot.
+    touched: Box<[AtomicU64; SLOTS]>,
+    log: RwLock<Log>,
+}
+
+/// One tick's worth of changes.
+pub(super) struct Change<'a> {
+    view: &'a View,
+    pub log: &'a mut Log,
+}
+
+impl Change<'_> {
+    /// Sends entries that `tag` may cover back to the log at their next hit. Returns its hash.
+    pub fn touch(&self, tag: &str) -> u64 {
+        let hash = hash(tag);
+        if is_wide(tag) {
+            self.touch_all();
+        }
+        for slot in [slot(hash), ANY] {
+            self.view.touched[usize::from(slot)].store(self.log.tick, Release);
+        }
+        hash
+    }
+
+    fn touch_all(&self) {
+        self.view.barrier.store(self.log.tick, Release);
+    }
+
+    fn mark(&mut self, tags: &TagSet, position: u64) {
+        for tag in marked_by(tags) {
+            let hash = self.touch(&tag);
+            self.log.mark(hash, position);
+        }
+    }
+}
+
+impl View {
+    /// For a cache in one process, whose log is the only one.
+    pub fn authoritative(max_marks: usize) -> Self {
+        Self {
+            lease: Lease::forever(),
+            is_authoritative: true,
+            ..Self::follower(max_marks)
+        }
+    }
+
+    /// For a cache that follows the log in Redis.
+    pub fn follower(max_marks: usize) -> Self {
+        Self {
+            lease: Lease::lapsed(),
+            is_authoritative: false,
+            barrier: AtomicU64::new(1),
+            touched: Box::new([const { AtomicU64::new(0) }; SLOTS]),
+            log: RwLock::new(Log::new(max_marks)),
+        }
+    }
+
+    pub fn is_authoritative(&self) -> bool {
+        self.is_authoritative
+    }
+
+    #[inline]
+    pub fn is_valid(&self, proof: &Proof) -> bool {
+        self.is_untouched(proof) || matches!(self.check(proof), Verdict::Valid(_))
+    }
+
+    #[inline]
+    fn is_untouched(&self, proof: &Proof) -> bool {
+        let touched = |slot: u16| self.touched[usize::from(slot) % SLOTS].load(Acquire);
+        let [a, b, c] = proof.slots.map(touched);
+        self.barrier.load(Acquire).max(a).max(b.max(c)) <= proof.checked.load(Relaxed)
+    }
+
+    pub fn check(&self, proof: &Proof) -> Verdict {
+        let log = self.log.read();
+        let verdict = match self.is_untouched(proof) {
+            true => Verdict::Valid(log.cursor()),
+            false => log.verdict(proof.stamp(), &hashes(&proof.tags)),
+        };
+        let Verdict::Valid(stamp) = verdict else {
+            return verdict;
+        };
+        proof.advance(stamp.position);
+        if proof.checked.load(Relaxed) != log.tick {
+            proof.checked.store(log.tick, Relaxed);
+        }
+        Verdict::Valid(proof.stamp())
+    }
+
+    /// Whether an entry with these tags would be invalid even if it were loaded now.
+    pub fn is_held(&self, tags: impl FnOnce() -> TagList) -> bool {
+        let log = self.log.read();
+        let is_held = |tag| log.pending.contains_key(tag) || log.held.contains(tag);
+        !(log.pending.is_empty() && log.held.is_empty()) && hashes(&tags()).iter().any(is_held)
+    }
+
+    /// A stamp for a load that has not begun. An old one is safe: it only makes the entry a miss.
+    pub fn head(&self) -> Stamp {
+        let log = self.log.read();
+        Stamp {
+            epoch: log.epoch,
+            position: log.head,
+        }
+    }
+
+    pub fn cursor(&self) -> Stamp {
+        self.log.read().cursor()
+    }
+
+    pub fn tick(&self) -> u64 {
+        self.log.read().tick
+    }
+
+    pub(super) fn change<T>(&self, change: impl FnOnce(&mut Change<'_>) -> T) -> T {
+        let mut log = self.log.write();
+        log.tick += 1;
+        change(&mut Change {
+            view: self,
+            log: &mut log,
+        })
+    }
+
+    /// Evicts from a log that is the only one.
+    pub fn evict_here(&self, tags: &TagSet) {
+        self.change(|change| {
+            change.log.cursor += 1;
+            change.mark(tags, change.log.cursor);
+        });
+    }
+
+    /// Applies this process's own eviction, ahead of the renewal that would bring it. False if it
+    /// is of another epoch. `is_whole` says that nothing else happened at its position.
+    pub fn apply_own(&self, tags: &TagSet, at: Stamp, is_whole: bool) -> bool {
+        self.change(|change| {
+            let is_current = change.log.epoch == at.epoch;
+            if is_current {
+                change.mark(tags, at.position);
+                if is_whole && at.position == change.log.cursor + 1 {
+                    change.log.cursor = at.position;
+                }
+            }
+            is_current
+        })
+    }
+
+    /// Applies the reply to a renewal that was sent with this view's cursor.
+    pub fn apply(&self, update: &Update) {
+        if update.head == self.cursor() {
+            return;
+        }
+        self.change(|change| {
+            let is_new = update.head.epoch != change.log.epoch;
+            if is_new {
+                change.log.marks.clear();
+                change.log.epoch = update.head.epoch;
+                (change.log.floor, change.log.cursor, change.log.head) = (0, 0, 0);
+            }
+            if is_new || update.from > change.log.cursor {
+                change.touch_all();
+                change.log.floor = change.log.floor.max(update.from);
+                change.log.held.clear();
+            }
+            for (tag, position) in &update.marks {
+                let hash = change.touch(tag);
+                change.log.mark(hash, *position);
+                change.log.held.remove(&hash);
+            }
+            change
+                .log
+                .held
+                .extend(update.held.iter().map(|tag| hash(tag)));
+            change.log.cursor = change.log.cursor.max(update.head.position);
+            change.log.head = change.log.head.max(update.head.position);
+        });
+    }
+}
+
+fn hashes(tags: &TagList) -> SmallVec<[u64; 8]> {
+    covering(tags).map(|tag| hash(&tag)).collect()
+}

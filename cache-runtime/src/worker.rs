@@ -1,0 +1,38 @@
+//! The thread on which all caches of a process do their own work: connections, leases, timers and
+//! sweeping. It outlives the application's runtimes, and never runs a user's function body.
+
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use tokio::runtime::{Builder, Handle};
+use tokio::task::JoinHandle;
+use tokio::time::{Sleep, Timeout};
+
+static WORKER: LazyLock<Handle> = LazyLock::new(|| {
+    let runtime = Builder::new_current_thread().enable_all().build();
+    let runtime = runtime.expect("the cache needs a runtime of its own");
+    let handle = runtime.handle().clone();
+    std::thread::Builder::new()
+        .name("cache-runtime".into())
+        .spawn(move || runtime.block_on(std::future::pending::<()>()))
+        .expect("the cache needs a thread of its own");
+    handle
+});
+
+pub(crate) fn spawn<T: Send + 'static>(
+    task: impl Future<Output = T> + Send + 'static,
+) -> JoinHandle<T> {
+    WORKER.spawn(task)
+}
+
+/// A timer that works under any executor, and under a tokio runtime whose time is paused.
+pub(crate) fn sleep(span: Duration) -> Sleep {
+    let _inside = WORKER.enter();
+    tokio::time::sleep(span)
+}
+
+/// A time limit on the same terms as [`sleep`].
+pub(crate) fn timeout<F: Future>(span: Duration, future: F) -> Timeout<F> {
+    let _inside = WORKER.enter();
+    tokio::time::timeout(span, future)
+}
