@@ -22,6 +22,8 @@
 mod certificates;
 mod child;
 mod cluster;
+#[cfg(doctest)]
+mod manual;
 mod port;
 mod postgres;
 mod process;

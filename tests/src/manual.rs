@@ -1,0 +1,12 @@
+//! The manual's examples, compiled and run as doctests. Extensions do the same for their own pages.
+
+macro_rules! pages {
+    ($($name:ident = $path:literal,)*) => {$(
+        #[doc = include_str!(concat!("../../", $path))]
+        mod $name {}
+    )*};
+}
+
+pages! {
+    keys = "docs/keys.md",
+}
