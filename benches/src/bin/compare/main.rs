@@ -1,0 +1,85 @@
+//! Runs the cache and its peers in interleaved rounds, and prints how they compare.
+//!
+//! `compare [--traces DIR] [--out DIR] [GROUP...]`. With `--out` it also writes the results as JSON
+//! and as a chart.
+
+mod build_time;
+mod chart;
+mod child;
+mod evictions;
+mod footprint;
+mod hits;
+mod recipe;
+mod redis_reads;
+mod report;
+mod shapes;
+mod timing;
+mod traces;
+mod values;
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail};
+use child::Child;
+use report::Row;
+
+type Group = fn(&[String]) -> Result<()>;
+
+/// Each runs in a process of its own, with its own default cache and heap.
+const GROUPS: [(&str, Group); 11] = [
+    ("hits", hits::in_memory),
+    ("hits-on-redis", hits::with_redis_behind),
+    ("shapes", shapes::run),
+    ("redis-hits", redis_reads::hits),
+    ("fills", redis_reads::fills),
+    ("evictions", evictions::run),
+    ("readers", evictions::with_readers),
+    ("traces", traces::throughput),
+    ("hit-rates", traces::hit_rates),
+    ("footprint", footprint::run),
+    ("build-time", build_time::run),
+];
+
+/// The other processes that groups start.
+const ROLES: [(&str, Group); 3] =
+    [("reader", evictions::reader), ("replay", traces::replay), ("fill", footprint::fill)];
+
+fn main() -> Result<()> {
+    let mut args = std::env::args().skip(1);
+    let (mut traces, mut out, mut chosen) = (None, None, Vec::new());
+    while let Some(arg) = args.next() {
+        match arg.as_str() {
+            "--child" => {
+                let name = args.next().unwrap_or_default();
+                let found = GROUPS.iter().chain(&ROLES).find(|(known, _)| *known == name);
+                return found.context("no such role")?.1(&args.collect::<Vec<_>>());
+            }
+            "--traces" => traces = Some(args.next().context("--traces needs a folder")?),
+            "--out" => out = Some(PathBuf::from(args.next().context("--out needs a folder")?)),
+            _ if GROUPS.iter().any(|(name, _)| *name == arg) => chosen.push(arg),
+            _ => bail!("unknown argument {arg:?}: expected --traces, --out or one of {:?}", GROUPS.map(|g| g.0)),
+        }
+    }
+
+    println!("{}", report::HEADER);
+    let mut rows = Vec::new();
+    for (name, _) in GROUPS.iter().filter(|(name, _)| chosen.is_empty() || chosen.iter().any(|c| c == name)) {
+        if traces.is_none() && ["traces", "hit-rates"].contains(name) {
+            eprintln!("not run: {name}, which needs --traces");
+            continue;
+        }
+        let mut child = Child::start(name, traces.as_slice())?;
+        while let Some(line) = child.line()? {
+            let row: Row = serde_json::from_str(&line)?;
+            println!("{row}");
+            rows.push(row);
+        }
+        child.finish().with_context(|| format!("the group {name} failed"))?;
+    }
+    if let Some(out) = out {
+        std::fs::create_dir_all(&out)?;
+        std::fs::write(out.join("performance.json"), serde_json::to_string_pretty(&rows)?)?;
+        std::fs::write(out.join("performance.svg"), chart::draw(&rows))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,204 @@
+//! Recorded access traces: files of big-endian 32-bit keys, compressed with xz.
+
+use std::collections::{HashMap, HashSet};
+use std::io::{BufReader, Write};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, Instant, UNIX_EPOCH};
+
+use anyhow::{Context, Result, ensure};
+use cache_runtime::{Cache, cacheable, evicts};
+use cache_tests::Redis;
+use multi_tier_cache::serialization::MsgPackSerializer;
+use multi_tier_cache::{
+    CacheManager, CacheSerializer, CacheStrategy, InvalidationConfig, L1Cache, L2Cache, MokaCacheConfig,
+};
+use serde::{Deserialize, Serialize};
+
+use crate::child::{Child, wait_for_parent};
+use crate::report::{Better, Row};
+use crate::timing::{RUNTIME, median, on_redis};
+use crate::values::Project;
+
+const TRACES: [&str; 2] = ["web07", "orm-busy"];
+const PROCESSES: usize = 2;
+const CALLERS: usize = 64;
+/// Short traces are repeated, and long ones cut, to this many calls.
+const CALLS: usize = 1_000_000;
+
+fn read_trace(folder: &str, name: &str) -> Result<Vec<u64>> {
+    let path = Path::new(folder).join(format!("{name}.trace.xz"));
+    let file = std::fs::File::open(&path).with_context(|| format!("cannot open {}", path.display()))?;
+    let mut bytes = Vec::new();
+    lzma_rs::xz_decompress(&mut BufReader::new(file), &mut bytes)?;
+    Ok(bytes.as_chunks().0.iter().map(|key| u32::from_be_bytes(*key).into()).collect())
+}
+
+fn now() -> u64 {
+    UNIX_EPOCH.elapsed().map_or(0, |time| time.as_nanos() as u64)
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+struct Product {
+    read_at: u64,
+    name: String,
+    price: u32,
+}
+
+async fn load(key: u64) -> Product {
+    let read_at = now();
+    tokio::time::sleep(Duration::from_millis(1)).await;
+    Product { read_at, name: format!("The product with the number {key}"), price: 1999 }
+}
+
+#[cacheable(cluster = Project(key), ttl = "5m")]
+async fn product(key: u64) -> Product {
+    load(key).await
+}
+
+#[evicts(Project(key))]
+async fn update(key: u64) {}
+
+/// A write is one key's, since the peer has no clusters. Its memory tier holds every key, as ours does.
+enum Contender {
+    Ours,
+    MultiTier(Box<CacheManager>),
+}
+
+impl Contender {
+    async fn start(name: &str, url: &str) -> Result<Self> {
+        if name == "ours" {
+            let cache = on_redis(url).connect().await?;
+            cache.install()?;
+            update(u64::MAX).await;
+            return Ok(Self::Ours);
+        }
+        let memory = L1Cache::new(MokaCacheConfig { max_capacity: 200_000, ..Default::default() })?;
+        let (memory, redis) = (Arc::new(memory), Arc::new(L2Cache::with_url(url).await?));
+        let mut manager = CacheManager::new_with_invalidation(memory, redis, url, InvalidationConfig::default()).await?;
+        manager.set_serializer(CacheSerializer::MsgPack(MsgPackSerializer));
+        Ok(Self::MultiTier(Box::new(manager)))
+    }
+
+    async fn read(&self, key: u64) -> Result<Product> {
+        let Self::MultiTier(manager) = self else { return Ok(product(key).await) };
+        let (name, load) = (format!("product:{key}"), || async { Ok(load(key).await) });
+        Ok(manager.get_or_compute_typed(&name, CacheStrategy::ShortTerm, load).await?)
+    }
+
+    async fn write(&self, key: u64) -> Result<()> {
+        match self {
+            Self::Ours => update(key).await,
+            Self::MultiTier(manager) => manager.invalidate(&format!("product:{key}")).await?,
+        }
+        Ok(())
+    }
+}
+
+/// For a write, when it committed and returned. For a read, when its value was read and it began.
+type Call = (bool, u64, u64, u64);
+
+/// One process's share of a trace. It prints the seconds that it took, then its calls.
+pub fn replay(args: &[String]) -> Result<()> {
+    let [folder, trace, name, url, index] = args else { anyhow::bail!("expected five arguments") };
+    let index: usize = index.parse()?;
+    let keys = read_trace(folder, trace)?.into_iter().cycle().take(CALLS).skip(index).step_by(PROCESSES);
+    let keys: Arc<[u64]> = keys.collect();
+    let contender = Arc::new(RUNTIME.block_on(Contender::start(name, url))?);
+    wait_for_parent()?;
+    let started = Instant::now();
+    let caller = |caller: usize| {
+        let (keys, contender) = (keys.clone(), contender.clone());
+        RUNTIME.spawn(async move {
+            let mut rng = fastrand::Rng::with_seed((index * CALLERS + caller) as u64);
+            let mut calls = Vec::with_capacity(keys.len() / CALLERS + 1);
+            for &key in keys.iter().skip(caller).step_by(CALLERS) {
+                let began = now();
+                calls.push(match rng.u8(..100) {
+                    0 => contender.write(key).await.map(|()| (true, key, began, now()))?,
+                    _ => (false, key, contender.read(key).await?.read_at, began),
+                });
+            }
+            anyhow::Ok(calls)
+        })
+    };
+    let calls = RUNTIME.block_on(futures_util::future::try_join_all((0..CALLERS).map(caller)))?;
+    println!("{}", started.elapsed().as_secs_f64());
+    // Leaving now would keep the other process's writes waiting for this one.
+    wait_for_parent()?;
+    let calls: Vec<Call> = calls.into_iter().collect::<Result<Vec<_>>>()?.concat();
+    Ok(writeln!(std::io::stdout(), "{}", serde_json::to_string(&calls)?)?)
+}
+
+/// Thousands of calls a second, and stale reads.
+fn run(folder: &str, trace: &str, name: &str) -> Result<(f64, usize)> {
+    let redis = Redis::start();
+    let start = |index: usize| Child::start("replay", &[folder, trace, name, &redis.url(), &index.to_string()].map(String::from));
+    let mut children = (0..PROCESSES).map(start).collect::<Result<Vec<_>>>()?;
+    let mut step = || {
+        children.iter_mut().try_for_each(|child| child.expect_line().map(drop))?;
+        children.iter_mut().try_for_each(Child::signal)?;
+        children.iter_mut().map(Child::expect_line).collect::<Result<Vec<_>>>()
+    };
+    let seconds = step()?.iter().flat_map(|line| line.parse()).fold(0.0, f64::max);
+    let calls = step()?.iter().map(|line| serde_json::from_str::<Vec<Call>>(line)).collect::<Result<Vec<_>, _>>()?.concat();
+
+    let mut writes = HashMap::<u64, Vec<(u64, u64)>>::new();
+    for &(_, key, committed, returned) in calls.iter().filter(|call| call.0) {
+        writes.entry(key).or_default().push((committed, returned));
+    }
+    let is_stale = |&&(is_write, key, read_at, began): &&Call| {
+        let mut writes = writes.get(&key).into_iter().flatten();
+        !is_write && writes.any(|&(committed, returned)| read_at < committed && returned < began)
+    };
+    Ok((CALLS as f64 / seconds / 1000.0, calls.iter().filter(is_stale).count()))
+}
+
+pub fn throughput(args: &[String]) -> Result<()> {
+    const NAMES: [&str; 2] = ["ours", "multi-tier-cache"];
+    for trace in TRACES {
+        let (mut rates, mut stale) = ([Vec::new(), Vec::new()], [Vec::new(), Vec::new()]);
+        for index in [0, 1].repeat(3) {
+            let (rate, stale_reads) = run(&args[0], trace, NAMES[index])?;
+            ensure!(index > 0 || stale_reads == 0, "{stale_reads} of our reads were stale");
+            rates[index].push(rate);
+            stale[index].push(stale_reads as f64);
+        }
+        let (rates, stale) = (rates.map(median), stale.map(median));
+        let work = format!("Trace {trace}, 1% writes, two processes");
+        Row::print(work, "k/s", Better::More, Some(2.0), &[(NAMES[0], rates[0]), (NAMES[1], rates[1])]);
+        let stale = [(NAMES[0], stale[0]), ("(multi-tier-cache)", stale[1])];
+        Row::print("Stale reads in its million calls", "", Better::Less, None, &stale);
+    }
+    Ok(())
+}
+
+/// The cluster's id has one length, so that all entries weigh the same.
+#[cacheable(cluster = Project(key + (1 << 40)), ttl = "1h")]
+async fn weighed(key: u64) -> u64 {
+    key
+}
+
+pub fn hit_rates(args: &[String]) -> Result<()> {
+    let sample = Cache::memory();
+    RUNTIME.block_on(sample.scope(weighed(0)));
+    for trace in TRACES {
+        let keys = read_trace(&args[0], trace)?;
+        let distinct = keys.iter().collect::<HashSet<_>>().len();
+        let rate = |misses: u64| 100.0 - 100.0 * misses as f64 / keys.len() as f64;
+        for percent in [1, 5, 20] {
+            let entries = distinct * percent / 100;
+            let cache = Cache::builder().local_capacity(entries * sample.stats().bytes).connect_lazy()?;
+            RUNTIME.block_on(cache.scope(async {
+                for &key in &keys {
+                    weighed(key).await;
+                }
+            }));
+            let moka = moka::sync::Cache::new(entries as u64);
+            let moka_misses = keys.iter().filter(|&&key| moka.entry(key).or_insert(()).is_fresh()).count();
+            let results = [("ours", rate(cache.stats().misses)), ("moka", rate(moka_misses as u64))];
+            Row::print(format!("Hit rate, {trace}, room for {percent}% of its keys"), "%", Better::More, Some(1.0), &results);
+        }
+    }
+    Ok(())
+}
