@@ -3,7 +3,7 @@
 use std::any::TypeId;
 use std::time::Duration;
 
-use crate::observe::Warnings;
+use crate::observe::{Number, Warnings};
 
 /// One `#[cacheable]` function and those of its options that are constants.
 #[derive(Debug)]
@@ -26,6 +26,7 @@ pub struct Function {
     /// Whether each entry has a tag of its own, by which a handle evicts it.
     pub(crate) has_handle: bool,
     pub(crate) warnings: Warnings,
+    pub(crate) number: Number,
 }
 
 macro_rules! setters {
@@ -55,6 +56,7 @@ impl Function {
             in_transaction: false,
             has_handle: false,
             warnings: Warnings::new(),
+            number: Number::new(),
         }
     }
 

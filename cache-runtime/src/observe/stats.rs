@@ -1,57 +1,10 @@
-//! Counts, and the snapshot of them.
+//! The snapshot of a cache's counts and state.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use crate::cluster::TagSet;
-use crate::load::Function;
+use super::Event;
 use crate::{Cache, clock};
-
-/// Something that happened to one call.
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Event {
-    MemoryHit,
-    RedisHit,
-    SharedLoad,
-    Miss,
-    ExpiredServed,
-    LoadError,
-    Refused,
-    Corrupt,
-    LockBusy,
-}
-
-#[derive(Debug, Default)]
-pub(crate) struct Observer {
-    events: [AtomicU64; 9],
-    loads: AtomicU64,
-    evictions: AtomicU64,
-    failed_evictions: AtomicU64,
-    keys_deleted: AtomicU64,
-}
-
-impl Observer {
-    #[inline]
-    pub fn count(&self, _: &'static Function, event: Event) {
-        self.events[event as usize].fetch_add(1, Relaxed);
-    }
-
-    pub fn loaded(&self, _: &'static Function, _took: Duration) {
-        self.loads.fetch_add(1, Relaxed);
-    }
-
-    pub fn evicted(&self, tags: &TagSet) {
-        self.evictions.fetch_add(tags.len() as u64, Relaxed);
-    }
-
-    pub fn eviction_failed(&self, tags: &TagSet) {
-        self.failed_evictions.fetch_add(tags.len() as u64, Relaxed);
-    }
-
-    pub fn keys_deleted(&self, count: usize) {
-        self.keys_deleted.fetch_add(count as u64, Relaxed);
-    }
-}
 
 /// What one cache has done in this process, and its state now.
 #[derive(Clone, Debug, Default)]
@@ -103,7 +56,8 @@ impl Cache {
     /// ```
     pub fn stats(&self) -> Stats {
         let core = &*self.0;
-        let count = |event: Event| core.observer.events[event as usize].load(Relaxed);
+        let functions = core.observer.functions();
+        let count = |event: Event| functions.iter().map(|(_, all)| all[event as usize]).sum();
         #[cfg(feature = "redis")]
         let retries = core.remote.as_ref().map(|remote| remote.retries());
         #[cfg(not(feature = "redis"))]
@@ -114,7 +68,7 @@ impl Cache {
             redis_hits: count(Event::RedisHit),
             shared_loads: count(Event::SharedLoad),
             misses: count(Event::Miss),
-            loads: core.observer.loads.load(Relaxed),
+            loads: count(Event::Load),
             load_errors: count(Event::LoadError),
             expired_served: count(Event::ExpiredServed),
             refused: count(Event::Refused),
