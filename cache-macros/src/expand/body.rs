@@ -2,8 +2,9 @@
 
 use proc_macro2::{Group, TokenStream};
 use syn::parse_quote;
+use syn::spanned::Spanned;
 
-use super::generate;
+use super::{Runtime, generate};
 use crate::function::Function;
 use crate::function::inputs::{Input, Role};
 
@@ -17,16 +18,28 @@ pub(super) fn owning(function: &Function) -> TokenStream {
     generate!(async move #block)
 }
 
+/// The future that `run` makes of `__body`. It is a block so that its variables are gone before the
+/// `await`, and take no room in the function's future.
+pub(super) fn run(body: &TokenStream, run: &TokenStream, runtime: &Runtime) -> TokenStream {
+    generate!({
+        let __body = #body;
+        #runtime::__private::Shallow::new(#runtime::__private::Probe::of(&__body), #run)
+    })
+}
+
 /// The block of a future that runs `body` after `prelude`.
 pub(super) fn block(function: &Function, prelude: TokenStream, body: &Group) -> TokenStream {
     let output = function.output_with(parse_quote!(_));
-    // The early `return` gives the block its type, so `?` and `return` convert as in a function.
-    // The `let` drops the body's temporaries before its inputs.
-    generate!({
+    // This `return` gives the block its type, so `?` and `return` convert as in a function.
+    let hint = generate! {at output.span() =>
         if let ::core::option::Option::Some(__output) = ::core::option::Option::None::<#output> {
             #[allow(unreachable_code)]
             return __output;
         }
+    };
+    // The `let` drops the body's temporaries before its inputs.
+    generate!({
+        #hint
         #prelude
         let __output: #output = #body;
         #[allow(unreachable_code)]

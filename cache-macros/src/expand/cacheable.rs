@@ -1,11 +1,11 @@
 //! The expansion of `#[cacheable]`.
 
-use proc_macro2::{Ident, Span, TokenStream};
+use proc_macro2::{Span, TokenStream};
 use quote::ToTokens;
 use syn::spanned::Spanned;
 use syn::{Expr, Result, Type, parse_quote};
 
-use super::{Runtime, body, borrow, detach, generate, key};
+use super::{Runtime, body, borrow, detach, generate, key, name_at};
 use crate::function::inputs::bare_type;
 use crate::function::{Function, transaction};
 use crate::options::cacheable::Options;
@@ -34,33 +34,40 @@ pub(crate) fn expand(
         .iter()
         .rfold(generate!(()), |rest, cluster| {
             let (runtime, borrowed) = (runtime.at(cluster.span()), borrow(cluster));
-            generate!(at cluster.span() => (#runtime::__private::target(#borrowed), #rest))
+            generate!(at cluster.span() => (#runtime::__private::write_cluster(#borrowed, &mut __key), #rest))
         });
     let cache = match options.optional.cache.as_ref().map(borrow) {
         Some(cache) => generate!(::core::option::Option::Some::<&#runtime::Cache>(#cache)),
         None => generate!(::core::option::Option::None),
     };
-    let run = if let Some(option) = options.background() {
-        let body = detach::future(function, option, &runtime)?;
-        generate!(at option.span() => __policy.run_detachable(__call, #body))
-    } else {
-        let body = body::owning(function);
-        generate!(__policy.run(__call, #body))
+    let (body, run) = match options.background() {
+        Some(option) => (
+            detach::future(function, option, &runtime)?,
+            generate!(at option.span() => __policy.run_detachable(__call, __body)),
+        ),
+        None => (
+            body::owning(function),
+            generate!(__policy.run(__call, __body)),
+        ),
     };
+    let run = body::run(&body, &run, &runtime);
     // `match` keeps the temporaries that clusters borrow, and drops them before the body runs.
     Ok(function.with_body(generate! {
-        let (__call, __policy) = match (#cache, &#clusters) {
-            (__cache, __clusters) => {
-                let __site = #site;
-                let mut __key = #runtime::KeyWriter::new();
-                #runtime::Target::write_key(__clusters, &mut __key);
-                #key
-                let __shape = #shape;
-                let __form = #form;
-                if let ::core::option::Option::Some(__hit) = #runtime::__private::lookup(__shape, __form, __site, __cache, &__key) {
-                    return __hit;
+        let (__call, __policy) = {
+            let mut __key = #runtime::KeyWriter::new();
+            match (#cache, &#clusters) {
+                (__cache, __clusters) => {
+                    #key
+                    let __site = #site;
+                    let __shape = #shape;
+                    let __form = #form;
+                    if let ::core::option::Option::Some(__hit) =
+                        #runtime::__private::lookup(__shape, __form, __site, __cache, &__key)
+                    {
+                        return __hit;
+                    }
+                    (#runtime::__private::Call::new(__site, __cache, &__key, __clusters), #policy)
                 }
-                (#runtime::__private::Call::new(__site, __cache, &__key, __clusters), #policy)
             }
         };
         #run.await
@@ -121,7 +128,7 @@ impl Expansion<'_> {
             self.runtime.at(span),
             self.function.output_with(parse_quote!(_)),
         );
-        let question = Ident::new(question, span);
+        let question = name_at(question, span);
         generate!(at span => #runtime::__private::Probe::<#output>::new().#question())
     }
 
@@ -136,9 +143,9 @@ impl Expansion<'_> {
     /// How the output's `part` is kept. A missing trait is reported at `span`.
     fn form(&self, part: &str, span: Span, weight: Option<&Expr>) -> TokenStream {
         let (options, runtime) = (&self.options.optional, self.runtime.at(span));
-        let part = Ident::new(part, span);
+        let part = name_at(part, span);
         let probe = generate!(at span => #runtime::__private::Probe::#part(__shape));
-        let method = |name| Ident::new(name, span);
+        let method = |name| name_at(name, span);
         if options.local {
             let local = method(if weight.is_some() {
                 "local_weighed"
@@ -171,7 +178,7 @@ impl Expansion<'_> {
                 _ => return codec.to_token_stream(),
             },
         };
-        let (runtime, name) = (self.runtime.at(span), Ident::new(name, span));
+        let (runtime, name) = (self.runtime.at(span), name_at(name, span));
         generate!(at span => #runtime::codec::#name)
     }
 

@@ -4,7 +4,7 @@ use proc_macro2::{Ident, Span, TokenStream};
 use syn::visit::{self, Visit};
 use syn::{Error, Lifetime, Result, Type, TypeReference};
 
-use super::{Runtime, body, borrow, generate};
+use super::{Runtime, body, generate};
 use crate::function::Function;
 use crate::function::inputs::{Input, Role, bare_type, optional};
 use crate::function::tokens::{regroup, rename};
@@ -37,17 +37,17 @@ pub(super) fn future(
         let Input { name, cfgs, .. } = input;
         let copy = Ident::new(&format!("__copy{index}"), Span::mixed_site());
         let (span, runtime) = (name.span(), runtime.at(name.span()));
+        // The braces keep the compiler from advising the user to add a `&` to the argument's name.
         let lent = match passage(input, option)? {
             Passage::Moved => {
-                let value = borrow(name);
                 copies.extend(
-                    generate!(at span => #(#cfgs)* #runtime::__private::is_portable(#value);),
+                    generate!(at span => #(#cfgs)* #runtime::__private::is_portable({ &#name });),
                 );
                 prelude.extend(body::take(input));
                 continue;
             }
             Passage::Copied => {
-                copies.extend(generate!(at span => #(#cfgs)* let #copy = #runtime::__private::Copied::of(#name);));
+                copies.extend(generate!(at span => #(#cfgs)* let #copy = #runtime::__private::Copied::of({ #name });));
                 generate!(#copy.lend())
             }
             Passage::CopiedIfSome => {

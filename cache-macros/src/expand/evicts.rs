@@ -1,6 +1,6 @@
 //! The expansion of `#[evicts]`.
 
-use proc_macro2::{Ident, TokenStream};
+use proc_macro2::TokenStream;
 use quote::ToTokens;
 use syn::parse_quote;
 use syn::spanned::Spanned;
@@ -16,8 +16,8 @@ pub(crate) fn expand(function: &Function, options: &Options) -> TokenStream {
     let declared = function.output_with(parse_quote!(()));
     let targets = options.targets.iter().map(|target| {
         let (span, borrowed) = (target.span(), borrow(target));
-        let (runtime, add) = (runtime.at(span), Ident::new("add_target", span));
-        generate!(at span => #runtime::__private::Probe::<#declared>::new().#add(#borrowed, &mut __targets);)
+        let runtime = runtime.at(span);
+        generate!(at span => #runtime::__private::Probe::<#declared>::new().add_target(#borrowed, &mut __targets);)
     });
     // A clone, because the body may take the `self` that holds the cache.
     let cache = match options.cache.as_ref().map(borrow) {
@@ -27,10 +27,7 @@ pub(crate) fn expand(function: &Function, options: &Options) -> TokenStream {
         None => generate!(::core::option::Option::None),
     };
     let failed = match options.on_ok {
-        Some(span) => {
-            let is_err = Ident::new("is_err", span);
-            generate!(at span => __probe.#is_err())
-        }
+        Some(span) => generate!(at span => __probe.is_err()),
         None => generate!(__probe.failed()),
     };
     let (mutation, from_output) = (
@@ -38,16 +35,18 @@ pub(crate) fn expand(function: &Function, options: &Options) -> TokenStream {
         from_output(options, &runtime),
     );
     let (kept, body) = body(function, options);
-    // The output is probed from the body, which also knows the type behind `impl Trait`. The block
-    // ends before the `await`, so none of its variables take room in the future.
+    // The output is probed from the body, which also knows the type behind `impl Trait`.
+    let run = generate!({
+        let __probe = #runtime::__private::Probe::output(&__body);
+        #runtime::__private::Write::new(#mutation, __cache.as_ref(), __targets, #failed, __probe.refusal())
+            .run(__body, #from_output)
+    });
+    let run = body::run(&body, &run, &runtime);
     let write = generate!({
         let mut __targets = #runtime::Targets::new();
         #(#targets)*
         let __cache = #cache;
-        let __body = #body;
-        let __probe = #runtime::__private::Probe::output(&__body);
-        #runtime::__private::Write::new(#mutation, __cache.as_ref(), __targets, #failed, __probe.refusal())
-            .run(__body, #from_output)
+        #run
     });
     let refills = &options.refills;
     function.with_body(if refills.is_empty() {

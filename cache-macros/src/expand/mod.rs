@@ -6,7 +6,7 @@ mod detach;
 pub(crate) mod evicts;
 mod key;
 
-use proc_macro2::{Span, TokenStream, TokenTree};
+use proc_macro2::{Ident, Span, TokenStream, TokenTree};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::Path;
 
@@ -21,6 +21,11 @@ macro_rules! generate {
     };
 }
 pub(crate) use generate;
+
+/// A generated name, an error about which is shown at `span`.
+pub(crate) fn name_at(name: &str, span: Span) -> Ident {
+    Ident::new(name, Span::mixed_site().located_at(span))
+}
 
 /// The path of the runtime crate.
 pub(crate) struct Runtime<'a>(pub(crate) Option<&'a Path>);

@@ -34,9 +34,8 @@ impl Parse for Item {
         );
         let block = match input.parse::<Option<Token![;]>>()? {
             Some(_) => None,
-            None => Some(input.step(|cursor| match cursor.any_group() {
-                // `$body:block` arrives inside an invisible group, which serves as well.
-                Some((inside, _, span, rest)) => {
+            None => Some(input.step(|cursor| match cursor.group(Delimiter::Brace) {
+                Some((inside, span, rest)) => {
                     let mut block = Group::new(Delimiter::Brace, inside.token_stream());
                     block.set_span(span.join());
                     Ok((block, rest))

@@ -149,7 +149,7 @@ impl Optional {
             _ => {
                 return Err(Error::new(
                     name.span(),
-                    format!("`{name}` is not built yet: expected another option"),
+                    format!("`{name}` is not supported by this release: expected another option"),
                 ));
             }
         }

@@ -18,13 +18,15 @@ macro_rules! advice {
     };
 }
 
+mod depth;
 mod input;
 mod output;
 mod target;
 mod value;
 
+pub use depth::Shallow;
 pub use input::{Copied, is_portable};
-pub use target::{add_from_output, target};
+pub use target::{add_from_output, write_cluster};
 
 pub struct Probe<T>(Second<T>);
 pub struct Second<T>(Last<T>);

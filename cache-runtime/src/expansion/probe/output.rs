@@ -105,9 +105,9 @@ impl<T> Last<T> {
     }
 
     #[inline(always)]
-    pub fn fallible_shape(&self) -> T::Shape
+    pub fn fallible_shape<S>(&self) -> S
     where
-        T: IsResult,
+        T: IsResult<Shape = S>,
     {
         T::SHAPE
     }

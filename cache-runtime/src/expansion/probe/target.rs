@@ -3,13 +3,21 @@
 use std::fmt::Display;
 
 use super::output::Refusable;
-use super::{Last, Probe};
+use super::{Last, Probe, Second};
 use crate::key::expansion::with_display;
 use crate::{CacheKey, KeyWriter, Target, Targets};
 
 advice!(Id: [Display],
     message = "`{Self}` cannot be a cluster's id: expected a type that implements `Display`",
     label = "an id is written as text, such as the `42` of `project:42`"
+);
+
+// Unlike `Target` itself, this does not bury the advice under a list of tuples.
+advice!(NamesClusters: [Target],
+    message = "`{Self}` is not a cluster: expected a cluster, as in `Project(id)`",
+    label = "not a `Target`",
+    note = "declare one with `#[derive(Cluster)] struct Project(u64);`",
+    note = "`Project::all()`, `each(iterator)`, and tuples, `Option`s and collections of clusters also work"
 );
 
 /// An id whose key is quicker to write than its text, and differs exactly when the text does.
@@ -32,8 +40,14 @@ impl<T: PlainId> Probe<T> {
     }
 }
 
+impl<T: Display> Second<T> {
+    pub fn write_id(&self, id: &T, key: &mut KeyWriter) {
+        with_display(id, key);
+    }
+}
+
 impl<R: Refusable> Probe<R> {
-    pub fn add_target<T: Target + ?Sized>(&self, target: &T, targets: &mut Targets) {
+    pub fn add_target<T: NamesClusters + ?Sized>(&self, target: &T, targets: &mut Targets) {
         targets.add(target);
     }
 }
@@ -46,14 +60,24 @@ impl<T> Last<T> {
         id
     }
 
-    pub fn write_id(&self, id: &T, key: &mut KeyWriter)
-    where
-        T: Id,
-    {
-        with_display(id, key);
+    /// Spares the user a second error after that of `display_id`.
+    pub fn write_id(&self, _: &T, _: &mut KeyWriter) {
+        unreachable!("a cluster whose id lacks `Display` does not compile")
     }
 
-    pub fn add_target<C: Target + ?Sized>(&self, target: &C, targets: &mut Targets) {
+    /// For a function that cannot say that it did not run:
+    ///
+    /// ```compile_fail,E0080
+    /// # use cache_runtime::{Cluster, evicts};
+    /// #[derive(Cluster)]
+    /// #[cluster(strict)]
+    /// struct Grants(u64);
+    ///
+    /// #[evicts(Grants(user))]
+    /// async fn revoke(user: u64) {}
+    /// # tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(revoke(1));
+    /// ```
+    pub fn add_target<C: NamesClusters + ?Sized>(&self, target: &C, targets: &mut Targets) {
         const {
             assert!(
                 !C::STRICT,
@@ -64,14 +88,38 @@ impl<T> Last<T> {
     }
 }
 
-/// Hides the target's type, so that if it is not one the compiler says so only here.
+/// A cached function's cluster, once it is in the key. It is a target whatever `T` is, so that a
+/// `T` which is not one is reported once.
+pub struct Written<'a, T: ?Sized>(&'a T, fn(&T, &mut Targets));
+
+impl<T: ?Sized> Target for Written<'_, T> {
+    fn add_to(&self, targets: &mut Targets) {
+        (self.1)(self.0, targets);
+    }
+}
+
 #[inline(always)]
-pub fn target<T: Target>(target: &T) -> &impl Target {
-    target
+pub fn write_cluster<'a, T: NamesClusters + ?Sized>(
+    cluster: &'a T,
+    key: &mut KeyWriter,
+) -> Written<'a, T> {
+    cluster.write_key(key);
+    Written(cluster, T::add_to)
 }
 
 /// The lifetime is named so that the targets may borrow from the output.
-pub fn add_from_output<'a, V, T: Target>(
+///
+/// ```compile_fail,E0080
+/// # use cache_runtime::{Cluster, evicts};
+/// #[derive(Cluster)]
+/// #[cluster(strict)]
+/// struct Grants(u64);
+///
+/// #[evicts(|user| Grants(*user))]
+/// async fn revoke(user: u64) -> u64 { user }
+/// # tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(revoke(1));
+/// ```
+pub fn add_from_output<'a, V, T: NamesClusters>(
     ok: &'a V,
     targets: &mut Targets,
     of: impl FnOnce(&'a V) -> T,
