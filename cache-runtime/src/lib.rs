@@ -42,6 +42,7 @@ mod context;
 mod error;
 #[allow(missing_docs, reason = "its public types are for generated code")]
 mod evict;
+mod journal;
 mod key;
 #[allow(missing_docs, reason = "its public types are for generated code")]
 mod load;
@@ -65,6 +66,7 @@ pub use cluster::{All, Cluster, Kind, Tag, Target, Targets, each};
 pub use context::{bypass, depends_on};
 pub use error::{Error, Unavailable};
 pub use evict::deferred;
+pub use journal::{Bookmark, Journal, News};
 pub use key::{CacheKey, KeyWriter};
 pub use observe::Stats;
 pub use value::codec;

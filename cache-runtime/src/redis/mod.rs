@@ -7,6 +7,7 @@ mod evictor;
 mod follower;
 mod gather;
 mod health;
+mod journal;
 mod keys;
 mod link;
 mod listener;

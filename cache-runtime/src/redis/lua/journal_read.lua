@@ -1,0 +1,17 @@
+#!lua flags=no-writes
+-- Reads a page of a journal. A key of another type reads as empty.
+--
+-- KEYS  the journal
+-- ARGV  1 where to start, as XRANGE takes it, 2 how many
+-- Reply {{id, age in milliseconds, epoch, position, record}, ...}
+
+local clock = redis.call('TIME')
+local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
+local page = {}
+if redis.call('TYPE', KEYS[1]).ok == 'stream' then
+  for i, line in ipairs(redis.call('XRANGE', KEYS[1], ARGV[1], '+', 'COUNT', ARGV[2])) do
+    local id, fields = line[1], line[2]
+    page[i] = {id, math.max(0, now - string.match(id, '%d+')), fields[2], fields[4], fields[6]}
+  end
+end
+return page
