@@ -48,6 +48,7 @@ mod key;
 mod load;
 mod memory;
 mod observe;
+mod pattern;
 mod random;
 #[cfg(feature = "redis")]
 mod redis;
@@ -69,4 +70,5 @@ pub use evict::deferred;
 pub use journal::{Bookmark, Journal, News};
 pub use key::{CacheKey, KeyWriter};
 pub use observe::Stats;
+pub use pattern::*;
 pub use value::codec;

@@ -7,7 +7,7 @@ use xxhash_rust::xxh3::Xxh3;
 
 use super::entry::{Entry, Header, Key, Variant, hash};
 use super::flight::Turn;
-use super::function::Site;
+use super::function::{Function, Site};
 use super::life::Life;
 use crate::cache::Core;
 use crate::context::Context;
@@ -60,31 +60,23 @@ impl Call {
         key: &KeyWriter,
         clusters: &T,
     ) -> Self {
-        Self::with_targets(site, cache, key.bytes(), Targets::of(clusters))
-    }
-
-    fn with_targets(
-        site: Site,
-        cache: Option<&Cache>,
-        key: Option<&[u8]>,
-        mut targets: Targets,
-    ) -> Self {
+        let mut targets = Targets::of(clusters);
         let function = site.function;
         let context = Context::current();
         let cache = context.choose(cache).clone();
         let mut is_cached = !context.is_uncached() && !cache.0.is_off.load(Relaxed);
-        if is_cached && (function.in_transaction || key.is_none()) {
-            function.warn(if key.is_none() {
+        if is_cached && (function.in_transaction || key.bytes().is_none()) {
+            function.warn(if key.bytes().is_none() {
                 Warning::KeyTooLarge
             } else {
                 Warning::ReadInTransaction
             });
             is_cached = false;
         }
-        let key = key.unwrap_or_default();
         if function.has_handle {
-            targets.insert(entry_tag(site, key), false);
+            targets.add(&entry_tag(function, key));
         }
+        let key = key.bytes().unwrap_or_default();
         Self {
             site,
             context,
@@ -212,16 +204,17 @@ impl Call {
 }
 
 /// The tag of one entry. It leaves out the fingerprint, so that builds evict each other's entries.
-pub(crate) fn entry_tag(site: Site, key: &[u8]) -> Tag {
+/// A key that was abandoned has no entry.
+pub fn entry_tag(function: &Function, key: &KeyWriter) -> Option<Tag> {
     let mut hash = Xxh3::new();
     for part in [
-        site.function.module.as_bytes(),
+        function.module.as_bytes(),
         b" ",
-        site.function.name.as_bytes(),
+        function.name.as_bytes(),
         b" ",
-        key,
+        key.bytes()?,
     ] {
         hash.update(part);
     }
-    Tag::entry(hash.digest128())
+    Some(Tag::entry(hash.digest128()))
 }

@@ -9,6 +9,7 @@ mod function;
 mod life;
 mod lineage;
 mod lookup;
+mod peek;
 mod policy;
 mod reload;
 mod search;
@@ -16,7 +17,7 @@ mod shape;
 #[cfg(feature = "redis")]
 mod shared;
 
-pub use call::Call;
+pub use call::{Call, entry_tag};
 pub(crate) use entry::{Entry, Variant};
 pub(crate) use flight::Flights;
 pub use form::{Copier, Form};

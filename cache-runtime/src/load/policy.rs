@@ -146,22 +146,20 @@ impl<S: Shape> Policy<S> {
                         return Next::Return(refuse(Unavailable::overloaded()));
                     }
                 }
-                Step::Hit(mut hit) => match self.open(&hit.entry) {
-                    None => call.reject(&hit),
-                    Some(output) => {
-                        call.accept(&mut hit, &|entry| self.as_clone(&output, entry));
+                Step::Hit(mut hit) => {
+                    if let Some(output) = self.take(call, &mut hit) {
                         if call.claims_reload(&hit) {
                             return Next::Reload(output, hit);
                         }
                         call.serve(&hit);
                         return Next::Return(output);
                     }
-                },
+                }
             }
         }
     }
 
-    async fn finish(&self, call: &mut Call, load: Load, output: S::Output) -> S::Output {
+    pub(super) async fn finish(&self, call: &mut Call, load: Load, output: S::Output) -> S::Output {
         let failed = matches!(S::split(&output), Part::Failed(_));
         let filled = self.fill(call, &load, &output);
         let is_error = failed && filled.is_none();
@@ -178,7 +176,7 @@ impl<S: Shape> Policy<S> {
         output
     }
 
-    fn prepare(&self, call: &mut Call) {
+    pub(super) fn prepare(&self, call: &mut Call) {
         let shape: &dyn Fn() -> u64 = &|| self.fingerprint();
         call.prepare(self.refuse.is_some(), self.value.wire.map(|_| shape));
     }
@@ -191,7 +189,7 @@ impl<S: Shape> Policy<S> {
         self.value.wire.map_or(0, |wire| wire.fingerprint()) ^ error.rotate_left(1)
     }
 
-    fn open(&self, entry: &Entry) -> Option<S::Output> {
+    pub(super) fn open(&self, entry: &Entry) -> Option<S::Output> {
         S::join(match entry.header.variant {
             Variant::Value => Part::Value(self.value.open(&entry.payload)?),
             Variant::Absent => Part::Absent,
@@ -200,7 +198,7 @@ impl<S: Shape> Policy<S> {
     }
 
     /// An entry from Redis, holding a clone of its decoded value so that later hits need not decode.
-    fn as_clone(&self, output: &S::Output, entry: &Entry) -> Option<Arc<Entry>> {
+    pub(super) fn as_clone(&self, output: &S::Output, entry: &Entry) -> Option<Arc<Entry>> {
         match S::split(output) {
             Part::Value(value) if self.value.can_copy() && entry.payload.is::<Encoded>() => {
                 self.value.seal(

@@ -51,6 +51,9 @@ use crate::{Error, Tag, Targets, clock, worker};
 /// How long a cache that nobody holds any more keeps trying to deliver its evictions.
 const LINGER: Duration = Duration::from_secs(60);
 
+/// With the name, since read-through families of the same types share a `TypeId`.
+type Instance = (TypeId, &'static str);
+
 pub(crate) struct Remote {
     control: Arc<Control>,
     data: Arc<Link>,
@@ -63,7 +66,7 @@ pub(crate) struct Remote {
     enlists: Gather<Enlist, ()>,
     build_id: String,
     /// For each function instance: the digest of all that separates builds, and its name in keys.
-    functions: RwLock<HashMap<TypeId, ([u8; 32], Tag)>>,
+    functions: RwLock<HashMap<Instance, ([u8; 32], Tag)>>,
     follower: OnceLock<JoinHandle<()>>,
     tasks: Vec<JoinHandle<()>>,
 }
@@ -171,7 +174,8 @@ impl Remote {
                 digest,
             }
         };
-        if let Some(function) = self.functions.read().get(&site.instance) {
+        let instance = (site.instance, site.function.name);
+        if let Some(function) = self.functions.read().get(&instance) {
             return locate(function);
         }
         let function = site.function;
@@ -188,7 +192,7 @@ impl Remote {
         locate(
             self.functions
                 .write()
-                .entry(site.instance)
+                .entry(instance)
                 .or_insert((identity, name)),
         )
     }
