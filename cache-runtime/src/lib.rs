@@ -66,7 +66,7 @@ pub use cache_macros::*;
 pub use cluster::{All, Cluster, Kind, Tag, Target, Targets, each};
 pub use context::{bypass, depends_on};
 pub use error::{Error, Unavailable};
-pub use evict::deferred;
+pub use evict::{deferred, transaction};
 pub use journal::{Bookmark, Journal, News};
 pub use key::{CacheKey, KeyWriter};
 pub use observe::Stats;

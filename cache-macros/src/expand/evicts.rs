@@ -70,10 +70,11 @@ fn mutation(function: &Function, options: &Options, runtime: &Runtime) -> TokenS
         .again_after
         .as_ref()
         .map(|delay| generate!(.again_after(#delay)));
+    let targets_output = (!options.from_output.is_empty()).then(|| generate!(.targets_output()));
     let in_transaction = transaction::setter(options.in_transaction, &function.sig);
     generate!({
         static __MUTATION: #runtime::__private::Mutation =
-            #runtime::__private::Mutation::new(::core::module_path!(), #name) #on_ok #again_after #in_transaction;
+            #runtime::__private::Mutation::new(::core::module_path!(), #name) #on_ok #again_after #in_transaction #targets_output;
         &__MUTATION
     })
 }

@@ -125,6 +125,15 @@ impl Cache {
         self.0.shutdown().await
     }
 
+    /// The namespace under which this cache is shared through Redis. `None` if it is not shared.
+    ///
+    /// ```
+    /// assert_eq!(cache_runtime::Cache::memory().namespace(), None);
+    /// ```
+    pub fn namespace(&self) -> Option<&str> {
+        self.0.is_shared().then_some(&self.0.settings.namespace)
+    }
+
     pub(crate) fn is(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
     }

@@ -18,7 +18,7 @@ const ROUNDING: u64 = 32;
 /// Past this, the tags of a step widen to their kinds.
 const MAX_TAGS: usize = 10_000;
 /// How long a transaction that nobody watches is taken to stay open.
-const OPEN_TRANSACTION: Duration = Duration::from_secs(30);
+pub(super) const OPEN_TRANSACTION: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
 pub(crate) struct Later(Mutex<Queue>);

@@ -1,13 +1,17 @@
 //! Evicting: what an `#[evicts]` call or `deferred` owes, and when it is paid.
 
 mod change;
+mod collector;
+mod debt;
 mod hold;
 mod later;
 mod mutation;
 mod scope;
+pub mod transaction;
 
 pub(crate) use change::{Change, Receipt};
+pub(crate) use collector::Collector;
 pub(crate) use later::Later;
 pub use mutation::{Mutation, Write, may_refill};
+pub(crate) use scope::by_hand;
 pub use scope::deferred;
-pub(crate) use scope::{Collector, by_hand};

@@ -16,6 +16,7 @@ pub struct Mutation {
     pub(crate) on_ok: bool,
     pub(crate) again_after: Option<Duration>,
     pub(crate) in_transaction: bool,
+    pub(crate) targets_output: bool,
     pub(crate) warnings: Warnings,
 }
 
@@ -28,6 +29,7 @@ impl Mutation {
             on_ok: false,
             again_after: None,
             in_transaction: false,
+            targets_output: false,
             warnings,
         }
     }
@@ -39,6 +41,12 @@ impl Mutation {
 
     pub const fn again_after(mut self, delay: Duration) -> Self {
         self.again_after = Some(delay);
+        self
+    }
+
+    /// It has `|ok|` targets.
+    pub const fn targets_output(mut self) -> Self {
+        self.targets_output = true;
         self
     }
 
@@ -96,7 +104,7 @@ impl<R> Write<R> {
                     None => cannot_refuse(mutation),
                 },
             };
-            let output = scope.enclose(body).await;
+            let output = scope.enclose(scope.watch(body)).await;
             let mut more = Targets::new();
             from_output(&output, &mut more);
             scope.add(&more);

@@ -1,13 +1,14 @@
-//! Write scopes: an `#[evicts]` body or `deferred`, and the evictions owed when it ends.
+//! Write scopes: an `#[evicts]` body, `deferred` or a transaction, and what happens when one ends.
 
+use std::future::poll_fn;
+use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::Mutex;
-
-use super::change::{Change, Receipt};
+use super::change::Receipt;
+use super::collector::Collector;
+use super::debt::Debt;
 use super::hold::Hold;
-use super::later::Later;
 use super::mutation::Mutation;
 use crate::cluster::TagSet;
 use crate::context::Context;
@@ -15,81 +16,31 @@ use crate::observe::Warning;
 use crate::{Cache, Error, Targets, Unavailable};
 
 /// How long a commit that was on its way may take to land.
-const AGAIN_AFTER: Duration = Duration::from_secs(1);
+pub(super) const AGAIN_AFTER: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Ending {
     Succeeded,
+    /// An `Err`, or an output that cannot be looked into.
     Failed,
-    /// A panic, a dropped future, or an output that cannot be looked into.
+    /// A panic, a dropped future, or a commit without an answer.
     Unknown,
-}
-
-/// What is to be evicted from one cache.
-struct Debt {
-    cache: Cache,
-    tags: TagSet,
-    holds: Vec<Hold>,
-    again_after: Option<Duration>,
-}
-
-/// Where the calls inside a scope leave their debts.
-pub(crate) struct Collector {
-    /// Whether they leave all evicting to the scope.
-    defers: bool,
-    /// `None` once the scope has ended.
-    debts: Mutex<Option<Vec<Debt>>>,
-}
-
-impl Collector {
-    /// Gives the debt back if the scope has ended.
-    fn take_on(&self, debt: Debt) -> Option<Debt> {
-        let mut debts = self.debts.lock();
-        let Some(debts) = debts.as_mut() else {
-            return Some(debt);
-        };
-        merge(debts, debt);
-        None
-    }
-}
-
-fn merge(debts: &mut Vec<Debt>, debt: Debt) {
-    match debts.iter_mut().find(|other| other.cache.is(&debt.cache)) {
-        Some(other) => {
-            other.tags.extend(&debt.tags);
-            other.holds.extend(debt.holds);
-            other.again_after = other.again_after.max(debt.again_after);
-        }
-        None => debts.push(debt),
-    }
+    /// A savepoint ended, and the transaction around it goes on.
+    Uncommitted,
 }
 
 /// If it is dropped before `end`, it ends as `Unknown`.
 pub(crate) struct Scope {
     outer: Context,
-    collector: Arc<Collector>,
-    /// Absent for `deferred`.
-    own: Option<Own>,
-}
-
-struct Own {
-    mutation: &'static Mutation,
-    cache: Cache,
-    targets: Targets,
-    hold: Option<Hold>,
+    pub(super) collector: Arc<Collector>,
 }
 
 impl Scope {
-    fn new(own: Option<Own>) -> Self {
+    pub(super) fn new(own: Option<(&'static Mutation, Debt)>) -> Self {
         let outer = Context::current();
-        let defers = own.is_none() || outer.writes.as_ref().is_some_and(|outer| outer.defers);
         Self {
+            collector: Arc::new(Collector::new(outer.writes.clone(), own)),
             outer,
-            collector: Arc::new(Collector {
-                defers,
-                debts: Mutex::new(Some(Vec::new())),
-            }),
-            own,
         }
     }
 
@@ -99,20 +50,17 @@ impl Scope {
         cache: Cache,
         targets: Targets,
     ) -> Result<Self, Unavailable> {
-        let mut hold = None;
+        let mut debt = Debt::new(cache, targets.tags);
+        debt.is_undoable = mutation.in_transaction;
         if !targets.strict.is_empty() {
-            let placed = hold.insert(Hold::new(&cache)).add(&targets.strict);
-            placed
+            let mut hold = Hold::new(&debt.cache);
+            hold.add(&targets.strict)
                 .settled()
                 .await
                 .map_err(|_| Unavailable::not_held())?;
+            debt.holds.push(hold);
         }
-        Ok(Self::new(Some(Own {
-            mutation,
-            cache,
-            targets,
-            hold,
-        })))
+        Ok(Self::new(Some((mutation, debt))))
     }
 
     pub fn enclose<F: Future>(&self, body: F) -> impl Future<Output = F::Output> + use<F> {
@@ -123,77 +71,83 @@ impl Scope {
         .enter(body)
     }
 
+    /// Notes whether the body waits outside a transaction: that may be a write which no rollback undoes.
+    pub fn watch<F: Future>(
+        &self,
+        mut body: Pin<Box<F>>,
+    ) -> impl Future<Output = F::Output> + use<F> {
+        let collector = self.collector.clone();
+        poll_fn(move |context| {
+            let poll = body.as_mut().poll(context);
+            if poll.is_pending() {
+                collector.with(|state| state.waited_elsewhere |= state.transactions == 0);
+            }
+            poll
+        })
+    }
+
     pub fn add(&mut self, targets: &Targets) {
-        if let Some(own) = &mut self.own {
-            own.targets.add(targets);
-        }
+        self.collector.with(|state| {
+            if let Some((_, debt)) = &mut state.own {
+                debt.tags.extend(&targets.tags);
+            }
+        });
     }
 
     /// A failure to deliver is counted, logged and retried; the write's own result stands.
-    pub async fn end(mut self, ending: Ending) {
+    pub async fn end(&self, ending: Ending) {
         for receipt in self.settle(ending) {
             let _ = receipt.settled().await;
         }
     }
 
-    fn settle(&mut self, ending: Ending) -> Vec<Receipt> {
-        let Some(mut debts) = self.collector.debts.lock().take() else {
+    pub(super) fn settle(&self, ending: Ending) -> Vec<Receipt> {
+        let Some(mut state) = self.collector.close() else {
             return Vec::new();
         };
-        let mutation = self.own.as_ref().map(|own| own.mutation);
-        let changed_nothing = ending == Ending::Failed && mutation.is_some_and(|m| m.on_ok);
-        if let Some(Own {
-            cache,
-            targets,
-            hold,
-            ..
-        }) = self.own.take()
-        {
-            let tags = if changed_nothing {
-                TagSet::default()
-            } else {
-                targets.tags
-            };
-            merge(
-                &mut debts,
-                Debt {
-                    cache,
-                    tags,
-                    holds: hold.into_iter().collect(),
-                    again_after: None,
-                },
-            );
-        }
+        let mutation = state.own.as_ref().map(|own| own.0);
+        let changed_nothing = ending == Ending::Failed
+            && mutation.is_some_and(|mutation| mutation.on_ok || state.only_rolled_back());
         let again_after = match (mutation.and_then(|m| m.again_after), ending) {
             _ if changed_nothing => None,
             (None, Ending::Failed | Ending::Unknown) => Some(AGAIN_AFTER),
             (given, _) => given,
         };
+        let is_uncommitted =
+            ending == Ending::Uncommitted || mutation.is_some_and(|m| m.in_transaction);
+        let outer = self.collector.outer.as_deref();
+        if let Some((_, mut own)) = state.own.take() {
+            if changed_nothing {
+                own.tags = TagSet::default();
+            }
+            state.debts.push(own);
+        }
+        let mut debts = Vec::new();
+        for mut debt in state.debts {
+            debt.again_after = debt.again_after.max(again_after);
+            debt.is_in_doubt |= ending == Ending::Unknown;
+            debt.is_undoable &= is_uncommitted && outer.is_some();
+            debt.add_to(&mut debts);
+        }
+
         let mut receipts = Vec::new();
         for mut debt in debts {
-            debt.again_after = debt.again_after.max(again_after);
-            if let Some(outer) = &self.outer.writes {
-                let now = (mutation.is_none() || !outer.defers)
-                    .then(|| (debt.cache.clone(), debt.tags.clone()));
+            if let Some(outer) = outer {
+                let may_have_committed = mutation.is_none() && !is_uncommitted;
+                let now = (may_have_committed || !outer.defers).then(|| debt.evict());
+                receipts.extend(now);
                 match outer.take_on(debt) {
                     Some(refused) => debt = refused,
-                    None => {
-                        receipts
-                            .extend(now.map(|(cache, tags)| cache.0.submit(Change::Evict(&tags))));
-                        continue;
-                    }
+                    None => continue,
                 }
             }
-            match mutation.filter(|mutation| mutation.in_transaction) {
-                Some(mutation) => {
+            if is_uncommitted {
+                if let Some(mutation) = mutation {
                     mutation.warn(Warning::WriteInTransaction);
-                    receipts.push(Later::hold_for_transaction(
-                        &debt.cache,
-                        debt.tags,
-                        debt.holds,
-                    ));
                 }
-                None => debt.pay(&mut receipts),
+                receipts.push(debt.hold_for_transaction());
+            } else {
+                debt.pay(&mut receipts);
             }
         }
         receipts
@@ -203,17 +157,6 @@ impl Scope {
 impl Drop for Scope {
     fn drop(&mut self) {
         self.settle(Ending::Unknown);
-    }
-}
-
-impl Debt {
-    fn pay(self, receipts: &mut Vec<Receipt>) {
-        receipts.push(self.cache.0.submit(Change::Evict(&self.tags)));
-        match self.again_after {
-            // Strict clusters stay held for as long as a commit may still land.
-            Some(delay) => Later::schedule(&self.cache, delay, &self.tags, self.holds),
-            None => receipts.extend(self.holds.into_iter().map(Hold::release)),
-        }
     }
 }
 
@@ -250,20 +193,16 @@ impl Debt {
 pub async fn deferred<F: Future>(transaction: F) -> F::Output {
     let scope = Scope::new(None);
     let output = scope.enclose(transaction).await;
-    scope.end(Ending::Unknown).await;
+    scope.end(Ending::Failed).await;
     output
 }
 
 /// Evicts now, and again when the enclosing scope ends, if there is one.
 pub(crate) async fn by_hand(cache: Cache, targets: Targets) -> Result<(), Error> {
-    let receipt = cache.0.submit(Change::Evict(&targets.tags));
+    let debt = Debt::new(cache, targets.tags);
+    let receipt = debt.evict();
     if let Some(outer) = Context::current().writes {
-        outer.take_on(Debt {
-            cache,
-            tags: targets.tags,
-            holds: Vec::new(),
-            again_after: None,
-        });
+        outer.take_on(debt);
     }
     receipt.settled().await
 }
