@@ -90,7 +90,7 @@ impl Builder {
     /// # Errors
     /// If a setting is invalid, or Redis is unreachable or refuses something.
     pub async fn connect(self) -> Result<Cache, Error> {
-        let cache = self.connect_lazy()?;
+        let cache = self.build()?;
         #[cfg(feature = "redis")]
         if let Some(remote) = &cache.0.remote {
             remote.verify().await?;
@@ -103,6 +103,15 @@ impl Builder {
     /// # Errors
     /// If a setting is invalid.
     pub fn connect_lazy(self) -> Result<Cache, Error> {
+        let cache = self.build()?;
+        #[cfg(feature = "redis")]
+        if let Some(remote) = &cache.0.remote {
+            remote.verify_later();
+        }
+        Ok(cache)
+    }
+
+    fn build(self) -> Result<Cache, Error> {
         self.check_ranges()?;
         #[cfg(feature = "redis")]
         if let Some(url) = &self.url {

@@ -5,15 +5,16 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use ::redis::{ErrorKind, RedisError, RedisResult};
-use futures_util::future::join_all;
+use futures_util::future::{join_all, select_all};
 use parking_lot::Mutex;
+use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
 use super::transport::{Connection, Endpoint};
 use crate::{Error, clock};
 
-/// Failures in a row that open the breaker.
-const THRESHOLD: u32 = 3;
+/// How long an attempt to connect may hang before another is made beside it.
+const CONNECT_SPACING: Duration = Duration::from_secs(1);
 const RESEND_PAUSE: Duration = Duration::from_millis(10);
 
 /// How hard an operation tries.
@@ -50,6 +51,8 @@ pub(crate) struct Link {
     pub endpoint: Endpoint,
     pub channel: String,
     pub timeout: Duration,
+    /// Asks for a probe, which decides about the breaker.
+    pub alarm: Notify,
     state: Mutex<State>,
     connecting: tokio::sync::Mutex<()>,
     /// When the breaker opened, or 0.
@@ -59,19 +62,22 @@ pub(crate) struct Link {
 #[derive(Default)]
 struct State {
     connection: Option<Connection>,
-    /// Counts connections dropped, so that operations that fail together count as one failure.
+    /// Keeps an operation that failed on one connection from dropping the next.
     generation: u64,
-    failures: u32,
+    /// The first key since the last good probe to get no answer. Later ones may only have been
+    /// held up by it.
+    suspect: Option<String>,
     last_error: Option<Error>,
 }
 
 impl Link {
     pub fn new(endpoint: Endpoint, channel: &str, timeout: Duration) -> Self {
-        let (state, connecting, opened) = Default::default();
+        let (alarm, state, connecting, opened) = Default::default();
         Self {
             endpoint,
             channel: channel.into(),
             timeout,
+            alarm,
             state,
             connecting,
             opened,
@@ -92,14 +98,44 @@ impl Link {
 
     pub fn open_breaker(&self, error: &Error) {
         self.state.lock().last_error = Some(error.clone());
-        let _ = self
-            .opened
-            .compare_exchange(0, clock::precise().max(1), Relaxed, Relaxed);
+        let now = clock::precise().max(1);
+        if self.opened.compare_exchange(0, now, Relaxed, Relaxed) == Ok(0) {
+            self.alarm.notify_one();
+        }
     }
 
     pub fn close_breaker(&self) {
-        self.state.lock().failures = 0;
         self.opened.store(0, Relaxed);
+    }
+
+    pub fn suspect(&self) -> Option<String> {
+        self.state.lock().suspect.clone()
+    }
+
+    pub fn clear_suspect(&self) {
+        self.state.lock().suspect = None;
+    }
+
+    /// Connects, unless it is connected. The attempts overlap, so that a slow one can finish, and
+    /// one whose packets were lost does not delay the recovery.
+    pub async fn reconnect(&self, limit: Duration) -> Result<(), Error> {
+        if self.current().1.is_some() {
+            return Ok(());
+        }
+        let delays = (0..).map(|index| CONNECT_SPACING * index);
+        let attempts = delays.take_while(|&delay| delay < limit).map(|delay| {
+            Box::pin(async move {
+                sleep(delay).await;
+                self.endpoint.connect().await
+            })
+        });
+        let first = timeout(limit, select_all(attempts)).await;
+        let (connected, ..) = first.map_err(|_| self.silence(limit))?;
+        let connection = connected.map_err(|error| self.describe(&error))?;
+        let mut state = self.state.lock();
+        state.generation += 1;
+        state.connection = Some(connection);
+        Ok(())
     }
 
     /// Drops the connection if Sentinel has named another primary.
@@ -154,22 +190,17 @@ impl Link {
             unreachable!("the time limit ends the attempts")
         };
         let error = match timeout(limit, attempts).await {
-            Ok(Ok(reply)) => {
-                self.state.lock().failures = 0;
-                return Ok(reply);
-            }
+            Ok(Ok(reply)) => return Ok(reply),
             Ok(Err(error)) if !is_transient(&error) => return Err(self.describe(&error)),
             Ok(Err(error)) => self.describe(&error),
-            Err(_) => last_error.lock().take().unwrap_or_else(|| {
-                Error::Unreachable(format!(
-                    "{}: no answer in {} ms",
-                    self.endpoint,
-                    limit.as_millis()
-                ))
-            }),
+            Err(_) => last_error
+                .lock()
+                .take()
+                .unwrap_or_else(|| self.silence(limit)),
         };
-        if self.disconnect(generation.load(Relaxed)) {
-            self.count_failure(&error);
+        self.disconnect(generation.load(Relaxed));
+        if effort != Effort::Probe {
+            self.alarm.notify_one();
         }
         Err(error)
     }
@@ -210,10 +241,15 @@ impl Link {
     }
 
     async fn send_group<R: Request>(&self, group: &[&R]) -> Result<Vec<R::Reply>, Error> {
-        self.run(Effort::Light, self.timeout, |connection| {
-            R::send(connection, &self.channel, group)
-        })
-        .await
+        let was_up = self.is_up();
+        let send = |connection| R::send(connection, &self.channel, group);
+        let replies = self.run(Effort::Light, self.timeout, send).await;
+        // What fails behind an open breaker was never sent, and says nothing of its node.
+        if was_up && matches!(replies, Err(Error::Unreachable(_))) {
+            let suspect = &mut self.state.lock().suspect;
+            suspect.get_or_insert_with(|| group[0].key().into());
+        }
+        replies
     }
 
     fn current(&self) -> (u64, Option<Connection>) {
@@ -233,24 +269,17 @@ impl Link {
         Ok(self.state.lock().connection.insert(connection).clone())
     }
 
-    /// False if another operation already has.
-    fn disconnect(&self, generation: u64) -> bool {
+    fn disconnect(&self, generation: u64) {
         let mut state = self.state.lock();
-        let is_current = state.generation == generation;
-        if is_current {
+        if state.generation == generation {
             state.generation += 1;
             state.connection = None;
         }
-        is_current
     }
 
-    fn count_failure(&self, error: &Error) {
-        let mut state = self.state.lock();
-        state.failures += 1;
-        if state.failures >= THRESHOLD {
-            drop(state);
-            self.open_breaker(error);
-        }
+    pub fn silence(&self, limit: Duration) -> Error {
+        let (endpoint, millis) = (&self.endpoint, limit.as_millis());
+        Error::Unreachable(format!("{endpoint}: no answer in {millis} ms"))
     }
 
     pub fn describe(&self, error: &RedisError) -> Error {
@@ -286,5 +315,6 @@ fn is_transient(error: &RedisError) -> bool {
         "UNBLOCKED",
         "WRONGPASS",
     ];
-    error.code().is_none_or(|code| CODES.contains(&code))
+    error.kind() != ErrorKind::InvalidClientConfig
+        && error.code().is_none_or(|code| CODES.contains(&code))
 }

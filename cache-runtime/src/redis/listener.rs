@@ -12,17 +12,17 @@ use std::time::Duration;
 use tokio::time::{sleep, timeout};
 
 use super::control::Control;
-use super::health::PROBE_LIMIT;
 use super::locks::Locks;
 use crate::validity::Stamp;
 
+const SUBSCRIBE_LIMIT: Duration = Duration::from_secs(2);
 const RECONNECT_PAUSE: Duration = Duration::from_millis(100);
 
 pub(super) async fn listen(control: Arc<Control>, locks: Arc<Locks>) {
     let link = &control.link;
     loop {
         let subscribe = timeout(
-            link.timeout.max(PROBE_LIMIT),
+            link.timeout.max(SUBSCRIBE_LIMIT),
             link.endpoint.subscribe(&link.channel),
         );
         if let Ok(Ok(mut subscription)) = subscribe.await {

@@ -102,7 +102,6 @@ impl Remote {
             worker::spawn(locks.clone().renew()),
             worker::spawn(listener::listen(control.clone(), locks.clone())),
             worker::spawn(health::watch(control.clone(), data.clone())),
-            worker::spawn(health::follow_sentinel(control.clone(), data.clone())),
         ];
         let checker = control.clone();
         let checks = Gather::start(move |checks: Vec<Check>| {
@@ -137,6 +136,11 @@ impl Remote {
     pub async fn verify(&self) -> Result<(), Error> {
         let verified = worker::spawn(health::verify(self.control.clone(), self.data.clone())).await;
         verified.unwrap_or_else(|panic| Err(Error::Unreachable(panic.to_string())))
+    }
+
+    /// Has the same checks made in the background, where a failure is an outage.
+    pub fn verify_later(&self) {
+        self.control.link.alarm.notify_one();
     }
 
     /// Takes a lease from now on. A process that only writes never does, so nobody waits for it.

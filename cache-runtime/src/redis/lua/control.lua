@@ -1,6 +1,6 @@
 -- The start of every control script. `control(operation)` runs it on a sound state.
 --
--- KEYS  state    hash: format, server, epoch, head, floor, beat
+-- KEYS  state    hash: format, server, epoch, head, floor, beat, second
 --       marks    sorted set: tag -> position of its last eviction
 --       readers  sorted set: reader -> position that it has applied (its ack)
 --       rows     hash: reader -> "<head at its last renewal> <beat>"
@@ -30,7 +30,7 @@ local function reset(server)
   epoch = string.sub(redis.sha1hex(ARGV[1] .. server .. integer(micros)), 1, 16)
   head, floor = 0, 0
   redis.call('UNLINK', unpack(KEYS))
-  redis.call('HSET', state, 'format', FORMAT, 'server', server, 'epoch', epoch, 'head', 0, 'floor', 0)
+  redis.call('HSET', state, 'format', FORMAT, 'server', server, 'epoch', epoch, 'head', 0, 'floor', 0, 'second', clock[1])
   redis.call('ZADD', marks, -1, '')
   redis.call('ZADD', readers, '+inf', '', 0, PLACEHOLDER)
   redis.call('HSET', rows, '', '', PLACEHOLDER, '0 0')
@@ -108,13 +108,18 @@ local function control(operation)
     return redis.error_reply('UNSUPPORTED INFO replication has no master_replid, by which a failover is noticed')
   end
   local server = string.sub(info, label_end + 1, label_end + 40)
-  local found = redis.pcall('HMGET', state, 'format', 'server', 'epoch', 'head', 'floor')
+  local found = redis.pcall('HMGET', state, 'format', 'server', 'epoch', 'head', 'floor', 'second')
   if found[1] and found[1] ~= FORMAT then
     return redis.error_reply('UNSUPPORTED a later release has moved this namespace to another format')
   end
   epoch, head, floor = found[3], tonumber(found[4]), tonumber(found[5])
-  if not (epoch and head and floor) or found[2] ~= server or redis.call('EXISTS', unpack(KEYS)) < #KEYS then
+  -- Entries expire by this clock, so setting it back would stretch their TTLs.
+  local second, last_second = tonumber(clock[1]), tonumber(found[6]) or 0
+  if not (epoch and head and floor) or found[2] ~= server or second < last_second - 1
+    or redis.call('EXISTS', unpack(KEYS)) < #KEYS then
     reset(server)
+  elseif second > last_second then
+    redis.call('HSET', state, 'second', clock[1])
   end
   local function run()
     expire_holds()

@@ -2,7 +2,7 @@
 -- Finds what the ACL forbids, of all that the cache does.
 --
 -- KEYS  one key of the namespace
--- ARGV  1 the channel, 2 another key of the namespace
+-- ARGV  1 the channel, 2 a key that only the namespace's whole pattern covers, 3 '1' in a cluster
 -- Reply {command, ...}
 
 local key, channel = ARGV[2], ARGV[1]
@@ -16,6 +16,9 @@ local needed = {
   {'ZADD', key, '0', ''}, {'ZCARD', key}, {'ZCOUNT', key, '0', '0'}, {'ZMSCORE', key, ''},
   {'ZRANGE', key, '0', '0'}, {'ZPOPMIN', key}, {'ZREM', key, ''}, {'ZREMRANGEBYRANK', key, '0', '0'},
 }
+if ARGV[3] == '1' then
+  needed[#needed + 1] = {'ASKING'}
+end
 local forbidden = {}
 for _, command in ipairs(needed) do
   local is_known, is_allowed = pcall(redis.acl_check_cmd, unpack(command))

@@ -106,6 +106,10 @@ impl Endpoint {
         Subscription::open(&client, channel).await
     }
 
+    pub(crate) fn has_sentinels(&self) -> bool {
+        matches!(self.deployment, Deployment::Sentinel(_))
+    }
+
     /// Whether Sentinel now names another primary than the one behind `connection`.
     ///
     /// False without Sentinel, and when no sentinel answers within a second.
@@ -144,15 +148,27 @@ impl Endpoint {
         let client = address.client(&self.login, self.db, self.tls.as_ref())?;
         let mut connection = open(&client).await?;
         // No ACL can forbid HELLO, unlike INFO, ROLE and CLUSTER INFO.
-        let hello: HashMap<String, Value> = ::redis::cmd("HELLO")
-            .arg(2)
-            .query_async(&mut connection)
-            .await?;
-        let says = |field, text: &str| matches!(hello.get(field), Some(Value::BulkString(value)) if value == text.as_bytes());
+        let hello = ::redis::cmd("HELLO").arg(2).clone();
+        let hello: HashMap<String, Value> = match hello.query_async(&mut connection).await {
+            Err(error) if error.to_string().contains("unknown command") => {
+                return Err(too_old(address, "does not know HELLO"));
+            }
+            reply => reply?,
+        };
+        let field = |name| match hello.get(name) {
+            Some(Value::BulkString(value)) => String::from_utf8_lossy(value),
+            _ => "".into(),
+        };
+        let says = |name, text: &str| field(name) == text;
         if says("mode", "sentinel") {
             return Err(misconfigured(format!(
                 "{address} is a sentinel: use redis+sentinel://{address}/<service>"
             )));
+        }
+        let version = field("version");
+        let major = version.split('.').next().unwrap_or_default();
+        if major.parse().is_ok_and(|major: u32| major < 7) {
+            return Err(too_old(address, &format!("is version {version:?}")));
         }
         let in_cluster = says("mode", "cluster");
         if !in_cluster && says("role", "replica") {
@@ -217,6 +233,13 @@ pub(super) async fn open(client: &Client) -> RedisResult<MultiplexedConnection> 
 
 fn tcp_settings() -> TcpSettings {
     TcpSettings::default().set_nodelay(true)
+}
+
+/// Before 7.0, a script can neither run on a full server nor ask what its user may do.
+fn too_old(address: &Address, sign: &str) -> RedisError {
+    misconfigured(format!(
+        "{address} {sign}, and the cache needs Redis 7.0 or later, or Valkey"
+    ))
 }
 
 pub(super) fn misconfigured(detail: String) -> RedisError {
