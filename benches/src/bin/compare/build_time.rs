@@ -11,13 +11,21 @@ use crate::timing::race;
 
 const FUNCTIONS: usize = 200;
 const PROGRAMS: [(&str, &str); 3] = [
-    ("ours", r#"#[cache_runtime::cacheable(cluster = Project(id), ttl = "5m")]"#),
-    ("cached", "#[cached::macros::concurrent_cached(max_size = 1000, ttl_secs = 300)]"),
+    (
+        "ours",
+        r#"#[cache_runtime::cacheable(cluster = Project(id), ttl = "5m")]"#,
+    ),
+    (
+        "cached",
+        "#[cached::macros::concurrent_cached(max_size = 1000, ttl_secs = 300)]",
+    ),
     ("plain", ""),
 ];
 
 fn program(attribute: &str) -> String {
-    let mut source = String::from("#![allow(dead_code)]\n#[derive(cache_runtime::Cluster)] struct Project(u64);\n");
+    let mut source = String::from(
+        "#![allow(dead_code)]\n#[derive(cache_runtime::Cluster)] struct Project(u64);\n",
+    );
     let mut calls = String::new();
     for n in 0..FUNCTIONS {
         source += &format!(
@@ -26,7 +34,8 @@ fn program(attribute: &str) -> String {
         );
         calls += &format!("run(read{n}(1, 2));\n");
     }
-    source + "fn run(call: impl Future) { std::hint::black_box::<std::pin::Pin<Box<dyn Future<Output = ()>>>>(Box::pin(async { call.await; })); }\n"
+    source
+        + "fn run(call: impl Future) { std::hint::black_box::<std::pin::Pin<Box<dyn Future<Output = ()>>>>(Box::pin(async { call.await; })); }\n"
         + &format!("fn main() {{ {calls} }}")
 }
 
@@ -34,7 +43,10 @@ fn build(root: &Path, name: &str, attribute: &str) -> Result<f64> {
     std::fs::write(root.join(format!("src/bin/{name}.rs")), program(attribute))?;
     let started = Instant::now();
     let mut cargo = Command::new("cargo");
-    cargo.args(["build", "--quiet", "--bin", name]).current_dir(root).env("CARGO_INCREMENTAL", "0");
+    cargo
+        .args(["build", "--quiet", "--bin", name])
+        .current_dir(root)
+        .env("CARGO_INCREMENTAL", "0");
     ensure!(cargo.status()?.success(), "{name} did not build");
     Ok(started.elapsed().as_secs_f64())
 }
@@ -54,8 +66,17 @@ pub fn run(_: &[String]) -> Result<()> {
         let root = &root;
         move || build(root, name, attribute).expect("the program builds")
     });
-    let times = race(1, &[("ours", &ours), ("cached", &cached), ("plain", &plain)]);
+    let times = race(
+        1,
+        &[("ours", &ours), ("cached", &cached), ("plain", &plain)],
+    );
     let added = [0, 1].map(|index| (times[index].0, times[index].1 - times[2].1));
-    Row::print("Debug build time added by 200 functions", "s", Better::Less, Some(1.0), &added);
+    Row::print(
+        "Debug build time added by 200 functions",
+        "s",
+        Better::Less,
+        Some(1.0),
+        &added,
+    );
     Ok(())
 }

@@ -11,7 +11,10 @@ fn x(ratio: f64) -> f64 {
 }
 
 pub fn draw(rows: &[Row]) -> String {
-    let rows: Vec<_> = rows.iter().filter_map(|row| Some((row, row.ratio()?, row.goal?))).collect();
+    let rows: Vec<_> = rows
+        .iter()
+        .filter_map(|row| Some((row, row.ratio()?, row.goal?)))
+        .collect();
     let height = LINE * (rows.len() + 4);
     let mut svg = format!(
         r#"<svg xmlns="http://www.w3.org/2000/svg" width="1000" height="{height}" font-family="sans-serif" font-size="12">
@@ -21,17 +24,36 @@ pub fn draw(rows: &[Row]) -> String {
     );
     for ratio in [0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0] {
         let (x, colour) = (x(ratio), if ratio == 1.0 { "#555" } else { "#ddd" });
-        svg += &format!("<path d=\"M{x} 48V{}\" stroke=\"{colour}\"/>", height - LINE / 2);
+        svg += &format!(
+            "<path d=\"M{x} 48V{}\" stroke=\"{colour}\"/>",
+            height - LINE / 2
+        );
         svg += &format!("<text x=\"{x}\" y=\"42\" text-anchor=\"middle\">{ratio}x</text>\n");
     }
     for (index, (row, ratio, goal)) in rows.into_iter().enumerate() {
         let (y, end) = (LINE * (index + 3), x(ratio));
         let colour = if ratio >= goal { "#2a7ab0" } else { "#e08a1e" };
-        let label = row.work.replace('&', "&amp;").replace('<', "&lt;").replace('`', "");
-        svg += &format!("<text x=\"490\" y=\"{}\" text-anchor=\"end\">{label}</text>", y + 4);
-        svg += &format!("<path d=\"M{PARITY} {y}H{end:.1}\" stroke=\"{colour}\" stroke-width=\"12\"/>");
-        svg += &format!("<path d=\"M{:.1} {}v16\" stroke=\"black\" stroke-width=\"2\"/>", x(goal), y - 8);
-        svg += &format!("<text x=\"990\" y=\"{}\" text-anchor=\"end\">{ratio:.2}x</text>\n", y + 4);
+        let label = row
+            .work
+            .replace('&', "&amp;")
+            .replace('<', "&lt;")
+            .replace('`', "");
+        svg += &format!(
+            "<text x=\"490\" y=\"{}\" text-anchor=\"end\">{label}</text>",
+            y + 4
+        );
+        svg += &format!(
+            "<path d=\"M{PARITY} {y}H{end:.1}\" stroke=\"{colour}\" stroke-width=\"12\"/>"
+        );
+        svg += &format!(
+            "<path d=\"M{:.1} {}v16\" stroke=\"black\" stroke-width=\"2\"/>",
+            x(goal),
+            y - 8
+        );
+        svg += &format!(
+            "<text x=\"990\" y=\"{}\" text-anchor=\"end\">{ratio:.2}x</text>\n",
+            y + 4
+        );
     }
     svg + "</svg>\n"
 }

@@ -14,7 +14,11 @@ pub struct Child {
 impl Child {
     pub fn start(role: &str, args: &[String]) -> Result<Self> {
         let mut command = Command::new(std::env::current_exe()?);
-        command.args(["--child", role]).args(args).stdin(Stdio::piped()).stdout(Stdio::piped());
+        command
+            .args(["--child", role])
+            .args(args)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped());
         let mut process = command.spawn()?;
         let lines = BufReader::new(process.stdout.take().context("no output")?).lines();
         Ok(Self { process, lines })

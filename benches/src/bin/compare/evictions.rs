@@ -32,7 +32,12 @@ fn time(work: impl Future<Output = ()> + Send + 'static) -> f64 {
 }
 
 fn fill<F: Future>(size: u64, load: impl Fn(u64) -> F) {
-    RUNTIME.block_on(stream::iter(0..size).map(load).buffer_unordered(256).count());
+    RUNTIME.block_on(
+        stream::iter(0..size)
+            .map(load)
+            .buffer_unordered(256)
+            .count(),
+    );
 }
 
 pub fn run(_: &[String]) -> Result<()> {
@@ -40,7 +45,11 @@ pub fn run(_: &[String]) -> Result<()> {
     install(on_redis(&redis.url()).local_capacity(0))?;
     let recipe: &Recipe = Box::leak(Box::new(RUNTIME.block_on(Recipe::connect(&redis.url()))?));
     let keys = || redis.query::<u64>(&["DBSIZE"]);
-    for (size, name, rounds) in [(10, "10", 41), (10_000, "10,000", 9), (200_000, "200,000", 3)] {
+    for (size, name, rounds) in [
+        (10, "10", 41),
+        (10_000, "10,000", 9),
+        (200_000, "200,000", 3),
+    ] {
         let empty = keys();
         let ours = || {
             fill(size, |id| item(1, id));
@@ -53,13 +62,30 @@ pub fn run(_: &[String]) -> Result<()> {
             time(recipe.evict(1))
         };
         let results = race(rounds, &[("ours", &ours), ("the recipe", &by_hand)]);
-        Row::print(format!("Evicting a cluster of {name}"), "ms", Better::Less, Some(1.0), &results);
+        Row::print(
+            format!("Evicting a cluster of {name}"),
+            "ms",
+            Better::Less,
+            Some(1.0),
+            &results,
+        );
     }
-    let results = race(9, &[
-        ("ours", &|| throughput(64, |n| write(n % 10_000))),
-        ("the recipe", &|| throughput(64, move |n| recipe.evict(n % 10_000))),
-    ]);
-    Row::print("Evictions, 64 writers", "k/s", Better::More, Some(2.0), &results);
+    let results = race(
+        9,
+        &[
+            ("ours", &|| throughput(64, |n| write(n % 10_000))),
+            ("the recipe", &|| {
+                throughput(64, move |n| recipe.evict(n % 10_000))
+            }),
+        ],
+    );
+    Row::print(
+        "Evictions, 64 writers",
+        "k/s",
+        Better::More,
+        Some(2.0),
+        &results,
+    );
     Ok(())
 }
 
@@ -78,10 +104,16 @@ pub fn with_readers(_: &[String]) -> Result<()> {
             std::thread::sleep(Duration::from_millis(5));
             time(write(project))
         };
-        print(&format!("An eviction with {count} reader process(es)"), median((0..201).map(paced).collect()));
+        print(
+            &format!("An eviction with {count} reader process(es)"),
+            median((0..201).map(paced).collect()),
+        );
     }
     readers.pop();
-    print("The first eviction after a reader is killed", time(write(1)));
+    print(
+        "The first eviction after a reader is killed",
+        time(write(1)),
+    );
     print("The eviction after that", time(write(1)));
     Ok(())
 }

@@ -17,7 +17,9 @@ const ENTRIES: u64 = 1_000_000;
 const CAPACITY: usize = 64 << 20;
 
 fn resident() -> Result<f64> {
-    Ok(memory_stats::memory_stats().context("this system does not report resident memory")?.physical_mem as f64)
+    Ok(memory_stats::memory_stats()
+        .context("this system does not report resident memory")?
+        .physical_mem as f64)
 }
 
 /// Prints by how much filling a cache grew this process.
@@ -29,7 +31,9 @@ pub fn fill(args: &[String]) -> Result<()> {
     install(Cache::builder().local_capacity(capacity))?;
     match args[0].as_str() {
         "ours" => per_call(1, ENTRIES, ENTRIES, number),
-        "moka" => per_call(1, ENTRIES, ENTRIES, |id| moka.get_with(id, async move { id })),
+        "moka" => per_call(1, ENTRIES, ENTRIES, |id| {
+            moka.get_with(id, async move { id })
+        }),
         "churn-small" => per_call(2, 4 * ENTRIES, ENTRIES, number),
         _ => per_call(2, ENTRIES, ENTRIES / 4, detail),
     };
@@ -39,27 +43,71 @@ pub fn fill(args: &[String]) -> Result<()> {
 }
 
 pub fn run(_: &[String]) -> Result<()> {
-    let grown = |name: &str| anyhow::Ok(Child::start("fill", &[name.into()])?.expect_line()?.parse::<f64>()?);
-    let results = [("ours", grown("ours")? / ENTRIES as f64), ("moka", grown("moka")? / ENTRIES as f64)];
-    Row::print("Memory per `u64` entry, in process", "B", Better::Less, Some(1.0), &results);
+    let grown = |name: &str| {
+        anyhow::Ok(
+            Child::start("fill", &[name.into()])?
+                .expect_line()?
+                .parse::<f64>()?,
+        )
+    };
+    let results = [
+        ("ours", grown("ours")? / ENTRIES as f64),
+        ("moka", grown("moka")? / ENTRIES as f64),
+    ];
+    Row::print(
+        "Memory per `u64` entry, in process",
+        "B",
+        Better::Less,
+        Some(1.0),
+        &results,
+    );
     for (name, values) in [("churn-small", "`u64`"), ("churn-large", "1 KB")] {
-        let results = [("ours", grown(name)? / f64::from(1 << 20)), ("the capacity", (CAPACITY >> 20) as f64)];
-        Row::print(format!("Resident memory under churn of {values} values"), "MiB", Better::Less, Some(1.0 / 1.5), &results);
+        let results = [
+            ("ours", grown(name)? / f64::from(1 << 20)),
+            ("the capacity", (CAPACITY >> 20) as f64),
+        ];
+        Row::print(
+            format!("Resident memory under churn of {values} values"),
+            "MiB",
+            Better::Less,
+            Some(1.0 / 1.5),
+            &results,
+        );
     }
 
     let redis = Redis::start();
     install(on_redis(&redis.url()).local_capacity(0))?;
     let recipe = RUNTIME.block_on(Recipe::connect(&redis.url()))?;
     let ours = per_entry(&redis, detail)?;
-    let by_hand = per_entry(&redis, |id| recipe.get(id / 10, id, move || Detail::new(id)))?;
-    Row::print("Memory per 1 KB entry in Redis, 10 to a cluster", "B", Better::Less, None, &[("ours", ours), ("the recipe", by_hand)]);
+    let by_hand = per_entry(&redis, |id| {
+        recipe.get(id / 10, id, move || Detail::new(id))
+    })?;
+    Row::print(
+        "Memory per 1 KB entry in Redis, 10 to a cluster",
+        "B",
+        Better::Less,
+        None,
+        &[("ours", ours), ("the recipe", by_hand)],
+    );
     Ok(())
 }
 
 fn per_entry<F: Future>(redis: &Redis, load: impl Fn(u64) -> F) -> Result<f64> {
     const COUNT: u64 = 50_000;
-    let used = || anyhow::Ok(redis.info("used_memory").context("no used_memory")?.parse::<f64>()?);
+    let used = || {
+        anyhow::Ok(
+            redis
+                .info("used_memory")
+                .context("no used_memory")?
+                .parse::<f64>()?,
+        )
+    };
     let before = used()?;
-    RUNTIME.block_on(stream::iter(0..COUNT).map(load).buffer_unordered(64).count());
+    RUNTIME.block_on(
+        stream::iter(0..COUNT)
+            .map(load)
+            .buffer_unordered(64)
+            .count(),
+    );
     Ok((used()? - before) / COUNT as f64)
 }

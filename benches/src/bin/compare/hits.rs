@@ -50,7 +50,10 @@ where
     K: std::hash::Hash + Eq + Send + Sync + 'static,
     V: Clone + Send + Sync + 'static,
 {
-    moka::future::Cache::builder().max_capacity(capacity).time_to_live(Duration::from_secs(3600)).build()
+    moka::future::Cache::builder()
+        .max_capacity(capacity)
+        .time_to_live(Duration::from_secs(3600))
+        .build()
 }
 
 pub fn time(work: impl Into<String>, goal: f64, contenders: &[Contender<'_>]) {
@@ -62,18 +65,38 @@ pub fn in_memory(_: &[String]) -> Result<()> {
         numbers(&format!("Memory hit, `u64`, {name}"), threads);
         let moka = moka(100_000);
         let load = |id| async move { Arc::new(Detail::new(id)) };
-        time(format!("Memory hit, `(u64, &str, u32)` to `Arc`, {name}"), 2.0, &[
-            ("ours", &|| per_call(threads, KEYS, CALLS, |id| shared(id, "en-GB", 3))),
-            ("cached", &|| per_call(threads, KEYS, CALLS, |id| cached_shared(id, "en-GB", 3))),
-            ("moka", &|| per_call(threads, KEYS, CALLS / 4, |id| moka.get_with((id, "en-GB".to_owned(), 3), load(id)))),
-        ]);
+        time(
+            format!("Memory hit, `(u64, &str, u32)` to `Arc`, {name}"),
+            2.0,
+            &[
+                ("ours", &|| {
+                    per_call(threads, KEYS, CALLS, |id| shared(id, "en-GB", 3))
+                }),
+                ("cached", &|| {
+                    per_call(threads, KEYS, CALLS, |id| cached_shared(id, "en-GB", 3))
+                }),
+                ("moka", &|| {
+                    per_call(threads, KEYS, CALLS / 4, |id| {
+                        moka.get_with((id, "en-GB".to_owned(), 3), load(id))
+                    })
+                }),
+            ],
+        );
     }
     let details: Vec<_> = (0..KEYS).map(Detail::new).collect();
-    time("Memory hit, 1 KB struct cloned out", 0.8, &[
-        ("ours", &|| per_call(1, KEYS, CALLS / 10, detail)),
-        ("the clone alone", &|| per_call(1, KEYS, CALLS / 10, |id| std::future::ready(details[id as usize].clone()))),
-        ("cached", &|| per_call(1, KEYS, CALLS / 10, cached_detail)),
-    ]);
+    time(
+        "Memory hit, 1 KB struct cloned out",
+        0.8,
+        &[
+            ("ours", &|| per_call(1, KEYS, CALLS / 10, detail)),
+            ("the clone alone", &|| {
+                per_call(1, KEYS, CALLS / 10, |id| {
+                    std::future::ready(details[id as usize].clone())
+                })
+            }),
+            ("cached", &|| per_call(1, KEYS, CALLS / 10, cached_detail)),
+        ],
+    );
     during_evictions("Memory hit during 1,000 evictions a second");
     Ok(())
 }
@@ -91,12 +114,24 @@ pub fn with_redis_behind(_: &[String]) -> Result<()> {
 fn numbers(work: &str, threads: u64) {
     let (moka, quick) = (moka(100_000), quick_cache::sync::Cache::new(100_000));
     (0..KEYS).for_each(|id| quick.insert(id, id));
-    time(work, 2.0, &[
-        ("ours", &|| per_call(threads, KEYS, CALLS, number)),
-        ("cached", &|| per_call(threads, KEYS, CALLS, cached_number)),
-        ("moka", &|| per_call(threads, KEYS, CALLS / 4, |id| moka.get_with(id, async move { id }))),
-        ("(quick_cache)", &|| per_call(threads, KEYS, CALLS, |id| std::future::ready(quick.get(&id)))),
-    ]);
+    time(
+        work,
+        2.0,
+        &[
+            ("ours", &|| per_call(threads, KEYS, CALLS, number)),
+            ("cached", &|| per_call(threads, KEYS, CALLS, cached_number)),
+            ("moka", &|| {
+                per_call(threads, KEYS, CALLS / 4, |id| {
+                    moka.get_with(id, async move { id })
+                })
+            }),
+            ("(quick_cache)", &|| {
+                per_call(threads, KEYS, CALLS, |id| {
+                    std::future::ready(quick.get(&id))
+                })
+            }),
+        ],
+    );
 }
 
 fn during_evictions(work: &str) {
@@ -109,7 +144,9 @@ fn during_evictions(work: &str) {
                 for n in (0..).take_while(|_| !is_done.load(Relaxed)) {
                     std::thread::sleep(Duration::from_millis(n).saturating_sub(started.elapsed()));
                     let other = Project(fastrand::u64(KEYS..1 << 40));
-                    RUNTIME.block_on(Cache::current().evict(other)).expect("Redis answers");
+                    RUNTIME
+                        .block_on(Cache::current().evict(other))
+                        .expect("Redis answers");
                 }
             });
             let time = hits();

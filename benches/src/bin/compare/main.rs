@@ -41,8 +41,11 @@ const GROUPS: [(&str, Group); 11] = [
 ];
 
 /// The other processes that groups start.
-const ROLES: [(&str, Group); 3] =
-    [("reader", evictions::reader), ("replay", traces::replay), ("fill", footprint::fill)];
+const ROLES: [(&str, Group); 3] = [
+    ("reader", evictions::reader),
+    ("replay", traces::replay),
+    ("fill", footprint::fill),
+];
 
 fn main() -> Result<()> {
     let mut args = std::env::args().skip(1);
@@ -51,19 +54,28 @@ fn main() -> Result<()> {
         match arg.as_str() {
             "--child" => {
                 let name = args.next().unwrap_or_default();
-                let found = GROUPS.iter().chain(&ROLES).find(|(known, _)| *known == name);
+                let found = GROUPS
+                    .iter()
+                    .chain(&ROLES)
+                    .find(|(known, _)| *known == name);
                 return found.context("no such role")?.1(&args.collect::<Vec<_>>());
             }
             "--traces" => traces = Some(args.next().context("--traces needs a folder")?),
             "--out" => out = Some(PathBuf::from(args.next().context("--out needs a folder")?)),
             _ if GROUPS.iter().any(|(name, _)| *name == arg) => chosen.push(arg),
-            _ => bail!("unknown argument {arg:?}: expected --traces, --out or one of {:?}", GROUPS.map(|g| g.0)),
+            _ => bail!(
+                "unknown argument {arg:?}: expected --traces, --out or one of {:?}",
+                GROUPS.map(|g| g.0)
+            ),
         }
     }
 
     println!("{}", report::HEADER);
     let mut rows = Vec::new();
-    for (name, _) in GROUPS.iter().filter(|(name, _)| chosen.is_empty() || chosen.iter().any(|c| c == name)) {
+    for (name, _) in GROUPS
+        .iter()
+        .filter(|(name, _)| chosen.is_empty() || chosen.iter().any(|c| c == name))
+    {
         if traces.is_none() && ["traces", "hit-rates"].contains(name) {
             eprintln!("not run: {name}, which needs --traces");
             continue;
@@ -74,11 +86,16 @@ fn main() -> Result<()> {
             println!("{row}");
             rows.push(row);
         }
-        child.finish().with_context(|| format!("the group {name} failed"))?;
+        child
+            .finish()
+            .with_context(|| format!("the group {name} failed"))?;
     }
     if let Some(out) = out {
         std::fs::create_dir_all(&out)?;
-        std::fs::write(out.join("performance.json"), serde_json::to_string_pretty(&rows)?)?;
+        std::fs::write(
+            out.join("performance.json"),
+            serde_json::to_string_pretty(&rows)?,
+        )?;
         std::fs::write(out.join("performance.svg"), chart::draw(&rows))?;
     }
     Ok(())

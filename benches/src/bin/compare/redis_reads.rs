@@ -38,7 +38,11 @@ fn start() -> Result<(Redis, cache_runtime::Cache, &'static Recipe)> {
     let redis = Redis::start();
     let url = URL.get_or_init(|| redis.url());
     let cache = install(on_redis(url).local_capacity(0))?;
-    Ok((redis, cache, Box::leak(Box::new(RUNTIME.block_on(Recipe::connect(url))?))))
+    Ok((
+        redis,
+        cache,
+        Box::leak(Box::new(RUNTIME.block_on(Recipe::connect(url))?)),
+    ))
 }
 
 pub fn hits(_: &[String]) -> Result<()> {
@@ -52,28 +56,59 @@ pub fn hits(_: &[String]) -> Result<()> {
         }
     });
     for callers in [1, 64, 256] {
-        let mut results = race(9, &[
-            ("ours", &|| throughput(callers, ours)),
-            ("cached", &|| throughput(callers, cached)),
-            ("the recipe", &|| throughput(callers, by_hand)),
-        ]);
+        let mut results = race(
+            9,
+            &[
+                ("ours", &|| throughput(callers, ours)),
+                ("cached", &|| throughput(callers, cached)),
+                ("the recipe", &|| throughput(callers, by_hand)),
+            ],
+        );
         if callers == 1 {
-            results.iter_mut().for_each(|(_, rate)| *rate = 1000.0 / *rate);
-            Row::print("Redis hit, 1 KB, one caller", "µs", Better::Less, Some(0.8), &results);
+            results
+                .iter_mut()
+                .for_each(|(_, rate)| *rate = 1000.0 / *rate);
+            Row::print(
+                "Redis hit, 1 KB, one caller",
+                "µs",
+                Better::Less,
+                Some(0.8),
+                &results,
+            );
         } else {
-            Row::print(format!("Redis hit, 1 KB, {callers} callers"), "k/s", Better::More, Some(2.0), &results);
+            Row::print(
+                format!("Redis hit, 1 KB, {callers} callers"),
+                "k/s",
+                Better::More,
+                Some(2.0),
+                &results,
+            );
         }
     }
-    ensure!(cache.stats().loads < KEYS + KEYS / 10, "the calls were not hits");
+    ensure!(
+        cache.stats().loads < KEYS + KEYS / 10,
+        "the calls were not hits"
+    );
     Ok(())
 }
 
 pub fn fills(_: &[String]) -> Result<()> {
     let (_redis, _cache, recipe) = start()?;
-    let results = race(9, &[
-        ("ours", &|| throughput(64, detail)),
-        ("the recipe", &|| throughput(64, move |n| recipe.get(n / 10, n, move || Detail::new(n)))),
-    ]);
-    Row::print("Miss and fill, 1 KB, 64 callers", "k/s", Better::More, Some(1.0), &results);
+    let results = race(
+        9,
+        &[
+            ("ours", &|| throughput(64, detail)),
+            ("the recipe", &|| {
+                throughput(64, move |n| recipe.get(n / 10, n, move || Detail::new(n)))
+            }),
+        ],
+    );
+    Row::print(
+        "Miss and fill, 1 KB, 64 callers",
+        "k/s",
+        Better::More,
+        Some(1.0),
+        &results,
+    );
     Ok(())
 }

@@ -29,11 +29,30 @@ pub struct Row {
 
 impl Row {
     /// `results` begins with ours. A name in parentheses is a reference.
-    pub fn print(work: impl Into<String>, unit: &str, better: Better, goal: Option<f64>, results: &[(&str, f64)]) {
-        let others = results[1..].iter().map(|&(name, value)| (name.to_owned(), value));
+    pub fn print(
+        work: impl Into<String>,
+        unit: &str,
+        better: Better,
+        goal: Option<f64>,
+        results: &[(&str, f64)],
+    ) {
+        let others = results[1..]
+            .iter()
+            .map(|&(name, value)| (name.to_owned(), value));
         let (references, peers) = others.partition(|(name, _)| name.starts_with('('));
-        let row = Self { work: work.into(), unit: unit.into(), better, ours: results[0].1, peers, references, goal };
-        println!("{}", serde_json::to_string(&row).expect("a row is plain data"));
+        let row = Self {
+            work: work.into(),
+            unit: unit.into(),
+            better,
+            ours: results[0].1,
+            peers,
+            references,
+            goal,
+        };
+        println!(
+            "{}",
+            serde_json::to_string(&row).expect("a row is plain data")
+        );
     }
 
     /// How many times better than the best peer we are.
@@ -47,17 +66,42 @@ impl Row {
 }
 
 fn figure(value: f64) -> String {
-    let decimals = [99.5, 9.95, 0.995].iter().filter(|&&limit| value < limit).count();
+    let decimals = [99.5, 9.95, 0.995]
+        .iter()
+        .filter(|&&limit| value < limit)
+        .count();
     format!("{value:.decimals$}")
 }
 
 impl fmt::Display for Row {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let others = self.peers.iter().chain(&self.references);
-        let others: Vec<_> = others.map(|(name, value)| format!("{name} {}", figure(*value))).collect();
-        let times = |ratio: Option<f64>| ratio.map(|ratio| format!("{ratio:.2}x")).unwrap_or_default();
-        let met = self.ratio().zip(self.goal).map_or("", |(ratio, goal)| if ratio >= goal { "yes" } else { "**no**" });
-        write!(f, "| {} | {} {} | {} ", self.work, figure(self.ours), self.unit, others.join(", "))?;
-        write!(f, "| {} | {} | {met} |", times(self.ratio()), times(self.goal))
+        let others: Vec<_> = others
+            .map(|(name, value)| format!("{name} {}", figure(*value)))
+            .collect();
+        let times = |ratio: Option<f64>| {
+            ratio
+                .map(|ratio| format!("{ratio:.2}x"))
+                .unwrap_or_default()
+        };
+        let met =
+            self.ratio().zip(self.goal).map_or(
+                "",
+                |(ratio, goal)| if ratio >= goal { "yes" } else { "**no**" },
+            );
+        write!(
+            f,
+            "| {} | {} {} | {} ",
+            self.work,
+            figure(self.ours),
+            self.unit,
+            others.join(", ")
+        )?;
+        write!(
+            f,
+            "| {} | {} | {met} |",
+            times(self.ratio()),
+            times(self.goal)
+        )
     }
 }

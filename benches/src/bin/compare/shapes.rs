@@ -89,47 +89,109 @@ impl Numbers for Service {
 pub fn run(_: &[String]) -> Result<()> {
     install(Cache::builder().local_capacity(6 << 30))?;
     let texts: Vec<_> = (0..KEYS).map(|id| format!("{id:0>300}")).collect();
-    time("Memory hit, 300-byte string key", 2.0, &[
-        ("ours", &|| per_call(1, KEYS, CALLS, |id| by_text(&texts[id as usize]))),
-        ("cached", &|| per_call(1, KEYS, CALLS, |id| cached_by_text(&texts[id as usize]))),
-    ]);
+    time(
+        "Memory hit, 300-byte string key",
+        2.0,
+        &[
+            ("ours", &|| {
+                per_call(1, KEYS, CALLS, |id| by_text(&texts[id as usize]))
+            }),
+            ("cached", &|| {
+                per_call(1, KEYS, CALLS, |id| cached_by_text(&texts[id as usize]))
+            }),
+        ],
+    );
     let lists: Vec<Vec<_>> = (0..100).map(|id| (id..id + 1000).collect()).collect();
-    time("Memory hit, key of 1,000 ids", 2.0, &[
-        ("ours", &|| per_call(1, 100, CALLS / 10, |id| by_ids(&lists[id as usize]))),
-        ("cached", &|| per_call(1, 100, CALLS / 10, |id| cached_by_ids(&lists[id as usize]))),
-    ]);
+    time(
+        "Memory hit, key of 1,000 ids",
+        2.0,
+        &[
+            ("ours", &|| {
+                per_call(1, 100, CALLS / 10, |id| by_ids(&lists[id as usize]))
+            }),
+            ("cached", &|| {
+                per_call(1, 100, CALLS / 10, |id| cached_by_ids(&lists[id as usize]))
+            }),
+        ],
+    );
     let strings: Vec<_> = (0..10).map(|id| id.to_string().repeat(1 << 20)).collect();
-    time("Memory hit, 1 MB value cloned out", 0.8, &[
-        ("ours", &|| per_call(1, 10, 200, large)),
-        ("the clone alone", &|| per_call(1, 10, 200, |id| std::future::ready(strings[id as usize].clone()))),
-        ("cached", &|| per_call(1, 10, 200, cached_large)),
-    ]);
+    time(
+        "Memory hit, 1 MB value cloned out",
+        0.8,
+        &[
+            ("ours", &|| per_call(1, 10, 200, large)),
+            ("the clone alone", &|| {
+                per_call(1, 10, 200, |id| {
+                    std::future::ready(strings[id as usize].clone())
+                })
+            }),
+            ("cached", &|| per_call(1, 10, 200, cached_large)),
+        ],
+    );
 
-    let service = Service { cache: Cache::memory() };
+    let service = Service {
+        cache: Cache::memory(),
+    };
     let cached = || per_call(1, KEYS, CALLS, cached_number);
     let in_scope = || {
-        let all = |_| service.cache.scope(async { for id in 0..KEYS { std::hint::black_box(number(id).await); } });
+        let all = |_| {
+            service.cache.scope(async {
+                for id in 0..KEYS {
+                    std::hint::black_box(number(id).await);
+                }
+            })
+        };
         per_call(1, 1, CALLS / KEYS, all) / KEYS as f64
     };
-    time("Memory hit in a `scope`", 2.0, &[("ours", &in_scope), ("cached", &cached)]);
-    time("Memory hit with `cache =`", 2.0, &[
-        ("ours", &|| per_call(1, KEYS, CALLS, |id| service.own(id))),
-        ("cached", &cached),
-    ]);
-    time("Memory hit, generic method", 2.0, &[
-        ("ours", &|| per_call(1, KEYS, CALLS, |id| service.generic(id))),
-        ("cached", &cached),
-    ]);
+    time(
+        "Memory hit in a `scope`",
+        2.0,
+        &[("ours", &in_scope), ("cached", &cached)],
+    );
+    time(
+        "Memory hit with `cache =`",
+        2.0,
+        &[
+            ("ours", &|| per_call(1, KEYS, CALLS, |id| service.own(id))),
+            ("cached", &cached),
+        ],
+    );
+    time(
+        "Memory hit, generic method",
+        2.0,
+        &[
+            ("ours", &|| {
+                per_call(1, KEYS, CALLS, |id| service.generic(id))
+            }),
+            ("cached", &cached),
+        ],
+    );
     let numbers: &dyn Numbers = &service;
-    time("Memory hit, `#[async_trait]` method", 2.0, &[
-        ("ours", &|| per_call(1, KEYS, CALLS, |id| numbers.ours(id))),
-        ("cached", &|| per_call(1, KEYS, CALLS, |id| numbers.cached(id))),
-    ]);
+    time(
+        "Memory hit, `#[async_trait]` method",
+        2.0,
+        &[
+            ("ours", &|| per_call(1, KEYS, CALLS, |id| numbers.ours(id))),
+            ("cached", &|| {
+                per_call(1, KEYS, CALLS, |id| numbers.cached(id))
+            }),
+        ],
+    );
 
-    per_call(1, MANY, MANY, |id| async move { one_of_many(id).await + cached_one_of_many(id).await });
-    time("Memory hit, 10 million entries in a million clusters", 2.0, &[
-        ("ours", &|| per_call(1, 1, CALLS, |_| one_of_many(fastrand::u64(..MANY)))),
-        ("cached", &|| per_call(1, 1, CALLS, |_| cached_one_of_many(fastrand::u64(..MANY)))),
-    ]);
+    per_call(1, MANY, MANY, |id| async move {
+        one_of_many(id).await + cached_one_of_many(id).await
+    });
+    time(
+        "Memory hit, 10 million entries in a million clusters",
+        2.0,
+        &[
+            ("ours", &|| {
+                per_call(1, 1, CALLS, |_| one_of_many(fastrand::u64(..MANY)))
+            }),
+            ("cached", &|| {
+                per_call(1, 1, CALLS, |_| cached_one_of_many(fastrand::u64(..MANY)))
+            }),
+        ],
+    );
     Ok(())
 }

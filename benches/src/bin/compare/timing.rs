@@ -11,10 +11,10 @@ use tokio::runtime::Runtime;
 /// As `#[tokio::main]` makes it: one worker for each core.
 pub static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().expect("a runtime"));
 
-pub type Contender<'a> = (&'a str, &'a dyn Fn() -> f64);
+pub type Contender<'a> = (&'static str, &'a dyn Fn() -> f64);
 
 /// Runs each contender once to warm up and then `rounds` times, taking turns, and gives the medians.
-pub fn race<'a>(rounds: usize, contenders: &[Contender<'a>]) -> Vec<(&'a str, f64)> {
+pub fn race(rounds: usize, contenders: &[Contender<'_>]) -> Vec<(&'static str, f64)> {
     let mut samples = vec![Vec::new(); contenders.len()];
     for round in 0..=rounds {
         for ((_, run), samples) in contenders.iter().zip(&mut samples) {
@@ -22,7 +22,11 @@ pub fn race<'a>(rounds: usize, contenders: &[Contender<'a>]) -> Vec<(&'a str, f6
             samples.extend((round > 0).then_some(sample));
         }
     }
-    contenders.iter().zip(samples).map(|((name, _), samples)| (*name, median(samples))).collect()
+    contenders
+        .iter()
+        .zip(samples)
+        .map(|((name, _), samples)| (*name, median(samples)))
+        .collect()
 }
 
 pub fn median(mut samples: Vec<f64>) -> f64 {
@@ -31,7 +35,12 @@ pub fn median(mut samples: Vec<f64>) -> f64 {
 }
 
 /// Nanoseconds a call on each of `threads`, which go round the same `keys` keys out of step.
-pub fn per_call<F: Future>(threads: u64, keys: u64, calls: u64, call: impl Fn(u64) -> F + Sync) -> f64 {
+pub fn per_call<F: Future>(
+    threads: u64,
+    keys: u64,
+    calls: u64,
+    call: impl Fn(u64) -> F + Sync,
+) -> f64 {
     let barrier = std::sync::Barrier::new(threads as usize);
     let run = |thread: u64| {
         RUNTIME.block_on(async {
@@ -48,8 +57,13 @@ pub fn per_call<F: Future>(threads: u64, keys: u64, calls: u64, call: impl Fn(u6
         })
     };
     std::thread::scope(|scope| {
-        let threads: Vec<_> = (0..threads).map(|thread| scope.spawn(move || run(thread))).collect();
-        threads.into_iter().map(|thread| thread.join().expect("no panic")).fold(0.0, f64::max)
+        let threads: Vec<_> = (0..threads)
+            .map(|thread| scope.spawn(move || run(thread)))
+            .collect();
+        threads
+            .into_iter()
+            .map(|thread| thread.join().expect("no panic"))
+            .fold(0.0, f64::max)
     })
 }
 
@@ -67,7 +81,9 @@ where
         }
     };
     let tasks: Vec<_> = (0..callers).map(|_| RUNTIME.spawn(caller())).collect();
-    RUNTIME.block_on(futures_util::future::try_join_all(tasks)).expect("no panic");
+    RUNTIME
+        .block_on(futures_util::future::try_join_all(tasks))
+        .expect("no panic");
     (NEXT.load(Relaxed) - first) as f64 / started.elapsed().as_secs_f64() / 1000.0
 }
 

@@ -11,7 +11,8 @@ use cache_runtime::{Cache, cacheable, evicts};
 use cache_tests::Redis;
 use multi_tier_cache::serialization::MsgPackSerializer;
 use multi_tier_cache::{
-    CacheManager, CacheSerializer, CacheStrategy, InvalidationConfig, L1Cache, L2Cache, MokaCacheConfig,
+    CacheManager, CacheSerializer, CacheStrategy, InvalidationConfig, L1Cache, L2Cache,
+    MokaCacheConfig,
 };
 use serde::{Deserialize, Serialize};
 
@@ -28,14 +29,22 @@ const CALLS: usize = 1_000_000;
 
 fn read_trace(folder: &str, name: &str) -> Result<Vec<u64>> {
     let path = Path::new(folder).join(format!("{name}.trace.xz"));
-    let file = std::fs::File::open(&path).with_context(|| format!("cannot open {}", path.display()))?;
+    let file =
+        std::fs::File::open(&path).with_context(|| format!("cannot open {}", path.display()))?;
     let mut bytes = Vec::new();
     lzma_rs::xz_decompress(&mut BufReader::new(file), &mut bytes)?;
-    Ok(bytes.as_chunks().0.iter().map(|key| u32::from_be_bytes(*key).into()).collect())
+    Ok(bytes
+        .as_chunks()
+        .0
+        .iter()
+        .map(|key| u32::from_be_bytes(*key).into())
+        .collect())
 }
 
 fn now() -> u64 {
-    UNIX_EPOCH.elapsed().map_or(0, |time| time.as_nanos() as u64)
+    UNIX_EPOCH
+        .elapsed()
+        .map_or(0, |time| time.as_nanos() as u64)
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -48,7 +57,11 @@ struct Product {
 async fn load(key: u64) -> Product {
     let read_at = now();
     tokio::time::sleep(Duration::from_millis(1)).await;
-    Product { read_at, name: format!("The product with the number {key}"), price: 1999 }
+    Product {
+        read_at,
+        name: format!("The product with the number {key}"),
+        price: 1999,
+    }
 }
 
 #[cacheable(cluster = Project(key), ttl = "5m")]
@@ -73,17 +86,26 @@ impl Contender {
             update(u64::MAX).await;
             return Ok(Self::Ours);
         }
-        let memory = L1Cache::new(MokaCacheConfig { max_capacity: 200_000, ..Default::default() })?;
+        let memory = L1Cache::new(MokaCacheConfig {
+            max_capacity: 200_000,
+            ..Default::default()
+        })?;
         let (memory, redis) = (Arc::new(memory), Arc::new(L2Cache::with_url(url).await?));
-        let mut manager = CacheManager::new_with_invalidation(memory, redis, url, InvalidationConfig::default()).await?;
+        let mut manager =
+            CacheManager::new_with_invalidation(memory, redis, url, InvalidationConfig::default())
+                .await?;
         manager.set_serializer(CacheSerializer::MsgPack(MsgPackSerializer));
         Ok(Self::MultiTier(Box::new(manager)))
     }
 
     async fn read(&self, key: u64) -> Result<Product> {
-        let Self::MultiTier(manager) = self else { return Ok(product(key).await) };
+        let Self::MultiTier(manager) = self else {
+            return Ok(product(key).await);
+        };
         let (name, load) = (format!("product:{key}"), || async { Ok(load(key).await) });
-        Ok(manager.get_or_compute_typed(&name, CacheStrategy::ShortTerm, load).await?)
+        Ok(manager
+            .get_or_compute_typed(&name, CacheStrategy::ShortTerm, load)
+            .await?)
     }
 
     async fn write(&self, key: u64) -> Result<()> {
@@ -100,9 +122,16 @@ type Call = (bool, u64, u64, u64);
 
 /// One process's share of a trace. It prints the seconds that it took, then its calls.
 pub fn replay(args: &[String]) -> Result<()> {
-    let [folder, trace, name, url, index] = args else { anyhow::bail!("expected five arguments") };
+    let [folder, trace, name, url, index] = args else {
+        anyhow::bail!("expected five arguments")
+    };
     let index: usize = index.parse()?;
-    let keys = read_trace(folder, trace)?.into_iter().cycle().take(CALLS).skip(index).step_by(PROCESSES);
+    let keys = read_trace(folder, trace)?
+        .into_iter()
+        .cycle()
+        .take(CALLS)
+        .skip(index)
+        .step_by(PROCESSES);
     let keys: Arc<[u64]> = keys.collect();
     let contender = Arc::new(RUNTIME.block_on(Contender::start(name, url))?);
     wait_for_parent()?;
@@ -115,7 +144,10 @@ pub fn replay(args: &[String]) -> Result<()> {
             for &key in keys.iter().skip(caller).step_by(CALLERS) {
                 let began = now();
                 calls.push(match rng.u8(..100) {
-                    0 => contender.write(key).await.map(|()| (true, key, began, now()))?,
+                    0 => contender
+                        .write(key)
+                        .await
+                        .map(|()| (true, key, began, now()))?,
                     _ => (false, key, contender.read(key).await?.read_at, began),
                 });
             }
@@ -127,21 +159,42 @@ pub fn replay(args: &[String]) -> Result<()> {
     // Leaving now would keep the other process's writes waiting for this one.
     wait_for_parent()?;
     let calls: Vec<Call> = calls.into_iter().collect::<Result<Vec<_>>>()?.concat();
-    Ok(writeln!(std::io::stdout(), "{}", serde_json::to_string(&calls)?)?)
+    Ok(writeln!(
+        std::io::stdout(),
+        "{}",
+        serde_json::to_string(&calls)?
+    )?)
 }
 
 /// Thousands of calls a second, and stale reads.
 fn run(folder: &str, trace: &str, name: &str) -> Result<(f64, usize)> {
     let redis = Redis::start();
-    let start = |index: usize| Child::start("replay", &[folder, trace, name, &redis.url(), &index.to_string()].map(String::from));
+    let start = |index: usize| {
+        Child::start(
+            "replay",
+            &[folder, trace, name, &redis.url(), &index.to_string()].map(String::from),
+        )
+    };
     let mut children = (0..PROCESSES).map(start).collect::<Result<Vec<_>>>()?;
     let mut step = || {
-        children.iter_mut().try_for_each(|child| child.expect_line().map(drop))?;
+        children
+            .iter_mut()
+            .try_for_each(|child| child.expect_line().map(drop))?;
         children.iter_mut().try_for_each(Child::signal)?;
-        children.iter_mut().map(Child::expect_line).collect::<Result<Vec<_>>>()
+        children
+            .iter_mut()
+            .map(Child::expect_line)
+            .collect::<Result<Vec<_>>>()
     };
-    let seconds = step()?.iter().flat_map(|line| line.parse()).fold(0.0, f64::max);
-    let calls = step()?.iter().map(|line| serde_json::from_str::<Vec<Call>>(line)).collect::<Result<Vec<_>, _>>()?.concat();
+    let seconds = step()?
+        .iter()
+        .flat_map(|line| line.parse())
+        .fold(0.0, f64::max);
+    let calls = step()?
+        .iter()
+        .map(|line| serde_json::from_str::<Vec<Call>>(line))
+        .collect::<Result<Vec<_>, _>>()?
+        .concat();
 
     let mut writes = HashMap::<u64, Vec<(u64, u64)>>::new();
     for &(_, key, committed, returned) in calls.iter().filter(|call| call.0) {
@@ -151,7 +204,10 @@ fn run(folder: &str, trace: &str, name: &str) -> Result<(f64, usize)> {
         let mut writes = writes.get(&key).into_iter().flatten();
         !is_write && writes.any(|&(committed, returned)| read_at < committed && returned < began)
     };
-    Ok((CALLS as f64 / seconds / 1000.0, calls.iter().filter(is_stale).count()))
+    Ok((
+        CALLS as f64 / seconds / 1000.0,
+        calls.iter().filter(is_stale).count(),
+    ))
 }
 
 pub fn throughput(args: &[String]) -> Result<()> {
@@ -160,15 +216,30 @@ pub fn throughput(args: &[String]) -> Result<()> {
         let (mut rates, mut stale) = ([Vec::new(), Vec::new()], [Vec::new(), Vec::new()]);
         for index in [0, 1].repeat(3) {
             let (rate, stale_reads) = run(&args[0], trace, NAMES[index])?;
-            ensure!(index > 0 || stale_reads == 0, "{stale_reads} of our reads were stale");
+            ensure!(
+                index > 0 || stale_reads == 0,
+                "{stale_reads} of our reads were stale"
+            );
             rates[index].push(rate);
             stale[index].push(stale_reads as f64);
         }
         let (rates, stale) = (rates.map(median), stale.map(median));
         let work = format!("Trace {trace}, 1% writes, two processes");
-        Row::print(work, "k/s", Better::More, Some(2.0), &[(NAMES[0], rates[0]), (NAMES[1], rates[1])]);
+        Row::print(
+            work,
+            "k/s",
+            Better::More,
+            Some(2.0),
+            &[(NAMES[0], rates[0]), (NAMES[1], rates[1])],
+        );
         let stale = [(NAMES[0], stale[0]), ("(multi-tier-cache)", stale[1])];
-        Row::print("Stale reads in its million calls", "", Better::Less, None, &stale);
+        Row::print(
+            "Stale reads in its million calls",
+            "",
+            Better::Less,
+            None,
+            &stale,
+        );
     }
     Ok(())
 }
@@ -188,16 +259,30 @@ pub fn hit_rates(args: &[String]) -> Result<()> {
         let rate = |misses: u64| 100.0 - 100.0 * misses as f64 / keys.len() as f64;
         for percent in [1, 5, 20] {
             let entries = distinct * percent / 100;
-            let cache = Cache::builder().local_capacity(entries * sample.stats().bytes).connect_lazy()?;
+            let cache = Cache::builder()
+                .local_capacity(entries * sample.stats().bytes)
+                .connect_lazy()?;
             RUNTIME.block_on(cache.scope(async {
                 for &key in &keys {
                     weighed(key).await;
                 }
             }));
             let moka = moka::sync::Cache::new(entries as u64);
-            let moka_misses = keys.iter().filter(|&&key| moka.entry(key).or_insert(()).is_fresh()).count();
-            let results = [("ours", rate(cache.stats().misses)), ("moka", rate(moka_misses as u64))];
-            Row::print(format!("Hit rate, {trace}, room for {percent}% of its keys"), "%", Better::More, Some(1.0), &results);
+            let moka_misses = keys
+                .iter()
+                .filter(|&&key| moka.entry(key).or_insert(()).is_fresh())
+                .count();
+            let results = [
+                ("ours", rate(cache.stats().misses)),
+                ("moka", rate(moka_misses as u64)),
+            ];
+            Row::print(
+                format!("Hit rate, {trace}, room for {percent}% of its keys"),
+                "%",
+                Better::More,
+                Some(1.0),
+                &results,
+            );
         }
     }
     Ok(())

@@ -33,7 +33,12 @@ impl Detail {
             owner: Some("owner@example.com".into()),
             archived: false,
             counts: (0..24).map(|n| n * 1000).collect(),
-            labels: (0..12).map(|n| Label { id: id + n, name: format!("The label number {n}") }).collect(),
+            labels: (0..12)
+                .map(|n| Label {
+                    id: id + n,
+                    name: format!("The label number {n}"),
+                })
+                .collect(),
         }
     }
 }
