@@ -1,5 +1,12 @@
 //! Evictions that follow Postgres commits, for [`cache_runtime`].
+//!
+//! - [`transaction`] commits and then evicts, and evicts nothing after a rollback.
+//! - An [`Outbox`] does the same, and its evictions survive a crash or an outage of Redis.
 
 mod error;
+mod outbox;
+mod transaction;
 
 pub use error::Error;
+pub use outbox::{Backlog, Outbox, Relay};
+pub use transaction::transaction;
