@@ -6,7 +6,7 @@ use std::process::Command;
 use nix::sys::signal::Signal;
 use redis::{Connection, FromRedisValue, RedisResult, Value};
 
-use crate::child::{Child, Directory};
+use crate::child::{Child, Directory, run};
 use crate::{Certificates, PATIENCE, Port, eventually_blocking};
 
 /// A Redis server that saves nothing by itself.
@@ -39,6 +39,22 @@ impl Redis {
     /// asks clients for a certificate.
     pub fn tls(certificates: &Certificates, config: &[&str]) -> Self {
         Self::launch(config, Some(certificates), false)
+    }
+
+    /// Starts a server under libfaketime, for [`set_clock`](Self::set_clock). Linux only.
+    pub fn with_settable_clock() -> Self {
+        let mut redis = Self::start();
+        redis.set_clock(0);
+        redis.restart();
+        redis
+    }
+
+    /// Makes its wall clock jump to this many seconds ahead of the real one.
+    pub fn set_clock(&self, ahead: i64) {
+        // The server reads the file all the time, and must not find it half written.
+        let draft = self.directory.join("clock.new");
+        fs::write(&draft, format!("{ahead:+}\n")).expect("a file");
+        fs::rename(draft, self.directory.join("clock")).expect("a file");
     }
 
     pub(crate) fn launch(config: &[&str], tls: Option<&Certificates>, is_sentinel: bool) -> Self {
@@ -167,6 +183,17 @@ impl Redis {
             .arg(self.directory.join("redis.conf"))
             .current_dir(self.directory.path());
         command.args(self.is_sentinel.then_some("--sentinel"));
+        let clock = self.directory.join("clock");
+        if clock.exists() {
+            let ask = ["-m", "-f", "+0", "printenv", "LD_PRELOAD"];
+            let library = run(Command::new("faketime").args(ask));
+            // With libc's allocator first: a shared jemalloc and libfaketime wait for each other.
+            command
+                .env("LD_PRELOAD", format!("{library}:libc.so.6"))
+                .env("FAKETIME_TIMESTAMP_FILE", clock)
+                .env("FAKETIME_NO_CACHE", "1")
+                .env("FAKETIME_DONT_FAKE_MONOTONIC", "1");
+        }
         let ready = |_| {
             self.connect()
                 .and_then(|mut to| redis::cmd("PING").exec(&mut to))
