@@ -1,0 +1,87 @@
+//! What stands in Redis, and what happens when something else stands there.
+
+use cache_runtime::cacheable;
+use cache_tests::eventually;
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::source::{HOUR, Source, Tenant};
+use crate::world::{REDIS, World};
+
+/// The hash in its key covers its tokens and its path, so editing or moving it changes the hash.
+#[cacheable(cluster = Tenant(tenant), ttl = "1h", codec = json)]
+async fn golden(tenant: &str, password: &str) -> Vec<u8> {
+    vec![1, 2, 3]
+}
+
+async fn keys_keep_their_layout_and_show_only_cluster_ids(world: World) {
+    golden("a b:c", "hunter2").await;
+    let set = format!("{}:set:1:tenant:a%20b%3Ac", world.namespace);
+    let members = || REDIS.query::<Vec<String>>(&["ZRANGE", &set, "0", "-1"]);
+    eventually("it is listed", async || !members().is_empty()).await;
+    let key = format!("{}:1:tenant:a%20b%3Ac:golden:{{857c532af60f097a}}", world.namespace);
+    assert_eq!(world.keys("1:*"), [key.as_str()]);
+    assert_eq!(members(), [":golden:{857c532af60f097a}"]);
+    let record: Vec<u8> = REDIS.query(&["GET", &key]);
+    let record = String::from_utf8_lossy(&record);
+    assert!(record.contains("[1,2,3]") && !record.contains("hunter2"));
+}
+
+async fn jitter_spreads_expiries_and_only_shortens_them(world: World) {
+    let source = Source::default();
+    for page in 0..30 {
+        source.page(1, page, HOUR).await;
+    }
+    let life = |key: &String| REDIS.query::<u64>(&["PTTL", key]);
+    let mut lives: Vec<_> = world.keys("1:*").iter().map(life).collect();
+    lives.sort_unstable();
+    assert!(lives[0] > HOUR / 100 * 85 && lives[29] <= HOUR, "{lives:?}");
+    assert!(lives[29] - lives[0] > HOUR / 50, "{lives:?}");
+}
+
+async fn bytes_that_are_not_the_entry_are_a_counted_miss_and_are_replaced(world: World) {
+    #[cacheable(cluster = none, ttl = "1h", skip(source))]
+    async fn numbers(source: &Source, from: u8) -> Vec<u8> {
+        source.read().await;
+        vec![from, 2, 3]
+    }
+    let source = Source::default();
+    let get = |key: &str| REDIS.query::<Vec<u8>>(&["GET", key]);
+    numbers(&source, 1).await;
+    let key = world.keys("1:*").remove(0);
+    numbers(&source, 9).await;
+    let other = world.keys("1:*").into_iter().find(|other| *other != key);
+    let good = get(&key);
+    // The value is an array of three, in four bytes, and a checksum of eight follows it.
+    let with_value = |value: &[u8]| {
+        let record = [&good[..good.len() - 12], value].concat();
+        [record.as_slice(), &xxh3_64(&record).to_be_bytes()].concat()
+    };
+    assert_eq!(with_value(&[0x93, 1, 2, 3]), good);
+    let cases = [
+        ("SET", Vec::new()),
+        ("SET", good[..good.len() - 1].to_vec()),
+        ("SET", b"another program's value, of some length".repeat(5)),
+        ("SET", get(&other.unwrap())),
+        ("SET", with_value(&[0xdd, 0xff, 0xff, 0xff, 0xff, 1])),
+        ("SET", with_value(&[0x91; 100_000])),
+        ("LPUSH", good.clone()),
+    ];
+    for (case, (command, bytes)) in cases.into_iter().enumerate() {
+        let mut damage = redis::pipe();
+        damage.del(&key).cmd(command).arg(&key).arg(bytes);
+        damage.exec(&mut REDIS.connection()).unwrap();
+        let (first, second) = (world.peer().await, world.peer().await);
+        let reads = source.reads();
+        for cache in [&first, &second] {
+            assert_eq!(cache.scope(numbers(&source, 1)).await, [1, 2, 3]);
+        }
+        let counts = (first.stats().corrupt, source.reads() - reads);
+        assert_eq!(counts, (1, 1), "case {case}");
+    }
+}
+
+tests!(shared:
+    keys_keep_their_layout_and_show_only_cluster_ids,
+    jitter_spreads_expiries_and_only_shortens_them,
+    bytes_that_are_not_the_entry_are_a_counted_miss_and_are_replaced,
+);

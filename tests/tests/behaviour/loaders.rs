@@ -1,0 +1,205 @@
+//! One loader runs per key, and nobody waits for it without bound.
+
+use std::cell::Cell;
+use std::panic::AssertUnwindSafe;
+use std::pin::pin;
+use std::time::Duration;
+
+use cache_runtime::{Unavailable, cacheable};
+use futures_util::FutureExt;
+use futures_util::future::{LocalBoxFuture, join_all};
+use tracing::{Instrument, Span};
+
+use crate::source::Source;
+use crate::world::{World, stays_pending};
+
+type Outcome = Result<u64, usize>;
+
+#[cacheable(cluster = none, ttl = "1h", wait = "1m", skip(body))]
+async fn load(body: LocalBoxFuture<'_, Outcome>) -> Outcome {
+    body.await
+}
+
+fn crowd<F: Future>(size: usize, call: impl Fn() -> F) -> impl Future<Output = Vec<F::Output>> + Unpin {
+    Box::pin(join_all((0..size).map(|_| call())))
+}
+
+async fn concurrent_misses_run_the_body_once(world: World) {
+    let (source, peer) = (Source::default(), world.peer().await);
+    source.stall(1);
+    let mut calls = crowd(100, async || {
+        tokio::join!(source.detail(1), peer.scope(source.detail(1)))
+    });
+    source.drive(&mut calls, 1).await;
+    stays_pending(&mut calls).await;
+    source.resume();
+    assert_eq!(calls.await, [(0, 0); 100]);
+    assert_eq!(source.reads(), 1);
+}
+
+async fn misses_on_many_threads_run_each_body_once(world: World) {
+    let source = Source::default();
+    let walk = || async {
+        for id in 0..200 {
+            source.detail(id).await;
+        }
+    };
+    std::thread::scope(|threads| {
+        for _ in 0..4 {
+            threads.spawn(|| crate::world::block_on(world.cache.scope(walk())));
+        }
+    });
+    assert_eq!(source.reads(), 200);
+}
+
+async fn other_keys_do_not_wait_for_a_slow_load(_: World) {
+    let source = Source::default();
+    source.stall(1);
+    let mut slow = pin!(source.detail(0));
+    source.drive(&mut slow, 1).await;
+    let others = join_all((1..=300).map(|id| source.detail(id)));
+    let others = tokio::time::timeout(cache_tests::PATIENCE, others).await;
+    assert_eq!(others.unwrap().len(), 300);
+}
+
+async fn one_waiter_takes_over_from_a_cancelled_leader(world: World) {
+    let (source, peer) = (Source::default(), world.peer().await);
+    source.stall(1);
+    let mut leader = Box::pin(source.detail(1));
+    source.drive(&mut leader, 1).await;
+    let mut waiters = crowd(20, async || {
+        tokio::join!(source.detail(1), peer.scope(source.detail(1)))
+    });
+    stays_pending(&mut waiters).await;
+    drop(leader);
+    assert_eq!(waiters.await, [(0, 0); 20]);
+    assert_eq!(source.reads(), 2);
+}
+
+async fn one_waiter_takes_over_from_a_leader_that_panics(_: World) {
+    let source = Source::default();
+    source.stall(1);
+    let panics = load(Box::pin(source.read().map(|_| panic!("in the leader"))));
+    let mut leader = pin!(AssertUnwindSafe(panics).catch_unwind());
+    source.drive(&mut leader, 1).await;
+    let mut waiters = crowd(50, || load(Box::pin(source.read().map(Ok))));
+    stays_pending(&mut waiters).await;
+    source.resume();
+    assert!(leader.await.is_err());
+    assert_eq!(waiters.await, [Ok(0); 50]);
+    assert_eq!(source.reads(), 2);
+}
+
+async fn one_waiter_takes_over_from_a_leader_that_is_never_polled_again(_: World) {
+    #[cacheable(cluster = none, ttl = "1h", wait = "1s", skip(source))]
+    async fn impatient(source: &Source) -> u64 {
+        source.read().await
+    }
+    let source = Source::default();
+    source.stall(1);
+    let mut leader = pin!(impatient(&source));
+    source.drive(&mut leader, 1).await;
+    assert_eq!(crowd(50, || impatient(&source)).await, [0; 50]);
+    // A second takes over only if the first stalls for as long again.
+    assert!(source.reads() <= 3, "{} loads", source.reads());
+}
+
+async fn the_body_sees_its_callers_task_locals_and_span(_: World) {
+    tokio::task_local!(static REQUEST: u64);
+    let span = tracing::info_span!("request");
+    let body = async {
+        assert_eq!(Span::current().id(), Some(span.id().unwrap()));
+        Ok(REQUEST.get())
+    };
+    let call = load(Box::pin(body)).instrument(span.clone());
+    assert_eq!(REQUEST.scope(7, call).await, Ok(7));
+}
+
+async fn a_failing_body_runs_neither_in_a_row_nor_all_at_once(_: World) {
+    let (running, peak) = (&Cell::new(0), &Cell::new(0));
+    let fail = |caller| async move {
+        running.set(running.get() + 1);
+        peak.set(peak.get().max(running.get()));
+        tokio::time::sleep(Duration::from_millis(30)).await;
+        running.set(running.get() - 1);
+        Err(caller)
+    };
+    let answers = join_all((0..500).map(|caller| load(Box::pin(fail(caller))))).await;
+    assert!(answers.into_iter().eq((0..500).map(Err)));
+    assert!((8..=125).contains(&peak.get()), "{} at once", peak.get());
+}
+
+async fn one_error_does_not_start_a_stampede(_: World) {
+    let source = Source::default();
+    source.stall(1);
+    let mut leader = pin!(load(Box::pin(source.read().map(|_| Err(0)))));
+    source.drive(&mut leader, 1).await;
+    let mut waiters = crowd(500, || load(Box::pin(source.read().map(Ok))));
+    stays_pending(&mut waiters).await;
+    source.resume();
+    assert_eq!(tokio::join!(leader, waiters), (Err(0), vec![Ok(0); 500]));
+    assert_eq!(source.reads(), 2);
+}
+
+async fn past_max_waiters_a_few_callers_load_at_a_time(_: World) {
+    #[cacheable(cluster = none, ttl = "1h", wait = "1m", max_waiters = 5, skip(source))]
+    async fn popular(source: &Source) -> u64 {
+        source.read().await
+    }
+    let source = Source::default();
+    source.stall(100);
+    let mut calls = crowd(100, || popular(&source));
+    source.drive(&mut calls, 2).await;
+    stays_pending(&mut calls).await;
+    assert!(source.reads() <= 8, "{} at once", source.reads());
+    source.resume();
+    assert_eq!(calls.await, [0; 100]);
+}
+
+async fn overload_fail_refuses_those_past_max_waiters(world: World) {
+    #[cacheable(cluster = none, ttl = "1h", wait = "1m", max_waiters = 3, overload = fail, skip(source))]
+    async fn guarded(source: &Source) -> Result<u64, Unavailable> {
+        Ok(source.read().await)
+    }
+    let source = Source::default();
+    source.stall(1);
+    let resume = async {
+        let refused = async || world.cache.stats().refused >= 6;
+        cache_tests::eventually("callers are refused", refused).await;
+        source.resume();
+    };
+    let (answers, ()) = tokio::join!(crowd(10, || guarded(&source)), resume);
+    assert_eq!(answers.iter().flatten().count(), 4);
+    assert_eq!(source.reads(), 1);
+}
+
+async fn overload_fail_refuses_those_past_wait(world: World) {
+    #[cacheable(cluster = none, ttl = "1h", wait = "50ms", overload = fail, skip(source))]
+    async fn hurried(source: &Source) -> anyhow::Result<u64> {
+        Ok(source.read().await)
+    }
+    let source = Source::default();
+    source.stall(1);
+    let mut leader = pin!(hurried(&source));
+    source.drive(&mut leader, 1).await;
+    let refused = world.peer().await.scope(hurried(&source)).await;
+    assert!(refused.unwrap_err().is::<Unavailable>());
+    source.resume();
+    assert_eq!(leader.await.unwrap(), hurried(&source).await.unwrap());
+    assert_eq!(source.reads(), 1);
+}
+
+tests!(everywhere:
+    concurrent_misses_run_the_body_once,
+    misses_on_many_threads_run_each_body_once,
+    other_keys_do_not_wait_for_a_slow_load,
+    one_waiter_takes_over_from_a_cancelled_leader,
+    one_waiter_takes_over_from_a_leader_that_panics,
+    one_waiter_takes_over_from_a_leader_that_is_never_polled_again,
+    the_body_sees_its_callers_task_locals_and_span,
+    a_failing_body_runs_neither_in_a_row_nor_all_at_once,
+    one_error_does_not_start_a_stampede,
+    past_max_waiters_a_few_callers_load_at_a_time,
+    overload_fail_refuses_those_past_max_waiters,
+    overload_fail_refuses_those_past_wait,
+);

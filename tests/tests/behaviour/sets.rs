@@ -1,0 +1,129 @@
+//! The bookkeeping of a cluster stays the size of its live entries, and is cleared in small steps.
+
+use std::time::{Duration, Instant};
+
+use cache_tests::{Redis, eventually};
+use futures_util::{StreamExt, stream};
+
+use crate::source::{HOUR, Project, Source};
+use crate::world::{REDIS, World, on};
+
+async fn after_the_ttl_nothing_is_left(world: World) {
+    let source = Source::default();
+    for page in 0..20 {
+        source.page(page % 3, page, 500).await;
+    }
+    assert!(world.cache.stats().entries + world.keys("1:*").len() > 0);
+    world.becomes_empty().await;
+}
+
+async fn a_long_entry_outlives_a_short_one_that_joins_its_cluster(world: World) {
+    let source = Source::default();
+    source.page(1, 0, HOUR).await;
+    source.page(1, 1, 50).await;
+    tokio::time::sleep(Duration::from_millis(200)).await;
+    assert!(source.is_hit(source.page(1, 0, HOUR)).await);
+    source.rename(1).await;
+    eventually("its key is gone", async || world.keys("1:*").is_empty()).await;
+    assert_eq!(source.page(1, 0, HOUR).await, 1);
+}
+
+tests!(everywhere:
+    after_the_ttl_nothing_is_left,
+    a_long_entry_outlives_a_short_one_that_joins_its_cluster,
+);
+
+mod listing {
+    use super::*;
+
+    async fn a_set_that_is_never_evicted_sheds_its_expired_members(world: World) {
+        let (source, set) = (Source::default(), format!("{}:set:1:project:1", world.namespace));
+        // It keeps the set itself from expiring.
+        source.page(1, 0, HOUR).await;
+        for round in 0..5 {
+            for page in 0..40 {
+                source.page(1, round * 40 + page, 30).await;
+            }
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+        source.page(1, 1, HOUR).await;
+        let size = || REDIS.query::<u64>(&["ZCARD", &set]);
+        eventually("only the live ones are listed", async || size() == 2).await;
+        let encoding: String = REDIS.query(&["OBJECT", "ENCODING", &set]);
+        assert_eq!(encoding, "listpack");
+    }
+
+    async fn the_drain_spares_entries_loaded_after_the_eviction(world: World) {
+        let source = Source::default();
+        source.page(1, 0, HOUR).await;
+        source.page(1, 1, HOUR).await;
+        source.rename(1).await;
+        source.page(1, 1, HOUR).await;
+        eventually("the old key is gone", async || world.keys("1:*").len() == 1).await;
+        let peer = world.peer().await;
+        assert!(source.is_hit(peer.scope(source.page(1, 1, HOUR))).await);
+        // It is still listed, so the next eviction finds it.
+        source.rename(1).await;
+        eventually("its key is gone", async || world.keys("1:*").is_empty()).await;
+    }
+
+    tests!(shared:
+        a_set_that_is_never_evicted_sheds_its_expired_members,
+        the_drain_spares_entries_loaded_after_the_eviction,
+    );
+}
+
+/// `CACHE_TEST_CLUSTER_SIZE` sets another size, and `--nocapture` shows the times.
+#[tokio::test]
+#[ignore = "needs Redis: run scripts/test"]
+async fn a_large_cluster_is_evicted_in_small_commands_and_its_memory_comes_back() {
+    #[cache_runtime::cacheable(cluster = Project(id), ttl = "1h")]
+    async fn item(id: u64, number: u64) -> u64 {
+        number
+    }
+    let size = std::env::var("CACHE_TEST_CLUSTER_SIZE").map_or(20_000, |n| n.parse().unwrap());
+    let redis = Redis::with(&["slowlog-max-len 1000000"]);
+    let builder = on(&redis.url(), "shop").local_capacity(0);
+    let cache = builder.connect().await.unwrap();
+    cache.evict(Project(0)).await.unwrap();
+    let bytes = || redis.info("used_memory").unwrap().parse::<u64>().unwrap();
+    let empty = bytes();
+    let count = |id| redis.query::<u64>(&["ZCARD", &format!("shop:set:1:project:{id}")]);
+    for (id, size) in [(1, 10), (2, size)] {
+        let calls = stream::iter(0..size).map(|number| item(id, number));
+        cache.scope(calls.buffer_unordered(200).count()).await;
+        eventually("all are listed", async || count(id) == size).await;
+    }
+    let full = bytes();
+
+    redis.command(&["CONFIG", "SET", "slowlog-log-slower-than", "0"]);
+    for id in [1, 2] {
+        let started = Instant::now();
+        cache.evict(Project(id)).await.unwrap();
+        println!("evicting cluster {id} took {:?}", started.elapsed());
+    }
+    eventually("the keys are deleted", async || {
+        cache.stats().keys_deleted == size + 10
+    })
+    .await;
+    redis.command(&["CONFIG", "SET", "slowlog-log-slower-than", "-1"]);
+
+    type Logged = (u64, u64, u64, Vec<Vec<u8>>, String, String);
+    let log: Vec<Logged> = redis.query(&["SLOWLOG", "GET", "-1"]);
+    let mut times: Vec<_> = log.iter().filter(|command| command.3[0].starts_with(b"EVAL")).map(|command| command.2).collect();
+    times.sort_unstable();
+    let [median, slowest] = [times.len() / 2, times.len() - 1].map(|rank| times[rank]);
+    println!("{} scripts: median {median} µs, slowest {slowest} µs", times.len());
+    assert!(times.len() as u64 >= size / 500, "the steps are large");
+    redis.command(&["SLOWLOG", "RESET"]);
+
+    assert!(redis.query::<u64>(&["DBSIZE"]) <= 6);
+    eventually("the memory is back", async || {
+        bytes().saturating_sub(empty) < (full - empty) / 3
+    })
+    .await;
+    println!("bytes: {empty} empty, {full} full, {} drained", bytes());
+    for walk in ["keys", "scan", "zscan"] {
+        assert_eq!(redis.info(&format!("cmdstat_{walk}")), None);
+    }
+}
