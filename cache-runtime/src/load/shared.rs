@@ -233,13 +233,21 @@ impl Call {
         let (remote, shared) = (self.cache.0.remote.as_ref()?, &mut self.shared);
         shared.lock.is_none().then_some(())?;
         let attempt = remote.try_lock(shared.address.as_ref()?, is_reload);
-        let Attempt { lock, entry } = shared.budget.spend(remote, attempt).await?;
+        let Attempt {
+            lock,
+            entry,
+            is_foreign,
+        } = shared.budget.spend(remote, attempt).await?;
+        let lock = lock.map(|lock| lock.renewed_for(self.site.function.wait));
         let busy_for = lock.map(|lock| shared.lock = Some(lock)).err();
         let hit = if entry.is_some() && entry != shared.seen {
             self.fetch().await
         } else {
             None
         };
+        if is_foreign && busy_for.is_none() {
+            self.count(Event::Corrupt);
+        }
         Some((hit, busy_for))
     }
 

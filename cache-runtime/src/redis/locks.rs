@@ -20,8 +20,8 @@ use crate::{clock, random};
 /// How long the lock of a process that died keeps others waiting.
 const LIFE: Duration = Duration::from_secs(2);
 const RENEWAL: Duration = Duration::from_millis(400);
-/// A load this old is taken to be stuck, and its lock is left to run out.
-const MAX_LOAD: Duration = Duration::from_secs(600);
+/// A lock is renewed for at least this long.
+const MIN_TENURE: Duration = Duration::from_secs(5);
 /// How long a failed reload holds off the next, in every process.
 const REST: Duration = Duration::from_millis(500);
 const WAKERS: usize = 256;
@@ -29,10 +29,17 @@ const WAKERS: usize = 256;
 pub(crate) struct Locks {
     takes: Gather<Take, (u64, Vec<u8>)>,
     ends: Gather<End, ()>,
-    /// By token: the lock, and when it was asked for.
-    owned: Mutex<HashMap<u64, (String, u64)>>,
+    /// By token.
+    owned: Mutex<HashMap<u64, Owned>>,
     /// Keys share these, so a waiter can be woken for nothing.
     wakers: [Arc<Notify>; WAKERS],
+}
+
+struct Owned {
+    key: String,
+    since: u64,
+    /// An older load may be stuck, so its lock is left to run out.
+    tenure: Duration,
 }
 
 /// A lock that is, or may be, this process's. Dropping it releases it.
@@ -46,6 +53,8 @@ pub(crate) struct Attempt {
     pub lock: Result<Lock, Duration>,
     /// The id of the entry that was there at that moment.
     pub entry: Option<u32>,
+    /// The entry's key holds something other than a string.
+    pub is_foreign: bool,
 }
 
 impl Locks {
@@ -83,9 +92,12 @@ impl Locks {
             locks: self.clone(),
             token: random::id(),
         };
-        self.owned
-            .lock()
-            .insert(lock.token, (key.clone(), clock::precise()));
+        let owned = Owned {
+            key: key.clone(),
+            since: clock::precise(),
+            tenure: MIN_TENURE,
+        };
+        self.owned.lock().insert(lock.token, owned);
         let (life, id) = self
             .takes
             .ask(Take {
@@ -102,6 +114,7 @@ impl Locks {
         };
         Some(Attempt {
             lock,
+            is_foreign: id == b"foreign",
             entry: id.try_into().ok().map(u32::from_be_bytes),
         })
     }
@@ -110,12 +123,11 @@ impl Locks {
         loop {
             tokio::time::sleep(RENEWAL).await;
             let now = clock::precise();
-            for (&token, (lock, since)) in &*self.owned.lock() {
-                if (RENEWAL / 2..MAX_LOAD)
-                    .contains(&Duration::from_nanos(now.saturating_sub(*since)))
-                {
+            for (&token, owned) in &*self.owned.lock() {
+                let age = Duration::from_nanos(now.saturating_sub(owned.since));
+                if (RENEWAL / 2..owned.tenure).contains(&age) {
                     self.ends.tell(End {
-                        lock: lock.clone(),
+                        lock: owned.key.clone(),
                         token: text(token),
                         action: "renew",
                     });
@@ -130,6 +142,15 @@ impl Lock {
         text(self.token)
     }
 
+    /// Keeps it for as long as callers `wait` for a load. Any longer, and a load that is stuck
+    /// would make every later miss in other processes wait in vain, or be refused.
+    pub fn renewed_for(self, wait: Duration) -> Self {
+        if let Some(owned) = self.locks.owned.lock().get_mut(&self.token) {
+            owned.tenure = wait.max(MIN_TENURE);
+        }
+        self
+    }
+
     /// Releases it, but holds off other reloads for a moment.
     pub fn rest(self) {
         self.end("rest");
@@ -142,7 +163,7 @@ impl Lock {
 
     fn end(&self, action: &'static str) {
         let owned = self.locks.owned.lock().remove(&self.token);
-        if let Some((lock, _)) = owned {
+        if let Some(Owned { key: lock, .. }) = owned {
             self.locks.ends.tell(End {
                 lock,
                 token: self.token(),

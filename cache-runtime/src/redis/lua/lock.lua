@@ -6,7 +6,8 @@
 --
 -- KEYS  entry, lock, ...
 -- ARGV  1 a lock's lifetime in milliseconds, then for each: token, '1' for a reload or '0'
--- Reply for each: {0 if taken or else the lock's remaining life, the id of the entry that is there}
+-- Reply for each: {0 if taken or else the lock's remaining life, the id of the entry that is there
+--       or 'foreign' if its key holds another type}
 
 local reply = {}
 for i = 1, #KEYS, 2 do
@@ -27,6 +28,6 @@ for i = 1, #KEYS, 2 do
     end
   end
   local id = redis.pcall('GETRANGE', KEYS[i], 18, 21)
-  reply[#reply + 1] = {life, type(id) == 'string' and id or ''}
+  reply[#reply + 1] = {life, type(id) == 'string' and id or 'foreign'}
 end
 return reply
