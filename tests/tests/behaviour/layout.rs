@@ -18,7 +18,10 @@ async fn keys_keep_their_layout_and_show_only_cluster_ids(world: World) {
     let set = format!("{}:set:1:tenant:a%20b%3Ac", world.namespace);
     let members = || REDIS.query::<Vec<String>>(&["ZRANGE", &set, "0", "-1"]);
     eventually("it is listed", async || !members().is_empty()).await;
-    let key = format!("{}:1:tenant:a%20b%3Ac:golden:{{857c532af60f097a}}", world.namespace);
+    let key = format!(
+        "{}:1:tenant:a%20b%3Ac:golden:{{857c532af60f097a}}",
+        world.namespace
+    );
     assert_eq!(world.keys("1:*"), [key.as_str()]);
     assert_eq!(members(), [":golden:{857c532af60f097a}"]);
     let record: Vec<u8> = REDIS.query(&["GET", &key]);

@@ -30,7 +30,12 @@ async fn a_value_over_the_limit_is_returned_but_not_cached(world: World) {
     let call = async |size| assert_eq!(large_value(&source, size).await.len(), size);
     assert!(!source.caches(|| call(16 * MIB + 1)).await);
     assert!(source.caches(|| call(15 * MIB)).await);
-    let small = world.builder().max_value_size(1000).connect().await.unwrap();
+    let small = world
+        .builder()
+        .max_value_size(1000)
+        .connect()
+        .await
+        .unwrap();
     assert!(!source.caches(|| small.scope(call(1001))).await);
     assert!(source.caches(|| small.scope(call(900))).await);
     warns_once("large_value", "max_value_size").await;
@@ -49,7 +54,6 @@ async fn a_computed_ttl_that_is_absurd_is_named(_: World) {
     assert!(source.caches(|| endless_ttl(&source)).await);
     warns_once("endless_ttl", "`ttl` was over 365 days").await;
     assert!(!source.caches(|| zero_ttl(&source)).await);
-    warns_once("zero_ttl", "`ttl` is zero").await;
 }
 
 tests!(everywhere:

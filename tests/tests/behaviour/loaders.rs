@@ -6,12 +6,13 @@ use std::pin::pin;
 use std::time::Duration;
 
 use cache_runtime::{Unavailable, cacheable};
+use cache_tests::{PATIENCE, eventually};
 use futures_util::FutureExt;
 use futures_util::future::{LocalBoxFuture, join_all};
 use tracing::{Instrument, Span};
 
 use crate::source::Source;
-use crate::world::{World, stays_pending};
+use crate::world::{Tier, World, stays_pending};
 
 type Outcome = Result<u64, usize>;
 
@@ -20,7 +21,10 @@ async fn load(body: LocalBoxFuture<'_, Outcome>) -> Outcome {
     body.await
 }
 
-fn crowd<F: Future>(size: usize, call: impl Fn() -> F) -> impl Future<Output = Vec<F::Output>> + Unpin {
+fn crowd<F: Future>(
+    size: usize,
+    call: impl Fn() -> F,
+) -> impl Future<Output = Vec<F::Output>> + Unpin {
     Box::pin(join_all((0..size).map(|_| call())))
 }
 
@@ -58,7 +62,7 @@ async fn other_keys_do_not_wait_for_a_slow_load(_: World) {
     let mut slow = pin!(source.detail(0));
     source.drive(&mut slow, 1).await;
     let others = join_all((1..=300).map(|id| source.detail(id)));
-    let others = tokio::time::timeout(cache_tests::PATIENCE, others).await;
+    let others = tokio::time::timeout(PATIENCE, others).await;
     assert_eq!(others.unwrap().len(), 300);
 }
 
@@ -165,7 +169,7 @@ async fn overload_fail_refuses_those_past_max_waiters(world: World) {
     source.stall(1);
     let resume = async {
         let refused = async || world.cache.stats().refused >= 6;
-        cache_tests::eventually("callers are refused", refused).await;
+        eventually("callers are refused", refused).await;
         source.resume();
     };
     let (answers, ()) = tokio::join!(crowd(10, || guarded(&source)), resume);
@@ -187,6 +191,25 @@ async fn overload_fail_refuses_those_past_wait(world: World) {
     source.resume();
     assert_eq!(leader.await.unwrap(), hurried(&source).await.unwrap());
     assert_eq!(source.reads(), 1);
+}
+
+#[test]
+#[ignore = "needs Redis: run scripts/test"]
+fn a_stuck_load_does_not_get_another_process_refused_for_ever() {
+    #[cacheable(cluster = none, ttl = "1h", wait = "200ms", overload = fail, skip(source))]
+    async fn stuck(source: &Source) -> Result<u64, Unavailable> {
+        Ok(source.read().await)
+    }
+    let world = World::new(Tier::Redis);
+    world.clone().run(Box::pin(async move {
+        let (source, peer) = (Source::default(), world.peer().await);
+        source.stall(1);
+        let mut leader = pin!(stuck(&source));
+        source.drive(&mut leader, 1).await;
+        let is_answered = async || peer.scope(stuck(&source)).await.is_ok();
+        eventually("the other process takes over", is_answered).await;
+        assert_eq!(source.reads(), 2);
+    }));
 }
 
 tests!(everywhere:

@@ -91,7 +91,12 @@ async fn depending_on_a_kind_is_depending_on_each_of_its_clusters(world: World) 
         depends_on(Project::all());
         0
     };
-    let both = async || (total(&source).await, around(&source, "", Box::pin(body())).await);
+    let both = async || {
+        (
+            total(&source).await,
+            around(&source, "", Box::pin(body())).await,
+        )
+    };
     both().await;
     world.cache.evict(Catalog).await.unwrap();
     both().await;

@@ -8,8 +8,8 @@ use futures_util::future::join_all;
 
 use crate::world::{REDIS, Tier, World, block_on, on};
 
-/// Longer than a lock lives unless it is renewed.
-const LOCK_OUTLASTED: Duration = Duration::from_secs(3);
+/// Longer than a lock lives unless it is renewed, and than it is renewed with the default `wait`.
+const LOCK_OUTLASTED: Duration = Duration::from_secs(8);
 
 /// Loads whatever the parent says.
 #[cacheable(cluster = none, ttl = "1h", wait = "1m", skip(role))]
@@ -65,7 +65,7 @@ fn all_get_the_value(mut loader: Process, waiters: Vec<Process>) {
 
 #[test]
 #[ignore = "needs Redis: run scripts/test"]
-fn processes_that_miss_together_load_once_however_long_it_takes() {
+fn processes_that_miss_together_load_once_even_if_it_outlasts_the_lock() {
     if is_child(20) {
         return;
     }

@@ -37,7 +37,10 @@ mod listing {
     use super::*;
 
     async fn a_set_that_is_never_evicted_sheds_its_expired_members(world: World) {
-        let (source, set) = (Source::default(), format!("{}:set:1:project:1", world.namespace));
+        let (source, set) = (
+            Source::default(),
+            format!("{}:set:1:project:1", world.namespace),
+        );
         // It keeps the set itself from expiring.
         source.page(1, 0, HOUR).await;
         for round in 0..5 {
@@ -110,10 +113,17 @@ async fn a_large_cluster_is_evicted_in_small_commands_and_its_memory_comes_back(
 
     type Logged = (u64, u64, u64, Vec<Vec<u8>>, String, String);
     let log: Vec<Logged> = redis.query(&["SLOWLOG", "GET", "-1"]);
-    let mut times: Vec<_> = log.iter().filter(|command| command.3[0].starts_with(b"EVAL")).map(|command| command.2).collect();
+    let mut times: Vec<_> = log
+        .iter()
+        .filter(|command| command.3[0].starts_with(b"EVAL"))
+        .map(|command| command.2)
+        .collect();
     times.sort_unstable();
     let [median, slowest] = [times.len() / 2, times.len() - 1].map(|rank| times[rank]);
-    println!("{} scripts: median {median} µs, slowest {slowest} µs", times.len());
+    println!(
+        "{} scripts: median {median} µs, slowest {slowest} µs",
+        times.len()
+    );
     assert!(times.len() as u64 >= size / 500, "the steps are large");
     redis.command(&["SLOWLOG", "RESET"]);
 

@@ -43,7 +43,8 @@ impl Source {
 
     /// Stalls the next `count` reads until `resume`.
     pub fn stall(&self, count: u64) {
-        self.stalled.send_replace(self.reads()..self.reads() + count);
+        self.stalled
+            .send_replace(self.reads()..self.reads() + count);
     }
 
     pub fn resume(&self) {

@@ -143,7 +143,10 @@ async fn a_hit_equals_the_miss_whatever_serde_does_with_the_value(world: World) 
         note: Option<String>,
         shapes: Vec<Tagged>,
     }
-    let more = [("a", Untagged::Number(-1)), ("b", Untagged::Text("1".into()))];
+    let more = [
+        ("a", Untagged::Number(-1)),
+        ("b", Untagged::Text("1".into())),
+    ];
     let loose = Loose {
         more: more.map(|(name, value)| (name.into(), value)).into(),
         note: None,
