@@ -25,6 +25,7 @@ pub(super) async fn run(core: Weak<Core>) -> Option<()> {
             let core = core.upgrade()?;
             let tick = core.view.tick();
             if tick == swept_at && core.clock.now() < core.next_expiry.load(Relaxed) {
+                core.memory.free_removed();
                 continue;
             }
             swept_at = tick;

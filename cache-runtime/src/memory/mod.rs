@@ -173,13 +173,18 @@ impl<E: Resident + ?Sized> Memory<E> {
                 }
             });
             if complete {
-                self.flush(self.writing.0.lock());
+                self.free_removed();
                 *cursor = Sweep::default();
             }
             if complete || cursor.next == stop {
                 return complete;
             }
         }
+    }
+
+    /// Frees what has left the table, without waiting for more to gather.
+    pub(crate) fn free_removed(&self) {
+        self.flush(self.writing.0.lock());
     }
 
     pub(crate) fn len(&self) -> usize {
