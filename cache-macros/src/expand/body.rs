@@ -61,13 +61,13 @@ pub(super) fn bind(input: &Input, value: &TokenStream) -> TokenStream {
     let Input {
         name,
         mutability,
-        cfgs,
+        attrs,
         ..
     } = input;
     // An input that only the attribute uses is not unused.
     generate! {
-        #(#cfgs)*
-        #[allow(unused_variables, clippy::used_underscore_binding, clippy::no_effect_underscore_binding)]
+        #(#attrs)*
+        #[allow(unused_variables)]
         let #mutability #name = #value;
     }
 }

@@ -34,24 +34,24 @@ pub(super) fn future(
         .enumerate()
         .filter(|(_, input)| input.role != Role::Ignored)
     {
-        let Input { name, cfgs, .. } = input;
+        let Input { name, attrs, .. } = input;
         let copy = Ident::new(&format!("__copy{index}"), Span::mixed_site());
         let (span, runtime) = (name.span(), runtime.at(name.span()));
         // The braces keep the compiler from advising the user to add a `&` to the argument's name.
         let lent = match passage(input, option)? {
             Passage::Moved => {
                 copies.extend(
-                    generate!(at span => #(#cfgs)* #runtime::__private::is_portable({ &#name });),
+                    generate!(at span => #(#attrs)* #runtime::__private::is_portable({ &#name });),
                 );
                 prelude.extend(body::take(input));
                 continue;
             }
             Passage::Copied => {
-                copies.extend(generate!(at span => #(#cfgs)* let #copy = #runtime::__private::Copied::of({ #name });));
+                copies.extend(generate!(at span => #(#attrs)* let #copy = #runtime::__private::Copied::of({ #name });));
                 generate!(#copy.lend())
             }
             Passage::CopiedIfSome => {
-                copies.extend(generate!(at span => #(#cfgs)* let #copy = #name.map(#runtime::__private::Copied::of);));
+                copies.extend(generate!(at span => #(#attrs)* let #copy = #name.map(#runtime::__private::Copied::of);));
                 generate!(#copy.as_ref().map(#runtime::__private::Copied::lend))
             }
         };

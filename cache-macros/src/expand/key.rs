@@ -20,8 +20,8 @@ pub(super) fn statements(
         input.role != Role::Ignored && !options.skip.iter().any(|name| input.is_named(name))
     };
     let inputs = function.inputs.iter().filter(is_keyed).filter_map(|input| {
-        let (cfgs, write) = (&input.cfgs, write_input(input, runtime)?);
-        Some(generate!(#(#cfgs)* { #write }))
+        let (attrs, write) = (&input.attrs, write_input(input, runtime)?);
+        Some(generate!(#(#attrs)* { #write }))
     });
     let extras = options.keys.iter().map(|expr| {
         let write = write_with_advice(

@@ -18,8 +18,8 @@ pub(crate) struct Input {
     /// The type of the whole argument.
     pub(crate) ty: Type,
     pub(crate) key: Option<KeyAttribute>,
-    /// The argument's `#[cfg]` attributes, for each statement that names it.
-    pub(crate) cfgs: Vec<Attribute>,
+    /// For each generated statement that names it.
+    pub(crate) attrs: Vec<Attribute>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -99,18 +99,24 @@ pub(super) fn take(sig: &mut Signature, name_wildcards: bool) -> Result<Vec<Inpu
             }
         };
         let key = take_key(attrs)?;
-        let cfgs: Vec<_> = attrs
+        let mut forwarded: Vec<_> = attrs
             .iter()
             .filter(|attr| attr.path().is_ident("cfg"))
             .cloned()
             .collect();
+        if names
+            .iter()
+            .any(|(name, ..)| name.to_string().starts_with('_'))
+        {
+            forwarded.push(parse_quote!(#[allow(clippy::used_underscore_binding, clippy::no_effect_underscore_binding)]));
+        }
         inputs.extend(names.into_iter().map(|(name, role, mutability)| Input {
             name,
             role,
             mutability,
             ty: ty.clone(),
             key: key.clone(),
-            cfgs: cfgs.clone(),
+            attrs: forwarded.clone(),
         }));
     }
     Ok(inputs)

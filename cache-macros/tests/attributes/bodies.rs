@@ -173,7 +173,7 @@ fn a_future_stays_small_however_big_or_deep_its_body() {
         assert_eq!(
             (send(layer10(1)).await, layer10(1).await, runs()),
             (11, 11, 1)
-        )
+        );
     });
 }
 
@@ -193,6 +193,6 @@ fn a_cached_function_can_recurse() {
         assert_eq!(
             (send(fibonacci(90)).await, runs()),
             (2_880_067_194_370_816_120, 91)
-        )
+        );
     });
 }

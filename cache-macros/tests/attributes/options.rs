@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Project, cached, eventually, run, runs};
 
-const HOUR: Duration = Duration::from_secs(3600);
+const HOUR: Duration = Duration::from_hours(1);
 
 #[test]
 fn a_ttl_can_come_from_the_arguments_or_the_value() {
@@ -46,7 +46,7 @@ fn unless_and_err_ttl_choose_what_is_kept() {
     #[derive(Debug, PartialEq, Serialize, Deserialize)]
     struct Status(u16);
 
-    #[cacheable(cluster = none, ttl = "1h", unless = |rows| rows.is_empty(), err_ttl = |error| (error.0 == 404).then_some(HOUR))]
+    #[cacheable(cluster = none, ttl = "1h", unless = |rows| rows.len() != 1, err_ttl = |error| (error.0 == 404).then_some(HOUR))]
     async fn fetch(status: u16) -> Result<Vec<u32>, Status> {
         match (status, run()) {
             (200, number) => Ok(vec![number]),
@@ -193,6 +193,6 @@ fn codecs_constants_and_a_re_exported_runtime_are_accepted() {
         assert_eq!(
             [json().await, bincode().await, json().await, bincode().await],
             [1, 2, 1, 2]
-        )
+        );
     });
 }

@@ -296,6 +296,6 @@ fn functions_written_by_macro_rules_are_cached() {
         assert_eq!(
             [get(1, 1).await, get(1, 2).await, get(1, 1).await],
             [Some(1), Some(2), Some(1)]
-        )
+        );
     });
 }

@@ -34,17 +34,17 @@ pub struct Last<T>(PhantomData<fn() -> T>);
 
 impl<T> Probe<T> {
     #[allow(clippy::new_without_default)]
-    #[inline(always)]
+    #[inline]
     pub const fn new() -> Self {
         Self(Second(Last(PhantomData)))
     }
 
-    #[inline(always)]
+    #[inline]
     pub const fn of(_: &T) -> Self {
         Self::new()
     }
 
-    #[inline(always)]
+    #[inline]
     pub const fn output(_: &impl Future<Output = T>) -> Self {
         Self::new()
     }
@@ -53,7 +53,7 @@ impl<T> Probe<T> {
 impl<T> Deref for Probe<T> {
     type Target = Second<T>;
 
-    #[inline(always)]
+    #[inline]
     fn deref(&self) -> &Second<T> {
         &self.0
     }
@@ -62,7 +62,7 @@ impl<T> Deref for Probe<T> {
 impl<T> Deref for Second<T> {
     type Target = Last<T>;
 
-    #[inline(always)]
+    #[inline]
     fn deref(&self) -> &Last<T> {
         &self.0
     }

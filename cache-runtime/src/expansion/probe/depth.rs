@@ -14,7 +14,7 @@ use super::Probe;
 pub struct Shallow<B, R>(PhantomData<B>, R);
 
 impl<B, R> Shallow<B, R> {
-    #[inline(always)]
+    #[inline]
     pub fn new(_: Probe<B>, run: R) -> Self {
         Self(PhantomData, run)
     }
@@ -25,7 +25,7 @@ impl<B, R: Unpin> Unpin for Shallow<B, R> {}
 impl<B, R: Future + Unpin> Future for Shallow<B, R> {
     type Output = R::Output;
 
-    #[inline(always)]
+    #[inline]
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<R::Output> {
         Pin::new(&mut self.1).poll(context)
     }

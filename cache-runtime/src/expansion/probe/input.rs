@@ -14,7 +14,7 @@ advice!(Copyable: [ToOwned<Owned: Send + Sync> + 'static],
     note = "add `#[derive(Clone)]` to the type, or pass it in an `Arc` (`self: &Arc<Self>` for a method)"
 );
 
-#[inline(always)]
+#[inline]
 pub fn is_portable<T: Portable>(_: &T) {}
 
 /// The owned copy of a `&T`. It is boxed so that its type has no bounds, whose failure the compiler

@@ -43,25 +43,25 @@ impl<T, E: From<Unavailable>> Refusable for Result<T, E> {
 }
 
 impl<T, E> Probe<Result<Option<T>, E>> {
-    #[inline(always)]
+    #[inline]
     pub fn shape(&self) -> FallibleOptional<T, E> {
         FallibleOptional::new()
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn fallible_shape(&self) -> FallibleOptional<T, E> {
         FallibleOptional::new()
     }
 }
 
 impl<T, E> Second<Result<T, E>> {
-    #[inline(always)]
+    #[inline]
     pub fn shape(&self) -> Fallible<T, E> {
         Fallible::new()
     }
 
     /// The shape of an output with `impl Trait` in it, which must not be taken for an `Option`.
-    #[inline(always)]
+    #[inline]
     pub fn outer_shape(&self) -> Fallible<T, E> {
         Fallible::new()
     }
@@ -76,12 +76,12 @@ impl<T, E> Second<Result<T, E>> {
 }
 
 impl<T> Second<Option<T>> {
-    #[inline(always)]
+    #[inline]
     pub fn shape(&self) -> Optional<T> {
         Optional::new()
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn outer_shape(&self) -> Optional<T> {
         Optional::new()
     }
@@ -94,17 +94,17 @@ impl<T: Refusable> Second<T> {
 }
 
 impl<T> Last<T> {
-    #[inline(always)]
+    #[inline]
     pub fn shape(&self) -> Plain<T> {
         Plain::new()
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn outer_shape(&self) -> Plain<T> {
         Plain::new()
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn fallible_shape<S>(&self) -> S
     where
         T: IsResult<Shape = S>,

@@ -34,7 +34,7 @@ plain_ids!(
 impl<T: PlainId + ?Sized> PlainId for &T {}
 
 impl<T: PlainId> Probe<T> {
-    #[inline(always)]
+    #[inline]
     pub fn write_id(&self, id: &T, key: &mut KeyWriter) {
         id.write_key(key);
     }
@@ -98,7 +98,7 @@ impl<T: ?Sized> Target for Written<'_, T> {
     }
 }
 
-#[inline(always)]
+#[inline]
 pub fn write_cluster<'a, T: NamesClusters + ?Sized>(
     cluster: &'a T,
     key: &mut KeyWriter,

@@ -46,24 +46,24 @@ advice!(MeasurableLocal: [Serialize + Clone + Send + Sync + 'static],
 );
 
 impl<T> Probe<T> {
-    #[inline(always)]
+    #[inline]
     pub fn value(_: impl Shape<Value = T>) -> Self {
         Self::new()
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn error(_: impl Shape<Error = T>) -> Self {
         Self::new()
     }
 }
 
 impl<T: Clone + Send + Sync + 'static> Probe<T> {
-    #[inline(always)]
+    #[inline]
     pub fn copier(&self) -> Option<Copier<T>> {
         Some(Copier::new())
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn local(&self) -> Form<T>
     where
         T: Measurable,
@@ -73,7 +73,7 @@ impl<T: Clone + Send + Sync + 'static> Probe<T> {
 }
 
 impl<T: Serialize + DeserializeOwned> Probe<T> {
-    #[inline(always)]
+    #[inline]
     pub fn checked<C: Codec>(&self, copier: Option<Copier<T>>) -> Form<T>
     where
         T: Comparable,
@@ -85,7 +85,7 @@ impl<T: Serialize + DeserializeOwned> Probe<T> {
 /// `checked` and `local` are here too so that a type which lacks several traits gets one error,
 /// about the first that it needs.
 impl<T> Last<T> {
-    #[inline(always)]
+    #[inline]
     pub fn copier(&self) -> Option<Copier<T>> {
         None
     }
@@ -97,7 +97,7 @@ impl<T> Last<T> {
         Form::shared(Wire::checked::<C>(), copier)
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn trusted<C: Codec>(&self, copier: Option<Copier<T>>) -> Form<T>
     where
         T: Serializable,
@@ -112,7 +112,7 @@ impl<T> Last<T> {
         Form::local(Copier::new())
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn local_weighed(&self, weight: fn(&T) -> usize) -> Form<T>
     where
         T: Local,
