@@ -42,6 +42,8 @@ mod context;
 mod error;
 #[allow(missing_docs, reason = "its public types are for generated code")]
 mod evict;
+#[allow(missing_docs, reason = "some public types are for generated code")]
+mod impact;
 mod journal;
 mod key;
 #[allow(missing_docs, reason = "its public types are for generated code")]
@@ -52,6 +54,7 @@ mod pattern;
 mod random;
 #[cfg(feature = "redis")]
 mod redis;
+pub mod testing;
 mod validity;
 mod value;
 mod worker;
@@ -67,8 +70,9 @@ pub use cluster::{All, Cluster, Kind, Tag, Target, Targets, each};
 pub use context::{bypass, depends_on};
 pub use error::{Error, Unavailable};
 pub use evict::{deferred, transaction};
+pub use impact::{Audit, audit};
 pub use journal::{Bookmark, Journal, News};
 pub use key::{CacheKey, KeyWriter};
-pub use observe::Stats;
+pub use observe::{RedisStats, Stats};
 pub use pattern::*;
 pub use value::codec;

@@ -121,10 +121,23 @@ fn implement(input: &DeriveInput, options: &Options) -> TokenStream {
             .push(parse_quote!(#param: ::core::fmt::Display));
     }
     let (parameters, arguments, bounds) = generics.split_for_impl();
+    let (kind, type_name) = (
+        generate!(#runtime::Kind::new(#name, #strict, #external)),
+        ty.unraw().to_string(),
+    );
     generate! {
+        #runtime::__private::register! {
+            #runtime::__private::Declared::Type(#runtime::__private::TargetType {
+                module: ::core::module_path!(),
+                name: #type_name,
+                kinds: &[#kind],
+                is_cluster: true,
+            })
+        }
+
         #[automatically_derived]
         impl #parameters #runtime::Cluster for #ty #arguments #bounds {
-            const KIND: #runtime::Kind = #runtime::Kind::new(#name, #strict, #external);
+            const KIND: #runtime::Kind = #kind;
         }
 
         #[automatically_derived]

@@ -5,7 +5,7 @@ use quote::ToTokens;
 use syn::spanned::Spanned;
 use syn::{Expr, Result, Type, parse_quote};
 
-use super::{Runtime, body, borrow, detach, generate, key, name_at};
+use super::{Runtime, body, borrow, detach, generate, key, mentions, name_at};
 use crate::function::inputs::bare_type;
 use crate::function::{Function, transaction};
 use crate::options::cacheable::Options;
@@ -94,9 +94,16 @@ impl Expansion<'_> {
             .iter()
             .map(|(name, value)| generate!(.#name(#value)));
         let in_transaction = transaction::setter(options.optional.in_transaction, &function.sig);
+        let dependencies = mentions::dependencies(function.body.stream());
+        let clusters = mentions::of(
+            options.clusters.iter().chain(&dependencies),
+            function,
+            runtime,
+        );
         generate!({
             static __FUNCTION: #runtime::__private::Function =
-                #runtime::__private::Function::new(::core::module_path!(), #name, #fingerprint) #(#constants)* #in_transaction;
+                #runtime::__private::Function::new(::core::module_path!(), #name, #fingerprint) .clusters(#clusters) #(#constants)* #in_transaction;
+            #runtime::__private::register!(#runtime::__private::Declared::Read(&__FUNCTION));
             #runtime::__private::Site::of(&__FUNCTION, &|| ())
         })
     }

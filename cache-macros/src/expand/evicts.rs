@@ -5,9 +5,9 @@ use quote::ToTokens;
 use syn::parse_quote;
 use syn::spanned::Spanned;
 
-use super::{Runtime, body, borrow, generate};
+use super::{Runtime, body, borrow, generate, mentions};
 use crate::function::inputs::{Input, Role};
-use crate::function::tokens::mentions;
+use crate::function::tokens;
 use crate::function::{Function, transaction};
 use crate::options::evicts::Options;
 
@@ -72,9 +72,15 @@ fn mutation(function: &Function, options: &Options, runtime: &Runtime) -> TokenS
         .map(|delay| generate!(.again_after(#delay)));
     let targets_output = (!options.from_output.is_empty()).then(|| generate!(.targets_output()));
     let in_transaction = transaction::setter(options.in_transaction, &function.sig);
+    let targets = mentions::of(
+        options.targets.iter().chain(&options.from_output),
+        function,
+        runtime,
+    );
     generate!({
         static __MUTATION: #runtime::__private::Mutation =
-            #runtime::__private::Mutation::new(::core::module_path!(), #name) #on_ok #again_after #in_transaction #targets_output;
+            #runtime::__private::Mutation::new(::core::module_path!(), #name).targets(#targets) #on_ok #again_after #in_transaction #targets_output;
+        #runtime::__private::register!(#runtime::__private::Declared::Write(&__MUTATION));
         &__MUTATION
     })
 }
@@ -103,7 +109,7 @@ fn body(function: &Function, options: &Options) -> (TokenStream, TokenStream) {
         options
             .refills
             .iter()
-            .any(|call| mentions(call.to_token_stream(), &input.name))
+            .any(|call| tokens::mentions(call.to_token_stream(), &input.name))
     };
     let (kept, moved): (Vec<_>, Vec<_>) = function
         .inputs

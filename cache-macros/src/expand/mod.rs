@@ -5,6 +5,7 @@ pub(crate) mod cacheable;
 mod detach;
 pub(crate) mod evicts;
 mod key;
+mod mentions;
 
 use proc_macro2::{Ident, Span, TokenStream, TokenTree};
 use quote::{ToTokens, quote, quote_spanned};

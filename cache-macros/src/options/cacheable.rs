@@ -33,6 +33,7 @@ const KNOWN: &[(&str, &str)] = &[
     ("trust_serde", "trust_serde"),
     ("codec", "codec = json"),
     ("version", "version = 2"),
+    ("sample", "sample = false"),
     ("in_transaction", "in_transaction = false"),
     ("entry", "entry = detail_entry"),
     ("batch", "batch(id in ids)"),
@@ -131,6 +132,7 @@ impl Optional {
                 constant(&option.length()?)
             }
             "max_waiters" | "version" => constant(&option.count()?),
+            "sample" => constant(&option.boolean()?),
             "refresh" => constant(&(option.percentage()? / 100.0)),
             "skip" => self.skip = option.list(skipped)?,
             "key" => self.keys = option.list(Expr::parse)?,

@@ -85,6 +85,26 @@ impl Builder {
         self
     }
 
+    /// For this share of hits, from 0 to 1, also runs the body and compares. A difference that no
+    /// eviction explains is counted, logged and evicted: some write lacks its `#[evicts]`. A sampled
+    /// call takes as long as a miss, and returns the cached value. The default is 0.
+    ///
+    /// ```
+    /// let cache = cache_runtime::Cache::builder().sample(0.001).connect_lazy()?;
+    /// # Ok::<(), cache_runtime::Error>(())
+    /// ```
+    pub fn sample(mut self, share: f64) -> Self {
+        self.settings.sample = (share != 0.0).then_some(share);
+        self
+    }
+
+    /// How long a sample that differs waits for an eviction to explain it. Keep it above the longest
+    /// time from a commit to its eviction. The default is 10 s.
+    pub fn sample_grace(mut self, grace: Duration) -> Self {
+        self.settings.sample_grace = grace;
+        self
+    }
+
     /// Builds the cache, and checks that Redis answers and allows all that the cache needs.
     ///
     /// # Errors
@@ -173,6 +193,16 @@ impl Builder {
                 "timeout",
                 (1..=60_000).contains(&timeout.as_millis()),
                 "expected 1 ms to 60 s",
+            ),
+            (
+                "sample",
+                (0.0..=1.0).contains(&self.settings.sample.unwrap_or(0.0)),
+                "expected a share from 0 to 1, such as 0.001",
+            ),
+            (
+                "sample_grace",
+                self.settings.sample_grace.as_secs() <= 3600,
+                "expected at most an hour",
             ),
         ];
         match checks.into_iter().find(|(_, is_valid, _)| !is_valid) {

@@ -9,7 +9,7 @@ use tokio::sync::Semaphore;
 use crate::Error;
 use crate::clock::{self, Clock};
 use crate::evict::{Change, Later, Receipt};
-use crate::load::{Entry, Flights};
+use crate::load::{Entry, Flights, Suspects};
 use crate::memory::Memory;
 use crate::observe::Observer;
 use crate::validity::View;
@@ -28,6 +28,8 @@ pub(crate) struct Settings {
     pub timeout: Duration,
     pub build_id: String,
     pub wait_for_readers: bool,
+    pub sample: Option<f64>,
+    pub sample_grace: Duration,
 }
 
 impl Default for Settings {
@@ -41,6 +43,8 @@ impl Default for Settings {
             timeout: Duration::from_millis(500),
             build_id: String::new(),
             wait_for_readers: true,
+            sample: None,
+            sample_grace: Duration::from_secs(10),
         }
     }
 }
@@ -57,6 +61,9 @@ pub(crate) struct Core {
     pub reloads: Arc<Semaphore>,
     pub later: Later,
     pub observer: Arc<Observer>,
+    pub suspects: Suspects,
+    /// When a test's simulated outage began, or 0.
+    pub outage: AtomicU64,
     /// Disabled or shut down.
     pub is_off: AtomicBool,
     #[cfg(feature = "redis")]
@@ -93,7 +100,9 @@ impl Core {
                 .map(|limit| Arc::new(Semaphore::new(limit))),
             reloads: Arc::new(Semaphore::new(BACKGROUND_RELOADS)),
             later: Later::default(),
-            observer: Arc::default(),
+            observer: Arc::new(Observer::new(&settings.namespace)),
+            suspects: Suspects::default(),
+            outage: AtomicU64::new(0),
             is_off: AtomicBool::new(false),
             #[cfg(feature = "redis")]
             remote: None,
@@ -103,6 +112,12 @@ impl Core {
 
     pub fn is_shared(&self) -> bool {
         !self.view.is_authoritative()
+    }
+
+    /// For how long a test has been simulating one.
+    pub fn simulated_outage(&self) -> Option<Duration> {
+        let began = self.outage.load(Relaxed);
+        (began != 0).then(|| Duration::from_nanos(self.clock.now().saturating_sub(began)))
     }
 
     /// Puts an entry in memory.
@@ -123,7 +138,14 @@ impl Core {
         if let Some(remote) = &self.remote {
             return remote.submit(change);
         }
+        let started = clock::precise();
         self.view.evict_here(change.tags());
+        if self.simulated_outage().is_some() {
+            self.observer.eviction_failed(change.tags());
+            let error = Error::Unreachable("the test simulates an outage".into());
+            return Receipt(Some(tokio::sync::watch::channel(Some(Err(error))).1));
+        }
+        self.observer.eviction_took(clock::precise() - started);
         Receipt::done()
     }
 

@@ -122,7 +122,9 @@ impl Cache {
     /// # Errors
     /// If some evictions could not be delivered.
     pub async fn shutdown(&self) -> Result<(), Error> {
-        self.0.shutdown().await
+        let result = self.0.shutdown().await;
+        crate::observe::publish();
+        result
     }
 
     /// The namespace under which this cache is shared through Redis. `None` if it is not shared.
@@ -145,6 +147,7 @@ impl Cache {
 
     fn start(core: Core) -> Self {
         let core = Arc::new(core);
+        crate::observe::watch(&core);
         if core.memory.capacity() > 0 {
             crate::worker::spawn(sweep::run(Arc::downgrade(&core)));
         }

@@ -75,7 +75,7 @@ impl Later {
     }
 
     /// Returns whether any step is left.
-    fn run_due(&self, core: &Core) -> bool {
+    pub fn run_due(&self, core: &Core) -> bool {
         let mut queue = self.0.lock();
         while let Some(step) = queue
             .steps

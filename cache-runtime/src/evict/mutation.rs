@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::scope::{Ending, Scope};
 use crate::context::Context;
+use crate::impact::Mention;
 use crate::observe::Warnings;
 use crate::{Cache, Targets, Unavailable};
 
@@ -17,6 +18,7 @@ pub struct Mutation {
     pub(crate) again_after: Option<Duration>,
     pub(crate) in_transaction: bool,
     pub(crate) targets_output: bool,
+    pub(crate) targets: &'static [Mention],
     pub(crate) warnings: Warnings,
 }
 
@@ -30,8 +32,14 @@ impl Mutation {
             again_after: None,
             in_transaction: false,
             targets_output: false,
+            targets: &[],
             warnings,
         }
+    }
+
+    pub const fn targets(mut self, targets: &'static [Mention]) -> Self {
+        self.targets = targets;
+        self
     }
 
     pub const fn on_ok(mut self) -> Self {

@@ -5,6 +5,8 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use tracing::{Instrument, Span};
+
 use super::change::Receipt;
 use super::collector::Collector;
 use super::debt::Debt;
@@ -12,7 +14,7 @@ use super::hold::Hold;
 use super::mutation::Mutation;
 use crate::cluster::TagSet;
 use crate::context::Context;
-use crate::observe::Warning;
+use crate::observe::{Warning, spans};
 use crate::{Cache, Error, Targets, Unavailable};
 
 /// How long a commit that was on its way may take to land.
@@ -96,8 +98,13 @@ impl Scope {
 
     /// A failure to deliver is counted, logged and retried; the write's own result stands.
     pub async fn end(&self, ending: Ending) {
-        for receipt in self.settle(ending) {
-            let _ = receipt.settled().await;
+        let mut span = Span::none();
+        self.collector.with(|state| {
+            let own = state.own.as_ref();
+            span = spans::eviction(own.map(|own| own.0), own.map(|own| &own.1.tags));
+        });
+        for receipt in span.in_scope(|| self.settle(ending)) {
+            let _ = receipt.settled().instrument(span.clone()).await;
         }
     }
 
@@ -199,10 +206,11 @@ pub async fn deferred<F: Future>(transaction: F) -> F::Output {
 
 /// Evicts now, and again when the enclosing scope ends, if there is one.
 pub(crate) async fn by_hand(cache: Cache, targets: Targets) -> Result<(), Error> {
+    let span = spans::eviction(None, Some(&targets.tags));
     let debt = Debt::new(cache, targets.tags);
     let receipt = debt.evict();
     if let Some(outer) = Context::current().writes {
         outer.take_on(debt);
     }
-    receipt.settled().await
+    receipt.settled().instrument(span).await
 }

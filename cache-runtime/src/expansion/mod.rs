@@ -63,13 +63,17 @@
 //! }
 //! impl LabelSet { pub const fn all() -> All<Self> { All::new() } }
 //! ```
+//!
+//! All three also `register!` a `Declared`, from which `audit` draws the impact map.
 
 mod probe;
 
+pub use inventory::submit as register;
 pub use probe::*;
 
 pub use crate::cluster::add_cluster;
 pub use crate::evict::{Mutation, Write, may_refill};
+pub use crate::impact::{Declared, Mention, TargetType};
 pub use crate::key::expansion::*;
 pub use crate::load::{
     Call, Copier, Fallible, FallibleOptional, Form, Function, Optional, Plain, Policy, Shape, Site,

@@ -6,6 +6,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use tokio::sync::OwnedSemaphorePermit;
+use tracing::{Instrument, Span};
 
 use super::call::{Call, Hit, Source};
 use super::entry::{Entry, Header, Variant};
@@ -15,7 +16,7 @@ use super::lineage::Lineage;
 use crate::clock::{self, nanos};
 use crate::cluster::TagList;
 use crate::context::Context;
-use crate::observe::Warning;
+use crate::observe::{Event, Warning, spans};
 use crate::validity::{Proof, Stamp, Verdict};
 use crate::value::Unstorable;
 use crate::worker;
@@ -33,7 +34,10 @@ pub(crate) struct Load {
     started: u64,
     /// The entry that is still being served meanwhile.
     pub replaces: Option<Arc<Entry>>,
+    /// The hit that the result is only to be compared with.
+    pub sample: Option<Hit>,
     permit: Option<OwnedSemaphorePermit>,
+    span: Span,
 }
 
 /// A result in the forms that the tiers take.
@@ -59,7 +63,7 @@ impl Load {
 
     /// Runs the body in the caller's task, gathering what it depends on.
     pub fn run<F: Future>(&self, body: F) -> impl Future<Output = F::Output> + use<F> {
-        self.context.clone().enter(body)
+        (self.context.clone().enter(body)).instrument(self.span.clone())
     }
 
     pub fn header(&self, call: &Call, variant: Variant, ttl: Duration) -> Header {
@@ -76,6 +80,9 @@ impl Load {
             sources.expires.min(now + span),
             clock::precise() - self.started,
         );
+        if variant == Variant::Value && (1..life.load_time() * 2).contains(&nanos(ttl)) {
+            call.count(Event::SlowLoad);
+        }
         call.header(
             Proof::new(TagList::new(&sources.tags), sources.stamp),
             life,
@@ -113,7 +120,18 @@ impl Call {
     }
 
     pub(crate) fn load_at(&self, stamp: Stamp) -> Load {
-        let lineage = Arc::new(Lineage::new(&self.targets, stamp));
+        self.new_load(stamp, None)
+    }
+
+    pub(super) fn sample_load(&self, hit: Hit, permit: Option<OwnedSemaphorePermit>) -> Load {
+        Load {
+            permit,
+            ..self.new_load(Stamp::NONE, Some(hit))
+        }
+    }
+
+    fn new_load(&self, stamp: Stamp, sample: Option<Hit>) -> Load {
+        let lineage = Arc::new(Lineage::new(&self.targets, stamp, sample.is_some()));
         Load {
             context: Context {
                 lineage: Some(lineage.clone()),
@@ -124,6 +142,8 @@ impl Call {
             started: clock::precise(),
             replaces: None,
             permit: None,
+            span: spans::load(self.site.function, sample.is_some()),
+            sample,
         }
     }
 
@@ -165,7 +185,7 @@ impl Call {
 
     /// Stores the result, if it is fit to be, and hands it to the waiters and the outer entry.
     pub(crate) fn complete(&mut self, mut load: Load, filled: Option<Filled>) -> BoxFuture<'_, ()> {
-        load.permit = None;
+        (load.permit, load.span) = (None, Span::none());
         if load.is_cached {
             let took = Duration::from_nanos(clock::precise() - load.started);
             self.core().observer.loaded(self.site.function, took);

@@ -92,6 +92,16 @@ impl Flights {
         Place { shard, gate }
     }
 
+    /// How many callers are waiting for a turn or a result.
+    pub fn waiters(&self) -> usize {
+        let waiting = |gate: &Arc<Gate>| {
+            let state = gate.state.lock();
+            state.callers - state.running
+        };
+        let in_shard = |shard: &Arc<Shard>| shard.lock().values().map(waiting).sum::<usize>();
+        self.0.iter().map(in_shard).sum()
+    }
+
     /// The turn, if it is free.
     pub fn try_enter(&self, call: &Call) -> Option<Turn> {
         self.arrive(call).try_take().ok()

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use serde::Serialize;
 
 use super::entry::{Entry, Header};
-use crate::value::{Measure, Top, Wire, measure};
+use crate::value::{Measure, Top, Wire, digest, measure};
 
 /// The payload of an entry that holds a value's bytes instead of the value.
 pub(crate) struct Encoded(pub Bytes);
@@ -34,6 +34,8 @@ pub struct Form<T> {
     copier: Option<Copier<T>>,
     pub(crate) wire: Option<Wire<T>>,
     size: Size<T>,
+    /// For a value that has no wire to compare it with.
+    digest: Option<fn(&T) -> Option<u64>>,
 }
 
 enum Size<T> {
@@ -65,6 +67,7 @@ impl<T> Form<T> {
         Self {
             copier,
             wire: Some(wire),
+            digest: None,
             size: Size::Measured(measure::<T>),
         }
     }
@@ -78,6 +81,7 @@ impl<T> Form<T> {
         Self {
             copier: Some(copier),
             wire: None,
+            digest: Some(digest::<T>),
             size: Size::Measured(measure::<T>),
         }
     }
@@ -88,6 +92,7 @@ impl<T> Form<T> {
         Self {
             copier: Some(copier),
             wire: None,
+            digest: None,
             size: Size::Given(weight),
         }
     }
@@ -102,6 +107,18 @@ impl<T> Form<T> {
     pub(crate) fn open(&self, payload: &dyn Any) -> Option<T> {
         let copy = self.copier.and_then(|copier| (copier.open)(payload));
         copy.or_else(|| self.wire?.decode(&payload.downcast_ref::<Encoded>()?.0))
+    }
+
+    pub(crate) fn can_compare(&self) -> bool {
+        self.wire.is_some() || self.digest.is_some()
+    }
+
+    /// `None` if there is no telling.
+    pub(crate) fn are_equal(&self, one: &T, other: &T) -> Option<bool> {
+        match self.wire {
+            Some(wire) => wire.are_equal(one, other),
+            None => Some(self.digest?(one)? == self.digest?(other)?),
+        }
     }
 
     pub(crate) fn can_copy(&self) -> bool {

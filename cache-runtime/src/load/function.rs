@@ -1,9 +1,12 @@
 //! What is known of a cached function before it is called.
 
 use std::any::TypeId;
+use std::mem::ManuallyDrop;
+use std::sync::OnceLock;
 use std::time::Duration;
 
-use crate::observe::{Number, Warnings};
+use crate::impact::Mention;
+use crate::observe::{Labels, Number, Warnings};
 
 /// One `#[cacheable]` function and those of its options that are constants.
 #[derive(Debug)]
@@ -25,6 +28,12 @@ pub struct Function {
     pub(crate) in_transaction: bool,
     /// Whether each entry has a tag of its own, by which a handle evicts it.
     pub(crate) has_handle: bool,
+    /// The name of the function that makes its handles.
+    pub(crate) handle: Option<&'static str>,
+    pub(crate) sample: bool,
+    pub(crate) clusters: &'static [Mention],
+    /// With a destructor, a `const fn` could not take a function apart.
+    pub(crate) labels: ManuallyDrop<OnceLock<Labels>>,
     pub(crate) warnings: Warnings,
     pub(crate) number: Number,
 }
@@ -55,6 +64,10 @@ impl Function {
             none_ttl: None,
             in_transaction: false,
             has_handle: false,
+            handle: None,
+            sample: true,
+            clusters: &[Mention("", "")],
+            labels: ManuallyDrop::new(OnceLock::new()),
             warnings: Warnings::new(),
             number: Number::new(),
         }
@@ -70,6 +83,9 @@ impl Function {
         stale_if_error(window: Duration) => stale_if_error = window;
         offline(window: Duration) => offline = window;
         none_ttl(ttl: Duration) => none_ttl = Some(ttl);
+        sample(sample: bool) => sample = sample;
+        clusters(clusters: &'static [Mention]) => clusters = clusters;
+        handle(name: &'static str) => handle = Some(name);
         in_transaction() => in_transaction = true;
         with_handle() => has_handle = true;
     }

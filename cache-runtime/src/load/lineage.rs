@@ -7,7 +7,11 @@ use crate::Targets;
 use crate::cluster::TagSet;
 use crate::validity::Stamp;
 
-pub(crate) struct Lineage(Mutex<Sources>);
+pub(crate) struct Lineage {
+    sources: Mutex<Sources>,
+    /// The body runs only to be compared with a hit.
+    pub is_sample: bool,
+}
 
 pub(crate) struct Sources {
     pub tags: TagSet,
@@ -20,18 +24,19 @@ pub(crate) struct Sources {
 
 impl Lineage {
     /// `stamp` was taken before the body began.
-    pub fn new(targets: &Targets, stamp: Stamp) -> Self {
+    pub fn new(targets: &Targets, stamp: Stamp, is_sample: bool) -> Self {
         let (tags, strict) = (targets.tags.clone(), !targets.strict.is_empty());
-        Self(Mutex::new(Sources {
+        let sources = Mutex::new(Sources {
             tags,
             strict,
             stamp,
             expires: u64::MAX,
-        }))
+        });
+        Self { sources, is_sample }
     }
 
     pub fn sources(&self) -> MutexGuard<'_, Sources> {
-        self.0.lock()
+        self.sources.lock()
     }
 
     pub fn add(&self, targets: &Targets) {

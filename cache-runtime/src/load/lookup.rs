@@ -38,6 +38,9 @@ pub fn lookup<S: Shape>(
                 _ => return None,
             })
         })?;
+        if core.diverts_hit() {
+            return None;
+        }
         core.observer.count(site.function, Event::MemoryHit);
         Some(output)
     })

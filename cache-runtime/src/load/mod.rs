@@ -12,6 +12,7 @@ mod lookup;
 mod peek;
 mod policy;
 mod reload;
+mod sample;
 mod search;
 mod shape;
 #[cfg(feature = "redis")]
@@ -25,4 +26,5 @@ pub use function::{Function, Site};
 pub(crate) use lineage::Lineage;
 pub use lookup::lookup;
 pub use policy::{Policy, Ttl};
+pub(crate) use sample::Suspects;
 pub use shape::{Fallible, FallibleOptional, Optional, Plain, Shape};

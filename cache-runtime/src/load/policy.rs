@@ -10,6 +10,7 @@ use super::call::{Call, Hit};
 use super::entry::{Entry, Variant};
 use super::fill::{Filled, Load};
 use super::form::{Encoded, Form};
+use super::sample::differs;
 use super::search::Step;
 use super::shape::{Part, Shape};
 use crate::Unavailable;
@@ -138,6 +139,7 @@ impl<S: Shape> Policy<S> {
 
     async fn find(&self, call: &mut Call) -> Next<S::Output> {
         self.prepare(call);
+        let is_picked = call.is_picked() && self.value.can_compare();
         loop {
             match call.search().await {
                 Step::Load(load) => return Next::Load(load),
@@ -152,7 +154,8 @@ impl<S: Shape> Policy<S> {
                             return Next::Reload(output, hit);
                         }
                         call.serve(&hit);
-                        return Next::Return(output);
+                        let sample = is_picked.then(|| call.sample(&hit)).flatten();
+                        return sample.map_or(Next::Return(output), Next::Load);
                     }
                 }
             }
@@ -160,6 +163,15 @@ impl<S: Shape> Policy<S> {
     }
 
     pub(super) async fn finish(&self, call: &mut Call, load: Load, output: S::Output) -> S::Output {
+        if let Some(hit) = &load.sample {
+            let Some(cached) = self.open(&hit.entry) else {
+                return output;
+            };
+            if let Some(differs) = differs::<S>(&self.value, &cached, &output) {
+                call.judge(hit, differs).await;
+            }
+            return cached;
+        }
         let failed = matches!(S::split(&output), Part::Failed(_));
         let filled = self.fill(call, &load, &output);
         let is_error = failed && filled.is_none();

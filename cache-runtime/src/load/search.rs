@@ -103,6 +103,9 @@ impl Call {
         match verdict {
             Verdict::Valid(stamp) if is_leased => Some(stamp),
             Verdict::Evicted => None,
+            Verdict::Valid(stamp) if let Some(lasted) = self.core().simulated_outage() => {
+                (!entry.header.strict && lasted < self.site.function.offline).then_some(stamp)
+            }
             #[cfg(feature = "redis")]
             _ => self.validate_in_redis(entry, verdict).await,
             #[cfg(not(feature = "redis"))]

@@ -1,11 +1,21 @@
 //! Where the rest of the cache reports what happens.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
+use metrics::{Key, Label};
+use parking_lot::Mutex;
+
 use super::hits::{self, Hits};
+use super::names;
+use super::server::Server;
 use crate::cluster::TagSet;
 use crate::load::Function;
+
+/// Kinds can be named at run time, by a `Tag`. Those past this many are counted together.
+const MAX_KINDS: usize = 1024;
 
 /// Something that happened to one call.
 #[derive(Clone, Copy, Debug)]
@@ -19,25 +29,77 @@ pub(crate) enum Event {
     Refused,
     Corrupt,
     LockBusy,
+    Sampled,
+    Stale,
+    /// A load that took over half its result's TTL.
+    SlowLoad,
     Load,
 }
 
 const EVENTS: usize = Event::Load as usize + 1;
 
-/// How often each event has happened to one function.
-pub(super) type Counts = [u64; EVENTS];
+/// Something that is counted for the whole cache.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Total {
+    KeysDeleted,
+    Scans,
+    ScanSteps,
+}
 
-#[derive(Default)]
+/// How often each event has happened to one function.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Counts([u64; EVENTS]);
+
+impl Counts {
+    pub fn of(&self, event: Event) -> u64 {
+        self.0[event as usize]
+    }
+
+    /// Calls that were answered without a load of their own.
+    pub fn hits(&self) -> u64 {
+        self.of(Event::MemoryHit) + self.of(Event::RedisHit) + self.of(Event::SharedLoad)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Evictions {
+    pub all: u64,
+    pub failed: u64,
+}
+
+struct Tally {
+    events: [AtomicU64; EVENTS],
+    load_nanos: AtomicU64,
+    load_duration: Key,
+}
+
 pub(crate) struct Observer {
     hits: Hits,
     /// By the function's number.
-    events: papaya::HashMap<usize, [AtomicU64; EVENTS]>,
-    pub(super) evictions: AtomicU64,
-    pub(super) failed_evictions: AtomicU64,
-    pub(super) keys_deleted: AtomicU64,
+    tallies: papaya::HashMap<usize, Tally>,
+    pub(super) kinds: Mutex<BTreeMap<Arc<str>, Evictions>>,
+    totals: [AtomicU64; Total::ScanSteps as usize + 1],
+    pub(super) server: Mutex<Server>,
+    /// Names the cache in its metrics.
+    pub(super) label: Label,
+    eviction_duration: Key,
 }
 
 impl Observer {
+    pub fn new(namespace: &str) -> Self {
+        let name = Some(namespace).filter(|name| !name.is_empty());
+        let label = Label::new("cache", Arc::<str>::from(name.unwrap_or("memory")));
+        Self {
+            hits: Hits::default(),
+            tallies: papaya::HashMap::new(),
+            kinds: Mutex::default(),
+            totals: Default::default(),
+            server: Mutex::default(),
+            eviction_duration: names::EVICTION_DURATION.key([label.clone()]),
+            label,
+        }
+    }
+
     #[inline(always)]
     pub fn count(&self, function: &'static Function, event: Event) {
         if !(matches!(event, Event::MemoryHit) && self.hits.add(function)) {
@@ -50,40 +112,96 @@ impl Observer {
         if matches!(event, Event::MemoryHit) {
             self.hits.open_lane();
         }
-        let events = self.events.pin();
-        events.get_or_insert_with(function.number(), Default::default)[event as usize]
-            .fetch_add(1, Relaxed);
+        self.with_tally(function, |tally| {
+            tally.events[event as usize].fetch_add(1, Relaxed);
+        });
     }
 
-    pub fn loaded(&self, function: &'static Function, _took: Duration) {
-        self.count(function, Event::Load);
+    fn with_tally(&self, function: &'static Function, change: impl FnOnce(&Tally)) {
+        let new = || Tally {
+            events: Default::default(),
+            load_nanos: 0.into(),
+            load_duration: names::LOAD_DURATION.key(self.labels(function)),
+        };
+        let tallies = self.tallies.pin();
+        change(tallies.get_or_insert_with(function.number(), new));
+    }
+
+    pub(super) fn labels(&self, function: &'static Function) -> [Label; 3] {
+        let labels = function.labels();
+        [
+            self.label.clone(),
+            Label::new("function", labels.path.as_str()),
+            Label::new("kind", labels.kinds.as_str()),
+        ]
+    }
+
+    pub fn loaded(&self, function: &'static Function, took: Duration) {
+        self.with_tally(function, |tally| {
+            tally.events[Event::Load as usize].fetch_add(1, Relaxed);
+            tally.load_nanos.fetch_add(took.as_nanos() as u64, Relaxed);
+            names::record(&tally.load_duration, took);
+        });
     }
 
     pub fn evicted(&self, tags: &TagSet) {
-        self.evictions.fetch_add(tags.len() as u64, Relaxed);
+        self.for_each_kind(tags, |evictions| evictions.all += 1);
     }
 
     pub fn eviction_failed(&self, tags: &TagSet) {
-        self.failed_evictions.fetch_add(tags.len() as u64, Relaxed);
+        self.for_each_kind(tags, |evictions| evictions.failed += 1);
+    }
+
+    /// From the request until no process could serve the old values.
+    pub fn eviction_took(&self, nanos: u64) {
+        names::record(&self.eviction_duration, Duration::from_nanos(nanos));
+    }
+
+    fn for_each_kind(&self, tags: &TagSet, count: impl Fn(&mut Evictions)) {
+        let mut kinds = self.kinds.lock();
+        for kind in tags.iter().map(|tag| tag.kind_name()) {
+            let is_full = kinds.len() >= MAX_KINDS;
+            match kinds.get_mut(kind) {
+                Some(evictions) => count(evictions),
+                None => {
+                    let kind = if is_full { "?" } else { kind };
+                    count(kinds.entry(kind.into()).or_default());
+                }
+            }
+        }
     }
 
     pub fn keys_deleted(&self, count: usize) {
-        self.keys_deleted.fetch_add(count as u64, Relaxed);
+        self.add(Total::KeysDeleted, count);
+    }
+
+    pub fn add(&self, total: Total, count: usize) {
+        self.totals[total as usize].fetch_add(count as u64, Relaxed);
+    }
+
+    pub(super) fn total(&self, total: Total) -> u64 {
+        self.totals[total as usize].load(Relaxed)
+    }
+
+    pub(super) fn load_time(&self) -> Duration {
+        let tallies = self.tallies.pin();
+        let time = |tally: &Tally| Duration::from_nanos(tally.load_nanos.load(Relaxed));
+        tallies.values().map(time).sum()
     }
 
     /// The counts of each function that has used this cache.
-    pub(super) fn functions(&self) -> Vec<(&'static Function, Counts)> {
+    pub fn functions(&self) -> Vec<(&'static Function, Counts)> {
         let functions = hits::functions();
         let hits = self.hits.totals(functions.len());
-        let events = self.events.pin();
+        let tallies = self.tallies.pin();
         let all = functions.into_iter().zip(hits).enumerate();
         all.filter_map(|(number, (function, hits))| {
-            let mut counts = match events.get(&number) {
-                Some(events) => events.each_ref().map(|count| count.load(Relaxed)),
+            let mut counts = match tallies.get(&number) {
+                Some(tally) => Counts(tally.events.each_ref().map(|count| count.load(Relaxed))),
                 None if hits > 0 => Counts::default(),
                 None => return None,
             };
-            counts[Event::MemoryHit as usize] += hits;
+            counts.0[Event::MemoryHit as usize] += hits;
             Some((function, counts))
         })
         .collect()

@@ -11,6 +11,8 @@ pub(crate) enum Warning {
     ValueTooLarge,
     LossyValue,
     TtlTooLong,
+    TtlTooShort,
+    RarelyHit,
     ReadInTransaction,
     WriteInTransaction,
 }
@@ -28,6 +30,14 @@ impl Warning {
                  untagged variants"
             }
             Self::TtlTooLong => "a `ttl` was over 365 days, and was shortened to that",
+            Self::TtlTooShort => {
+                "its entries live less than twice as long as they take to load; raise the `ttl`, \
+                 or add `stale` to serve the old value meanwhile"
+            }
+            Self::RarelyHit => {
+                "its entries are almost never hit; look for an input that changes with each call \
+                 and belongs in `skip(..)`, a `ttl` too short, or clusters that every write evicts"
+            }
             Self::ReadInTransaction => {
                 "not cached: it may see its caller's uncommitted writes; if it never runs in a \
                  transaction, add `in_transaction = false`"

@@ -71,6 +71,8 @@ impl<K: CacheKey + ?Sized> ReadThrough<K> {
         wait(wait: Duration);
         /// Whether one caller reloads shortly before the expiry. It is on by default.
         early(early: bool);
+        /// With `false`, staleness sampling leaves these entries out.
+        sample(sample: bool);
     }
 
     /// A target that names exactly the entry with this key and these clusters.

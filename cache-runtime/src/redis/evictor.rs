@@ -251,8 +251,8 @@ impl Evictor {
             holds,
             releases,
             pending,
+            opened,
             outcome,
-            ..
         } = batch;
         let is_plain = holds.is_empty() && releases.is_empty();
         let is_applied = self
@@ -264,8 +264,10 @@ impl Evictor {
         }
         self.drain.add(tags, at);
         let pending = (!is_applied).then_some(pending);
+        let observer = self.observer.clone();
         let done = move || {
             drop(pending);
+            observer.eviction_took(clock::precise() - opened);
             outcome.send_replace(Some(Ok(())));
         };
         if is_plain && ((is_applied && others == 0) || !self.wait_for_readers) {

@@ -15,6 +15,7 @@ mod locks;
 mod readers;
 mod record;
 mod scripts;
+mod survey;
 mod time;
 mod transport;
 

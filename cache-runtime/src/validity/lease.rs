@@ -72,6 +72,14 @@ impl Lease {
         let _ = self.until.fetch_update(AcqRel, Acquire, unless_ended);
     }
 
+    /// Interrupts or resumes a lease that was for ever, to simulate an outage.
+    pub fn suspend(&self, is_suspended: bool) {
+        const LAPSED: u64 = 1;
+        let until = if is_suspended { LAPSED } else { FOREVER };
+        let unless_ended = |old| (old != ENDED).then_some(until);
+        let _ = self.until.fetch_update(AcqRel, Acquire, unless_ended);
+    }
+
     /// For good.
     pub fn end(&self) {
         self.until.store(ENDED, Release);

@@ -59,6 +59,10 @@ pub(crate) fn measure<T: Serialize>(value: &T) -> Measure {
     survey::run(value, Goal::Size).measure
 }
 
+pub(crate) fn digest<T: Serialize>(value: &T) -> Option<u64> {
+    survey::run(value, Goal::Digest).digest
+}
+
 impl<T> Wire<T> {
     /// Encodes only the values that decode to an equal one.
     pub const fn checked<C: Codec>() -> Self
@@ -114,6 +118,13 @@ impl<T> Wire<T> {
                 (self.digest(&value)? == u64::from_le_bytes(*digest)).then_some(value)
             }
             _ => None,
+        }
+    }
+
+    pub(crate) fn are_equal(&self, one: &T, other: &T) -> Option<bool> {
+        match self.equal {
+            Some(equal) => Some(equal(one, other)),
+            None => Some(self.digest(one)? == self.digest(other)?),
         }
     }
 

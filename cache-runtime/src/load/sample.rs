@@ -1,0 +1,183 @@
+//! Staleness sampling: some hits run the body too, and a difference that no eviction explains is
+//! reported.
+
+use std::cell::Cell;
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
+
+use super::call::{Call, Hit, Source};
+use super::entry::{Entry, Variant};
+use super::fill::Load;
+use super::form::Form;
+use super::function::Function;
+use super::shape::{Part, Shape};
+use crate::Cache;
+use crate::cache::Core;
+use crate::cluster::TagSet;
+use crate::evict::Change;
+use crate::observe::Event;
+use crate::validity::{Proof, Verdict};
+use crate::worker;
+
+const MAX_SUSPECTS: usize = 1024;
+const CLUSTERS_LOGGED: usize = 16;
+
+thread_local! {
+    /// Carries the memory hit's draw to the slow path, which follows it in the same poll.
+    static PICKED: Cell<bool> = const { Cell::new(false) };
+}
+
+/// The ids of the entries that differed, and wait for an eviction to explain it.
+#[derive(Default)]
+pub(crate) struct Suspects(Mutex<HashSet<u32>>);
+
+impl Core {
+    /// Whether a memory hit is to take the slow path, and be sampled there.
+    #[inline(always)]
+    pub(super) fn diverts_hit(&self) -> bool {
+        self.settings.sample.is_some_and(divert)
+    }
+}
+
+#[cold]
+fn divert(share: f64) -> bool {
+    PICKED.set(fastrand::f64() < share);
+    PICKED.get()
+}
+
+impl Call {
+    /// Whether a hit of this call is to be sampled. Ask before the first `await`.
+    pub(super) fn is_picked(&self) -> bool {
+        self.core().settings.sample.is_some_and(|share| {
+            // Otherwise a function that only cached bodies call would hardly ever be sampled.
+            let outer = self.context.lineage.as_ref();
+            PICKED.take() || outer.is_some_and(|outer| outer.is_sample) || fastrand::f64() < share
+        })
+    }
+
+    /// A run of the body whose result is only compared with `hit`.
+    pub(super) fn sample(&self, hit: &Hit) -> Option<Load> {
+        let (core, header) = (self.core(), &hit.entry.header);
+        // With no cluster, or past its expiry, an entry is allowed to be out of date.
+        let is_fit = self.site.function.sample
+            && hit.source != Source::Flight
+            && header.variant != Variant::Error
+            && !header.proof.tags.as_text().is_empty()
+            && core.clock.now() < header.life.expires
+            && !core.suspects.0.lock().contains(&header.id);
+        is_fit.then_some(())?;
+        let loads = core.loads.clone();
+        let permit = match loads.filter(|_| self.context.lineage.is_none()) {
+            Some(loads) => Some(loads.try_acquire_owned().ok()?),
+            None => None,
+        };
+        Some(self.sample_load(hit.clone(), permit))
+    }
+
+    /// Takes note of a sample, given whether it differed.
+    pub(super) fn judge(&self, hit: &Hit, differs: bool) -> BoxFuture<'static, ()> {
+        self.count(Event::Sampled);
+        let grace = self.core().settings.sample_grace;
+        match differs
+            .then(|| Suspect::new(&self.cache, &hit.entry))
+            .flatten()
+        {
+            Some(suspect) if grace.is_zero() => return Box::pin(suspect.confirm()),
+            Some(suspect) => drop(worker::spawn(async move {
+                tokio::time::sleep(grace).await;
+                suspect.confirm().await;
+            })),
+            None => {}
+        }
+        Box::pin(async {})
+    }
+}
+
+/// Whether the body's output contradicts the cached one. An error says nothing either way.
+pub(super) fn differs<S: Shape>(
+    form: &Form<S::Value>,
+    cached: &S::Output,
+    fresh: &S::Output,
+) -> Option<bool> {
+    Some(match (S::split(cached), S::split(fresh)) {
+        (Part::Failed(_), _) | (_, Part::Failed(_)) => return None,
+        (_, Part::Value(fresh)) if form.measure(fresh).top == crate::value::Top::Err => {
+            return None;
+        }
+        // A value with a NaN in it equals nothing, not even itself.
+        (Part::Value(cached), Part::Value(fresh)) => {
+            !form.are_equal(cached, fresh)? && form.are_equal(cached, cached)?
+        }
+        (Part::Absent, Part::Absent) => false,
+        _ => true,
+    })
+}
+
+/// An entry that differs from its source. A write may have committed and not yet evicted.
+struct Suspect {
+    cache: Cache,
+    function: &'static Function,
+    id: u32,
+    proof: Proof,
+}
+
+impl Suspect {
+    fn new(cache: &Cache, entry: &Arc<Entry>) -> Option<Self> {
+        let header = &entry.header;
+        let mut suspects = cache.0.suspects.0.lock();
+        (suspects.len() < MAX_SUSPECTS && suspects.insert(header.id)).then(|| Self {
+            cache: cache.clone(),
+            function: header.function,
+            id: header.id,
+            proof: Proof::new(header.proof.tags.clone(), header.proof.stamp()),
+        })
+    }
+
+    async fn confirm(self) {
+        if !self.is_still_valid().await {
+            return;
+        }
+        let core = &self.cache.0;
+        let clusters = self.proof.tags.iter().take(CLUSTERS_LOGGED);
+        tracing::warn!(
+            target: "cache_runtime",
+            function = self.function.labels().path,
+            clusters = Vec::from_iter(clusters).join(" "),
+            "a cached value is stale, and is now evicted: some write to its data lacks an \
+             `#[evicts]` for these clusters; if the body's result varies by itself, add \
+             `sample = false`"
+        );
+        let mut tags = TagSet::default();
+        tags.extend_from_list(&self.proof.tags);
+        let receipt = core.submit(Change::Evict(&tags));
+        core.observer.count(self.function, Event::Stale);
+        // A failure is retried like any other.
+        let _ = receipt.settled().await;
+    }
+
+    /// False, too, if there is no telling.
+    async fn is_still_valid(&self) -> bool {
+        let core = &self.cache.0;
+        let verdict = core.view.check(&self.proof);
+        if verdict == Verdict::Evicted || core.is_off.load(Relaxed) {
+            return false;
+        }
+        #[cfg(feature = "redis")]
+        if let Some(remote) = &core.remote {
+            let entry = (self.proof.tags.clone(), self.proof.stamp());
+            let head = remote.check(Some(entry)).await;
+            return head.is_some_and(|head| head != crate::validity::Stamp::NONE);
+        }
+        verdict != Verdict::Unknown
+    }
+}
+
+impl Drop for Suspect {
+    fn drop(&mut self) {
+        self.cache.0.suspects.0.lock().remove(&self.id);
+    }
+}
