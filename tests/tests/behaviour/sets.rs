@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use cache_tests::{Redis, eventually};
+use futures_util::future::join_all;
 use futures_util::{StreamExt, stream};
 
 use crate::source::{HOUR, Project, Source};
@@ -10,10 +11,11 @@ use crate::world::{REDIS, World, on};
 
 async fn after_the_ttl_nothing_is_left(world: World) {
     let source = Source::default();
-    for page in 0..20 {
-        source.page(page % 3, page, 500).await;
-    }
-    assert!(world.cache.stats().entries + world.keys("1:*").len() > 0);
+    eventually("the entries are seen alive", async || {
+        join_all((0..20).map(|page| source.page(page % 3, page, 500))).await;
+        world.cache.stats().entries + world.keys("1:*").len() >= 20
+    })
+    .await;
     world.becomes_empty().await;
 }
 
@@ -44,9 +46,7 @@ mod listing {
         // It keeps the set itself from expiring.
         source.page(1, 0, HOUR).await;
         for round in 0..5 {
-            for page in 0..40 {
-                source.page(1, round * 40 + page, 30).await;
-            }
+            join_all((0..40).map(|page| source.page(1, round * 40 + page, 30))).await;
             tokio::time::sleep(Duration::from_millis(100)).await;
         }
         source.page(1, 1, HOUR).await;

@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 use cache_runtime::{Cluster, cacheable, evicts};
 use cache_tests::eventually;
+use futures_util::future::join_all;
 use tokio::sync::watch;
 
 #[derive(Cluster, Clone, Copy, PartialEq, Eq, Hash)]
@@ -74,9 +75,7 @@ impl Source {
 
     /// Caches projects 0 to 9, runs `write`, and returns those that it evicted.
     pub async fn evicted_by(&self, write: impl Future) -> Vec<u64> {
-        for id in 0..10 {
-            self.detail(id).await;
-        }
+        join_all((0..10).map(|id| self.detail(id))).await;
         write.await;
         let mut evicted = Vec::new();
         for id in 0..10 {
