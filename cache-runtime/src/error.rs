@@ -34,6 +34,9 @@ pub enum Error {
     /// Redis answered, but refuses something that the cache needs.
     #[error("Redis refuses what the cache needs: {0}")]
     Refused(String),
+    /// A [`BloomFilter`](crate::BloomFilter) was not replaced.
+    #[error("the Bloom filter was not rebuilt: {0}")]
+    RebuildInterrupted(&'static str),
     /// The process already has a default cache.
     #[error(
         "the default cache is already chosen: call `install` once, before any cached or evicting call"

@@ -35,6 +35,7 @@
 // Lets this crate's own tests use the macros.
 extern crate self as cache_runtime;
 
+mod bloom;
 mod cache;
 mod clock;
 mod cluster;
@@ -64,6 +65,7 @@ mod worker;
 #[allow(missing_docs)]
 pub mod __private;
 
+pub use bloom::{BloomFilter, Scan};
 pub use cache::{Builder, Cache};
 pub use cache_macros::*;
 pub use cluster::{All, Cluster, Kind, Tag, Target, Targets, each};

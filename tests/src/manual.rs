@@ -9,4 +9,5 @@ macro_rules! pages {
 
 pages! {
     keys = "docs/keys.md",
+    patterns = "docs/patterns.md",
 }

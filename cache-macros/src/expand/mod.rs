@@ -1,9 +1,11 @@
 //! The generated code. The runtime's `expansion` module shows what it looks like.
 
+mod batch;
 mod body;
 pub(crate) mod cacheable;
 mod detach;
 pub(crate) mod evicts;
+mod handle;
 mod key;
 mod mentions;
 

@@ -11,6 +11,7 @@ use syn::{
 use crate::options::source;
 
 /// `self`, an argument, or one name in an argument's pattern.
+#[derive(Clone)]
 pub(crate) struct Input {
     pub(crate) name: Ident,
     pub(crate) role: Role,

@@ -78,9 +78,10 @@ impl Item {
 }
 
 /// An async function with a body.
+#[derive(Clone)]
 pub(crate) struct Function {
-    attrs: Vec<Attribute>,
-    vis: Visibility,
+    pub(crate) attrs: Vec<Attribute>,
+    pub(crate) vis: Visibility,
     pub(crate) sig: Signature,
     pub(crate) inputs: Vec<Input>,
     /// The type that awaiting a call gives.

@@ -6,6 +6,7 @@ use syn::ext::IdentExt;
 use syn::parse::{Parse, ParseStream};
 use syn::{Error, Expr, Path, Result, Type};
 
+use super::batch::{Batch, Entry};
 use super::list::{Named, OptionList, for_each_item};
 use super::value::{Length, is_word, push_targets};
 
@@ -37,6 +38,7 @@ const KNOWN: &[(&str, &str)] = &[
     ("in_transaction", "in_transaction = false"),
     ("entry", "entry = detail_entry"),
     ("batch", "batch(id in ids)"),
+    ("replicas", "replicas = 3"),
     ("cache", "cache = self.cache"),
     ("crate", "crate = my_facade::cache"),
 ];
@@ -63,6 +65,8 @@ pub(crate) struct Optional {
     pub(crate) trust_serde: bool,
     pub(crate) codec: Option<Type>,
     pub(crate) in_transaction: Option<bool>,
+    pub(crate) batch: Option<Batch>,
+    pub(crate) entry: Option<Entry>,
     pub(crate) cache: Option<Expr>,
     pub(crate) runtime: Option<Path>,
 }
@@ -96,6 +100,13 @@ impl Parse for Options {
         for serde_option in ["codec", "trust_serde"] {
             list.exclude("local", serde_option, "a `local` value is never encoded")?;
         }
+        list.exclude("local", "replicas", "a `local` value is not in Redis")?;
+        list.exclude("batch", "err_ttl", "an error belongs to no one id")?;
+        list.exclude(
+            "batch",
+            "entry",
+            "a call has many entries; give each id a cluster",
+        )?;
         for background in ["refresh", "stale"].into_iter().filter(|_| early) {
             list.exclude(
                 background,
@@ -131,7 +142,7 @@ impl Optional {
             "none_ttl" | "stale" | "stale_if_error" | "offline" | "wait" => {
                 constant(&option.length()?)
             }
-            "max_waiters" | "version" => constant(&option.count()?),
+            "max_waiters" | "replicas" | "version" => constant(&option.count()?),
             "sample" => constant(&option.boolean()?),
             "refresh" => constant(&(option.percentage()? / 100.0)),
             "skip" => self.skip = option.list(skipped)?,
@@ -146,14 +157,11 @@ impl Optional {
             "trust_serde" => self.trust_serde = option.flag()?,
             "codec" => self.codec = Some(option.codec()?),
             "in_transaction" => self.in_transaction = Some(option.boolean()?),
+            "batch" => self.batch = Some(Batch::read(option)?),
+            "entry" => self.entry = Some(Entry::read(option)?),
             "cache" => self.cache = Some(option.value()?),
             "crate" => self.runtime = Some(option.path()?),
-            _ => {
-                return Err(Error::new(
-                    name.span(),
-                    format!("`{name}` is not supported by this release: expected another option"),
-                ));
-            }
+            other => unreachable!("`{other}` is among the known options"),
         }
         Ok(())
     }

@@ -1,5 +1,6 @@
 //! What stands between an attribute's parentheses.
 
+pub(crate) mod batch;
 pub(crate) mod cacheable;
 pub(crate) mod evicts;
 pub(crate) mod list;

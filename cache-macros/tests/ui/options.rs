@@ -39,7 +39,7 @@ async fn local_codec() {}
 #[cacheable(cluster = none, ttl = "5m", refresh = "80%", early = true)]
 async fn early_refresh() {}
 
-#[cacheable(cluster = none, ttl = "5m", entry = handle)]
+#[cacheable(cluster = none, ttl = "5m", entry = a::b)]
 async fn entry() {}
 
 #[cacheable(cluster = none, ttl = "5m", batch(id in ids))]

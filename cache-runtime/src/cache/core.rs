@@ -7,6 +7,7 @@ use std::time::Duration;
 use tokio::sync::Semaphore;
 
 use crate::Error;
+use crate::bloom::Filters;
 use crate::clock::{self, Clock};
 use crate::evict::{Change, Later, Receipt};
 use crate::load::{Entry, Flights, Suspects};
@@ -57,6 +58,7 @@ pub(crate) struct Core {
     /// No entry in memory can be dropped for its age before this time.
     pub next_expiry: AtomicU64,
     pub flights: Flights,
+    pub filters: Filters,
     pub loads: Option<Arc<Semaphore>>,
     pub reloads: Arc<Semaphore>,
     pub later: Later,
@@ -95,6 +97,7 @@ impl Core {
             memory: Memory::new(settings.local_capacity),
             next_expiry: AtomicU64::new(u64::MAX),
             flights: Flights::default(),
+            filters: Filters::default(),
             loads: settings
                 .max_loads
                 .map(|limit| Arc::new(Semaphore::new(limit))),

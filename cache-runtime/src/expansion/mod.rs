@@ -76,7 +76,7 @@ pub use crate::evict::{Mutation, Write, may_refill};
 pub use crate::impact::{Declared, Mention, TargetType};
 pub use crate::key::expansion::*;
 pub use crate::load::{
-    Call, Copier, Fallible, FallibleOptional, Form, Function, Optional, Plain, Policy, Shape, Site,
-    Ttl, lookup,
+    Batch, Call, Copier, Fallible, FallibleOptional, Form, Function, Optional, Plain, Policy,
+    Shape, Site, Ttl, entry_tag, lookup,
 };
 pub use crate::value::Wire;

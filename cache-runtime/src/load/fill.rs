@@ -66,6 +66,33 @@ impl Load {
         (self.context.clone().enter(body)).instrument(self.span.clone())
     }
 
+    /// For a body that loads many entries: it gathers only what they all depend on.
+    pub fn without_targets(self) -> Self {
+        let mut sources = self.lineage.sources();
+        (sources.tags, sources.strict) = Default::default();
+        drop(sources);
+        self
+    }
+
+    /// Past `limit` tags, the result depends on their whole kinds instead.
+    pub fn limit_tags(&self, limit: usize) {
+        let tags = &mut self.lineage.sources().tags;
+        if tags.len() > limit {
+            tags.widen_to_kinds();
+        }
+    }
+
+    /// The share of one entry in a load of many, whose body has run.
+    pub fn part_for(&self, call: &Call) -> Self {
+        let stamp = self.lineage.sources().stamp;
+        let part = call.load_at(stamp);
+        part.lineage.add_lineage(&self.lineage);
+        Self {
+            started: self.started,
+            ..part
+        }
+    }
+
     pub fn header(&self, call: &Call, variant: Variant, ttl: Duration) -> Header {
         let function = call.site.function;
         if ttl > MAX_TTL {

@@ -19,6 +19,8 @@ pub struct Function {
     pub(crate) wait: Duration,
     pub(crate) max_waiters: usize,
     pub(crate) early: bool,
+    /// How many copies of an entry Redis keeps.
+    pub(crate) replicas: usize,
     /// The share of the TTL after which a read starts a reload.
     pub(crate) refresh: Option<f64>,
     pub(crate) stale: Duration,
@@ -57,6 +59,7 @@ impl Function {
             wait: Duration::from_secs(5),
             max_waiters: 10_000,
             early: true,
+            replicas: 1,
             refresh: None,
             stale: Duration::ZERO,
             stale_if_error: Duration::ZERO,
@@ -88,6 +91,15 @@ impl Function {
         handle(name: &'static str) => handle = Some(name);
         in_transaction() => in_transaction = true;
         with_handle() => has_handle = true;
+    }
+
+    pub const fn replicas(mut self, count: usize) -> Self {
+        assert!(
+            matches!(count, 1..=64),
+            "`replicas` is out of range: expected 1 to 64"
+        );
+        self.replicas = count;
+        self
     }
 
     pub(crate) fn reloads_in_background(&self) -> bool {

@@ -1,5 +1,6 @@
 //! A cached call: memory, Redis, the flight, the lock, the body, the store.
 
+mod batch;
 mod call;
 mod entry;
 mod fill;
@@ -18,6 +19,7 @@ mod shape;
 #[cfg(feature = "redis")]
 mod shared;
 
+pub use batch::Batch;
 pub use call::{Call, entry_tag};
 pub(crate) use entry::{Entry, Variant};
 pub(crate) use flight::Flights;
@@ -25,6 +27,7 @@ pub use form::{Copier, Form};
 pub use function::{Function, Site};
 pub(crate) use lineage::Lineage;
 pub use lookup::lookup;
+pub(crate) use peek::peek;
 pub use policy::{Policy, Ttl};
 pub(crate) use sample::Suspects;
 pub use shape::{Fallible, FallibleOptional, Optional, Plain, Shape};

@@ -140,6 +140,9 @@ impl<S: Shape> Policy<S> {
     async fn find(&self, call: &mut Call) -> Next<S::Output> {
         self.prepare(call);
         let is_picked = call.is_picked() && self.value.can_compare();
+        if call.is_peeked_at() {
+            return Next::Return(Box::pin(self.answer_peek(call)).await);
+        }
         loop {
             match call.search().await {
                 Step::Load(load) => return Next::Load(load),

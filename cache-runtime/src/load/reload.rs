@@ -42,13 +42,8 @@ impl Call {
     /// A load, unless some process is already loading this key or just has.
     pub(crate) fn reload<'a>(&'a mut self, hit: &'a Hit) -> BoxFuture<'a, Option<Load>> {
         Box::pin(async move {
-            self.turn = Some(self.core().flights.try_enter(self)?);
-            let load = if self.is_first_to_reload(hit).await {
-                self.begin().await
-            } else {
-                None
-            };
-            let Some(mut load) = load else {
+            self.claim_reload_turn(hit).await.then_some(())?;
+            let Some(mut load) = self.begin().await else {
                 self.release(None);
                 return None;
             };
@@ -56,6 +51,16 @@ impl Call {
             self.spare = (!self.site.function.reloads_in_background()).then(|| hit.clone());
             Some(load)
         })
+    }
+
+    /// Takes the turn and the lock, or neither. It waits for no loader.
+    pub(super) async fn claim_reload_turn(&mut self, hit: &Hit) -> bool {
+        self.turn = self.core().flights.try_enter(self);
+        let is_ours = self.turn.is_some() && self.is_first_to_reload(hit).await;
+        if !is_ours {
+            self.release(None);
+        }
+        is_ours
     }
 
     async fn is_first_to_reload(&mut self, old: &Hit) -> bool {

@@ -35,26 +35,35 @@ impl Call {
         if !self.is_cached {
             return Step::Load(self.load_at(Stamp::NONE));
         }
-        if self.turn.is_none() {
-            if let Some(hit) = self.find().await {
-                return Step::Hit(hit);
-            }
-            let core = self.core();
-            match core.flights.enter(self, |hit| self.revalidate(hit)).await {
-                Admission::Turn(turn) => self.turn = Some(turn),
-                Admission::Shared(hit) => return Step::Hit(hit),
-                Admission::Refused => return Step::Refused,
-            }
-            // The previous turn may have filled it since.
-            if let Some(hit) = self.recall().await {
-                return Step::Hit(hit);
-            }
+        if self.turn.is_none()
+            && let Some(hit) = self.find().await
+        {
+            return Step::Hit(hit);
         }
-        #[cfg(feature = "redis")]
-        if let Some(step) = self.wait_for_lock().await {
+        if let Some(step) = self.queue().await {
             return step;
         }
         self.begin().await.map_or(Step::Refused, Step::Load)
+    }
+
+    /// Waits until nobody else is loading the key. `None` means that this call is to load it.
+    pub(super) async fn queue(&mut self) -> Option<Step> {
+        if self.turn.is_none() {
+            let core = self.core();
+            match core.flights.enter(self, |hit| self.revalidate(hit)).await {
+                Admission::Turn(turn) => self.turn = Some(turn),
+                Admission::Shared(hit) => return Some(Step::Hit(hit)),
+                Admission::Refused => return Some(Step::Refused),
+            }
+            // The previous turn may have filled it since.
+            if let Some(hit) = self.recall().await {
+                return Some(Step::Hit(hit));
+            }
+        }
+        #[cfg(feature = "redis")]
+        return self.wait_for_lock().await;
+        #[cfg(not(feature = "redis"))]
+        None
     }
 
     /// An entry from memory or Redis, without waiting for any loader.

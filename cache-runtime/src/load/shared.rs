@@ -24,6 +24,7 @@ pub(crate) struct Shared {
     budget: Budget,
     /// The id of the record that this call has already looked at.
     seen: Option<u32>,
+    has_fetched: bool,
     lock: Option<Lock>,
 }
 
@@ -56,8 +57,17 @@ impl Shared {
             address: None,
             budget: Budget(timeout),
             seen: None,
+            has_fetched: false,
             lock: None,
         }
+    }
+
+    pub fn has_given_up(&self) -> bool {
+        self.budget.0.is_zero()
+    }
+
+    pub fn give_up(&mut self) {
+        self.budget.0 = Duration::ZERO;
     }
 
     pub fn unlock(&mut self) {
@@ -84,7 +94,13 @@ impl Call {
     pub(crate) async fn fetch(&mut self) -> Option<Hit> {
         let (core, shared) = (&*self.cache.0, &mut self.shared);
         let (remote, address) = (core.remote.as_ref()?, shared.address.as_ref()?);
-        let bytes = shared.budget.spend(remote, remote.get(address)).await??;
+        // A second look is at the entry that the lock has told of, not at a copy.
+        let replicas = match std::mem::replace(&mut shared.has_fetched, true) {
+            false => self.site.function.replicas,
+            true => 1,
+        };
+        let read = remote.get_any(address, replicas);
+        let bytes = shared.budget.spend(remote, read).await??;
         let id = Record::id_of(&bytes);
         if std::mem::replace(&mut shared.seen, id) == id && self.rejections > 0 {
             return None;
@@ -213,6 +229,16 @@ impl Call {
         }
     }
 
+    /// As `wait_for_lock`, but tells if the lock is another's instead of waiting for it.
+    pub(crate) async fn lock_without_waiting(&mut self) -> (Option<Hit>, bool) {
+        let tags = || TagList::new(&self.targets.tags);
+        if self.core().view.is_held(tags) {
+            return (None, false);
+        }
+        let (hit, busy_for) = self.try_lock(false).await.unwrap_or_default();
+        (hit, busy_for.is_some())
+    }
+
     /// Whether this call is to reload `old`. If another process has, its entry is taken over.
     pub(crate) async fn lock_for_reload(&mut self, old: &Hit) -> bool {
         self.shared.seen = Some(old.entry.header.id);
@@ -271,7 +297,13 @@ impl Call {
             .budget
             .spend(
                 remote,
-                remote.store(address, &record, life, shared.lock.take()),
+                remote.store_all(
+                    address,
+                    header.function.replicas,
+                    &record,
+                    life,
+                    shared.lock.take(),
+                ),
             )
             .await
     }

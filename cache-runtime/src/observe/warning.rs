@@ -13,6 +13,7 @@ pub(crate) enum Warning {
     TtlTooLong,
     TtlTooShort,
     RarelyHit,
+    StrayId,
     ReadInTransaction,
     WriteInTransaction,
 }
@@ -37,6 +38,10 @@ impl Warning {
             Self::RarelyHit => {
                 "its entries are almost never hit; look for an input that changes with each call \
                  and belongs in `skip(..)`, a `ttl` too short, or clusters that every write evicts"
+            }
+            Self::StrayId => {
+                "a `batch` body returned an id that the caller did not ask for, which was dropped; \
+                 key the map by the ids exactly as they were given"
             }
             Self::ReadInTransaction => {
                 "not cached: it may see its caller's uncommitted writes; if it never runs in a \

@@ -1,5 +1,6 @@
 //! The Redis tier. Callers hand their requests to tasks on the cache's own thread.
 
+mod bloom;
 mod control;
 mod drain;
 mod entries;
@@ -14,6 +15,7 @@ mod listener;
 mod locks;
 mod readers;
 mod record;
+mod replicas;
 mod scripts;
 mod survey;
 mod time;
@@ -65,6 +67,7 @@ pub(crate) struct Remote {
     checks: Gather<Check, Stamp>,
     stores: Gather<Store, ()>,
     enlists: Gather<Enlist, ()>,
+    filter_tests: Gather<bloom::Test, Option<bool>>,
     build_id: String,
     /// For each function instance: the digest of all that separates builds, and its name in keys.
     functions: RwLock<HashMap<Instance, ([u8; 32], Tag)>>,
@@ -120,6 +123,7 @@ impl Remote {
         Self {
             gets: gather_on(&data),
             stores: gather_on(&data),
+            filter_tests: gather_on(&data),
             enlists: gather_on(&data),
             build_id: settings.build_id.clone(),
             functions: RwLock::default(),

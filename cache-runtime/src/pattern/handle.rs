@@ -1,0 +1,77 @@
+//! `entry = name`: a handle to the entry of one call.
+
+use std::fmt;
+
+use crate::context::Context;
+use crate::load::peek;
+use crate::{Cache, Error, Tag, Target, Targets};
+
+/// One entry of a cached function, as the function that `entry = name` generates returns it.
+///
+/// It is a [`Target`], so `#[evicts]` can name it. Making it runs nothing.
+///
+/// ```
+/// use cache_runtime::{cacheable, evicts};
+///
+/// #[cacheable(cluster = none, ttl = "5m", entry = title_entry)]
+/// async fn title(id: u64, locale: &str) -> String {
+///     format!("project {id} in {locale}")
+/// }
+///
+/// #[evicts(title_entry(id, locale))]
+/// async fn translate(id: u64, locale: &str) {}
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() {
+/// let (english, _) = (title(7, "en").await, title(7, "fr").await);
+/// translate(7, "fr").await;
+/// assert_eq!(title_entry(7, "fr").peek().await, None);
+/// assert_eq!(title_entry(7, "en").peek().await, Some(english));
+/// # }
+/// ```
+#[must_use = "a handle does nothing until it is evicted, peeked at or refreshed"]
+pub struct EntryHandle<F> {
+    /// Absent if the key is too large to have an entry.
+    tag: Option<Tag>,
+    cache: Option<Cache>,
+    /// The cached call, not yet polled.
+    call: F,
+}
+
+impl<F: Future> EntryHandle<F> {
+    #[doc(hidden)]
+    pub fn new(tag: Option<Tag>, cache: Option<Cache>, call: F) -> Self {
+        Self { tag, cache, call }
+    }
+
+    /// What the call would return without running its body. It waits for no loader.
+    pub async fn peek(self) -> Option<F::Output> {
+        peek(self.tag?, self.call).await
+    }
+
+    /// Evicts this entry, and the entries that were built from it, in every process.
+    ///
+    /// # Errors
+    /// As [`Cache::evict`].
+    pub async fn evict(self) -> Result<(), Error> {
+        Context::cache(self.cache.as_ref()).evict(self.tag).await
+    }
+
+    /// Evicts the entry and loads it again. As under `#[evicts]`, an eviction that cannot reach Redis
+    /// is retried in the background.
+    pub async fn refresh(self) -> F::Output {
+        let _ = Context::cache(self.cache.as_ref()).evict(self.tag).await;
+        self.call.await
+    }
+}
+
+impl<F> Target for EntryHandle<F> {
+    fn add_to(&self, targets: &mut Targets) {
+        targets.add(&self.tag);
+    }
+}
+
+impl<F> fmt::Debug for EntryHandle<F> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("EntryHandle").field(&self.tag).finish()
+    }
+}

@@ -1,0 +1,128 @@
+//! Bloom filters in Redis, under `shop:{bloom:users}:current` and `:next`.
+
+use std::sync::LazyLock;
+
+use ::redis::{FromRedisValue, RedisResult, ToRedisArgs};
+use futures_util::future::join_all;
+
+use super::Remote;
+use super::link::{Effort, Request};
+use super::transport::{Connection, Script};
+use crate::bloom::{Bits, Hashed, Size};
+use crate::{Error, Tag, random, worker};
+
+const IDS_PER_SCRIPT: usize = 500;
+const BYTES_PER_SCRIPT: usize = 1 << 18;
+
+const SOURCE: &str = include_str!("lua/bloom.lua");
+/// Testing and adding take no memory, and must work when Redis is full. Building need not.
+static USE: LazyLock<Script> =
+    LazyLock::new(|| Script::new(format!("#!lua flags=allow-oom\n{SOURCE}").into()));
+static BUILD: LazyLock<Script> = LazyLock::new(|| Script::new(format!("#!lua\n{SOURCE}").into()));
+
+pub(super) struct Test {
+    keys: Vec<String>,
+    id: Hashed,
+}
+
+impl Request for Test {
+    /// `None` if there is no filter.
+    type Reply = Option<bool>;
+
+    fn key(&self) -> &str {
+        &self.keys[0]
+    }
+
+    async fn send(connection: Connection, _: &str, all: &[&Self]) -> RedisResult<Vec<Self::Reply>> {
+        let mut scripts = Vec::new();
+        for tests in all.chunk_by(|one, other| one.keys == other.keys) {
+            let mut connection = connection.clone();
+            let ids: Vec<_> = tests.iter().map(|test| (test.id.0, test.id.1)).collect();
+            scripts.push(async move {
+                let answers = connection.eval::<Vec<i8>>(&USE, &tests[0].keys, ("test", ids));
+                answers.await
+            });
+        }
+        let mut replies = Vec::with_capacity(all.len());
+        for answers in join_all(scripts).await {
+            replies.extend(answers?.into_iter().map(|n| (n >= 0).then_some(n != 0)));
+        }
+        Ok(replies)
+    }
+}
+
+impl Remote {
+    pub async fn test_filter(&self, name: &str, id: Hashed) -> Option<bool> {
+        self.data.is_up().then_some(())?;
+        let keys = self.filter_keys(name, None);
+        let answer = self.filter_tests.ask(Test { keys, id });
+        worker::timeout(self.data.timeout, answer).await.ok()??
+    }
+
+    pub async fn add_to_filter(&self, name: &str, ids: &[Hashed]) -> Result<(), Error> {
+        for ids in ids.chunks(IDS_PER_SCRIPT) {
+            let ids: Vec<_> = ids.iter().map(|id| (id.0, id.1)).collect();
+            let keys = self.filter_keys(name, None);
+            self.on_filter::<()>(&USE, keys, ("add", ids)).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn begin_filter(&self, name: &str, size: Size) -> Result<u64, Error> {
+        let args = ("begin", text(random::id()), size.bits, size.hashes);
+        let keys = self.filter_keys(name, None);
+        let generation: String = self.on_filter(&BUILD, keys, args).await?;
+        u64::from_str_radix(&generation, 16)
+            .map_err(|_| Error::RebuildInterrupted("another program has written over it"))
+    }
+
+    pub async fn finish_filter(
+        &self,
+        name: &str,
+        generation: u64,
+        scanned: &Bits,
+    ) -> Result<bool, Error> {
+        let keys = self.filter_keys(name, Some(random::id()));
+        for (index, part) in scanned.bytes.chunks(BYTES_PER_SCRIPT).enumerate() {
+            let args = ("upload", index * BYTES_PER_SCRIPT, part.to_vec());
+            if !self.on_filter::<bool>(&BUILD, keys.clone(), args).await? {
+                return Ok(false);
+            }
+        }
+        let args = ("finish", text(generation));
+        self.on_filter(&USE, keys, args).await
+    }
+
+    fn filter_keys(&self, name: &str, scan: Option<u64>) -> Vec<String> {
+        let (namespace, name) = (&self.control.keys.namespace, Tag::cluster("bloom", [name]));
+        let key = |part: &str| format!("{namespace}:{{{name}}}:{part}");
+        let scan = scan.map(|id| key(&text(id)));
+        ["current", "next"]
+            .map(key)
+            .into_iter()
+            .chain(scan)
+            .collect()
+    }
+
+    async fn on_filter<T: FromRedisValue + Send + 'static>(
+        &self,
+        script: &'static Script,
+        keys: Vec<String>,
+        args: impl ToRedisArgs + Send + Sync + 'static,
+    ) -> Result<T, Error> {
+        let link = self.data.clone();
+        let sent = worker::spawn(async move {
+            let (keys, args) = (&keys, &args);
+            let send = |mut connection: Connection| async move {
+                connection.eval(script, keys, args).await
+            };
+            link.run(Effort::Persistent, link.timeout, send).await
+        });
+        let reply = sent.await;
+        reply.unwrap_or_else(|panic| Err(Error::Unreachable(panic.to_string())))
+    }
+}
+
+fn text(number: u64) -> String {
+    format!("{number:016x}")
+}
