@@ -16,7 +16,7 @@ use crate::cluster::{TagSet, marked_by};
 use crate::evict::{Change, Receipt};
 use crate::observe::Observer;
 use crate::validity::{Pending, Stamp};
-use crate::{Error, clock};
+use crate::{Error, Tag, clock};
 
 /// How long the clusters of a writer that died stay held.
 const HOLD_LIFE: Duration = Duration::from_secs(30);
@@ -131,6 +131,19 @@ impl Evictor {
     }
 
     pub async fn run(self: Arc<Self>) {
+        tokio::join!(self.keep_delivering(), self.make_up_for_failovers());
+    }
+
+    /// Processes that moved to a new primary sooner never saw this one's last evictions. The
+    /// failover has just emptied the cache, so little is lost by emptying it again.
+    async fn make_up_for_failovers(&self) {
+        loop {
+            self.control.link.moved.notified().await;
+            self.submit(Change::Evict(&TagSet([Tag::everything()].into())));
+        }
+    }
+
+    async fn keep_delivering(&self) {
         let (mut backoff, mut retry_at, mut renew_at) = (FIRST_BACKOFF, 0, 0);
         loop {
             if let Some(batch) = self.take(|queue| queue.next.take()) {

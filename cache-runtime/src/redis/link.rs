@@ -53,6 +53,8 @@ pub(crate) struct Link {
     pub timeout: Duration,
     /// Asks for a probe, which decides about the breaker.
     pub alarm: Notify,
+    /// Says that Sentinel has named another primary while the old one still answered.
+    pub moved: Notify,
     state: Mutex<State>,
     connecting: tokio::sync::Mutex<()>,
     /// When the breaker opened, or 0.
@@ -72,12 +74,13 @@ struct State {
 
 impl Link {
     pub fn new(endpoint: Endpoint, channel: &str, timeout: Duration) -> Self {
-        let (alarm, state, connecting, opened) = Default::default();
+        let (alarm, moved, state, connecting, opened) = Default::default();
         Self {
             endpoint,
             channel: channel.into(),
             timeout,
             alarm,
+            moved,
             state,
             connecting,
             opened,
@@ -145,6 +148,7 @@ impl Link {
         };
         if timeout(self.timeout, self.endpoint.primary_moved(&connection)).await == Ok(true) {
             self.disconnect(generation);
+            self.moved.notify_one();
         }
     }
 

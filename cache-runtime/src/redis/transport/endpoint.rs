@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::fmt;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use ::redis::aio::MultiplexedConnection;
 use ::redis::cluster::ClusterClient;
@@ -11,11 +12,16 @@ use ::redis::{
     AsyncConnectionConfig, Client, ConnectionAddr, ErrorKind, IntoConnectionInfo,
     RedisConnectionInfo, RedisError, RedisResult, ServerErrorKind, Value,
 };
+use futures_util::FutureExt;
 use futures_util::future::select_ok;
 
+use super::nodes::Nodes;
 use super::sentinel::Sentinels;
 use super::tls::{self, Tls};
 use super::{Connection, Subscription, url};
+
+/// How long the hosts in the URL have before other nodes of their cluster are tried.
+const HEAD_START: Duration = Duration::from_millis(100);
 
 /// A parsed Redis URL. It is displayed without its login.
 #[derive(Clone)]
@@ -24,6 +30,7 @@ pub(crate) struct Endpoint {
     pub(super) login: Login,
     pub(super) db: u32,
     pub(super) tls: Option<Tls>,
+    pub(super) nodes: Nodes,
 }
 
 #[derive(Clone)]
@@ -76,10 +83,11 @@ impl Endpoint {
     /// Neither this nor a command on the connection has a deadline of its own.
     /// Allow it over a second: that is how long a cluster waits for a node that hangs.
     pub(crate) async fn connect(&self) -> RedisResult<Connection> {
-        let server = self.find_server().await?;
+        let mut server = self.find_server().await?;
         if !server.in_cluster {
             return Ok(Connection::Single(server.connection, server.address.into()));
         }
+        self.nodes.learn(&mut server.connection).await?;
         // The client refuses seeds that carry certificates of their own.
         let seed = server.client.get_connection_info().clone();
         let seed = seed.set_addr(server.address.resolve(self.tls.is_some()));
@@ -133,7 +141,11 @@ impl Endpoint {
             }
         };
         // All at once, so that a seed that hangs costs nothing.
-        let (server, _) = select_ok(seeds.iter().map(|seed| Box::pin(self.greet(seed)))).await?;
+        let mut nodes = self.nodes.known();
+        nodes.retain(|node| !seeds.contains(node));
+        let greetings = seeds.iter().map(|seed| self.greet(seed).boxed());
+        let others = nodes.iter().map(|node| self.greet_node(node).boxed());
+        let (server, _) = select_ok(greetings.chain(others)).await?;
         if seeds.len() > 1 && !server.in_cluster {
             // Processes would pick different servers, and miss each other's evictions.
             return Err(misconfigured(format!(
@@ -142,6 +154,13 @@ impl Endpoint {
             )));
         }
         Ok(server)
+    }
+
+    /// The address may since have gone to an unrelated server.
+    async fn greet_node(&self, address: &Address) -> RedisResult<Server> {
+        tokio::time::sleep(HEAD_START).await;
+        let server = Some(self.greet(address).await?).filter(|server| server.in_cluster);
+        server.ok_or_else(|| (ErrorKind::Io, "no known node of the cluster answers").into())
     }
 
     async fn greet(&self, address: &Address) -> RedisResult<Server> {

@@ -10,6 +10,7 @@
 
 mod connection;
 mod endpoint;
+mod nodes;
 mod sentinel;
 mod subscription;
 mod tls;

@@ -109,6 +109,7 @@ pub(super) fn parse(url: &str) -> Result<Endpoint, String> {
         login,
         db,
         tls,
+        nodes: Default::default(),
     })
 }
 
