@@ -1,0 +1,16 @@
+//! The cache on real servers of each kind, while they, the network and other processes fail.
+
+#[cfg(target_os = "linux")]
+mod clocks;
+mod cluster;
+mod deployments;
+mod history;
+mod hits;
+mod links;
+mod log;
+mod outages;
+mod permissions;
+mod protocol;
+mod readers;
+mod retries;
+mod service;
