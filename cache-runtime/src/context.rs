@@ -1,15 +1,19 @@
 //! What the code around a call has said: which cache to use, and whether it is loading or writing.
 
+use std::cell::{Cell, RefCell};
+use std::pin::Pin;
 use std::sync::Arc;
-
-use tokio::task::futures::TaskLocalFuture;
+use std::task::{self, Poll};
 
 use crate::evict::Collector;
 use crate::load::Lineage;
 use crate::{Cache, Target, Targets};
 
-tokio::task_local! {
-    static CONTEXT: Context;
+// Not a tokio task-local, whose future is compiled anew, at length, for each cached body.
+thread_local! {
+    static CONTEXT: RefCell<Context> = RefCell::default();
+    /// Whether `CONTEXT` is set. It has no destructor, so a hit reads it with one instruction.
+    static IS_INSIDE: Cell<bool> = const { Cell::new(false) };
 }
 
 #[derive(Clone, Default)]
@@ -23,13 +27,55 @@ pub(crate) struct Context {
     pub bypass: bool,
 }
 
+pin_project_lite::pin_project! {
+    /// A future that is polled in a context.
+    pub(crate) struct Within<F> {
+        context: Context,
+        #[pin]
+        future: F,
+    }
+}
+
+impl<F: Future> Future for Within<F> {
+    type Output = F::Output;
+
+    fn poll(self: Pin<&mut Self>, task: &mut task::Context<'_>) -> Poll<F::Output> {
+        let this = self.project();
+        let _entered = Entered::new(this.context);
+        this.future.poll(task)
+    }
+}
+
+/// Keeps the outer context until the poll ends, by a return or by a panic.
+struct Entered<'a> {
+    other: &'a mut Context,
+    was_inside: bool,
+}
+
+impl<'a> Entered<'a> {
+    fn new(other: &'a mut Context) -> Self {
+        CONTEXT.with_borrow_mut(|current| std::mem::swap(current, other));
+        Self { other, was_inside: IS_INSIDE.replace(true) }
+    }
+}
+
+impl Drop for Entered<'_> {
+    fn drop(&mut self) {
+        CONTEXT.with_borrow_mut(|current| std::mem::swap(current, self.other));
+        IS_INSIDE.set(self.was_inside);
+    }
+}
+
 impl Context {
     pub fn current() -> Self {
-        CONTEXT.try_with(Self::clone).unwrap_or_default()
+        match IS_INSIDE.get() {
+            true => CONTEXT.with_borrow(Self::clone),
+            false => Self::default(),
+        }
     }
 
-    pub fn enter<F: Future>(self, future: F) -> TaskLocalFuture<Self, F> {
-        CONTEXT.scope(self, future)
+    pub fn enter<F: Future>(self, future: F) -> Within<F> {
+        Within { context: self, future }
     }
 
     /// Whether cached calls run their bodies and store nothing.
@@ -56,12 +102,13 @@ impl Context {
         option: Option<&Cache>,
         read: impl Fn(&Cache) -> Option<T>,
     ) -> Option<T> {
-        CONTEXT
-            .try_with(|context| {
-                let is_plain = context.lineage.is_none() && !context.is_uncached();
-                is_plain.then(|| read(context.choose(option)))?
-            })
-            .unwrap_or_else(|_| read(option.unwrap_or_else(|| Cache::process_default())))
+        if !IS_INSIDE.get() {
+            return read(option.unwrap_or_else(|| Cache::process_default()));
+        }
+        CONTEXT.with_borrow(|context| {
+            let is_plain = context.lineage.is_none() && !context.is_uncached();
+            is_plain.then(|| read(context.choose(option)))?
+        })
     }
 }
 

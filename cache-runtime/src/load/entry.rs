@@ -1,11 +1,11 @@
 //! A result, as memory keeps it and flights share it.
 
 use std::any::{Any, TypeId};
-use std::hash::{Hash, Hasher};
+use std::hash::{BuildHasher, Hash, Hasher};
 use std::sync::{Arc, LazyLock};
 
+use foldhash::fast::RandomState;
 use smallvec::SmallVec;
-use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::function::Function;
 use super::life::Life;
@@ -13,38 +13,28 @@ use crate::clock::nanos;
 use crate::memory::{Resident, Usage};
 use crate::validity::Proof;
 
-pub(crate) type Key = SmallVec<[u8; 16]>;
+/// Room for a cluster and a few short arguments.
+pub(crate) type Key = SmallVec<[u8; 40]>;
 
 /// Addresses an entry in memory. It is seeded, and a hit compares the key too.
-#[inline]
+#[inline(always)]
 pub(crate) fn hash(instance: TypeId, key: &[u8]) -> u64 {
-    static SEED: LazyLock<u64> = LazyLock::new(crate::random::id);
+    static SEEDS: LazyLock<RandomState> = LazyLock::new(RandomState::default);
+    let mut hasher = SEEDS.build_hasher();
+    hasher.write(key);
+    instance.hash(&mut hasher);
+    hasher.finish()
+}
 
-    /// A `TypeId` is a hash already.
-    struct Fold(u64);
-
-    impl Hasher for Fold {
-        #[inline]
-        fn write(&mut self, bytes: &[u8]) {
-            self.0 = bytes
-                .iter()
-                .fold(self.0, |all, &byte| all.rotate_left(8) ^ u64::from(byte));
-        }
-
-        #[inline]
-        fn write_u64(&mut self, word: u64) {
-            self.0 ^= word;
-        }
-
-        #[inline]
-        fn finish(&self) -> u64 {
-            self.0
-        }
+/// Compares short keys a word at a time, as they were just written: the wider loads of `memcmp`
+/// would wait for those stores to finish.
+#[inline(always)]
+fn is_same(a: &[u8], b: &[u8]) -> bool {
+    if a.len() != b.len() || !(8..=64).contains(&a.len()) {
+        return a == b;
     }
-
-    let mut seed = Fold(*SEED);
-    instance.hash(&mut seed);
-    xxh3_64_with_seed(key, seed.finish())
+    let mut words = a.as_chunks::<8>().0.iter().zip(b.as_chunks::<8>().0);
+    words.all(|(a, b)| a == b) && a.last_chunk::<8>() == b.last_chunk::<8>()
 }
 
 /// Which part of an output an entry holds.
@@ -73,9 +63,9 @@ pub(crate) struct Header {
 }
 
 impl Header {
-    #[inline]
+    #[inline(always)]
     pub fn is_for(&self, instance: TypeId, key: &[u8]) -> bool {
-        self.instance == instance && *self.key == *key
+        self.instance == instance && is_same(&self.key, key)
     }
 
     pub fn holding(self, heap: usize) -> Self {
