@@ -55,7 +55,10 @@ struct Entered<'a> {
 impl<'a> Entered<'a> {
     fn new(other: &'a mut Context) -> Self {
         CONTEXT.with_borrow_mut(|current| std::mem::swap(current, other));
-        Self { other, was_inside: IS_INSIDE.replace(true) }
+        Self {
+            other,
+            was_inside: IS_INSIDE.replace(true),
+        }
     }
 }
 
@@ -75,7 +78,10 @@ impl Context {
     }
 
     pub fn enter<F: Future>(self, future: F) -> Within<F> {
-        Within { context: self, future }
+        Within {
+            context: self,
+            future,
+        }
     }
 
     /// Whether cached calls run their bodies and store nothing.

@@ -10,8 +10,10 @@ mod foreign;
 mod scalars;
 #[cfg(test)]
 mod tests;
+mod words;
 mod writer;
 
+pub(crate) use words::Words;
 pub use writer::KeyWriter;
 
 /// A type that can be an input of a `#[cacheable]` function.

@@ -51,8 +51,19 @@ macro_rules! numbers {
     )*};
 }
 
+impl CacheKey for u8 {
+    #[inline]
+    fn write_key(&self, key: &mut KeyWriter) {
+        key.raw(&[*self]);
+    }
+
+    #[inline]
+    fn __write_each(items: &[Self], key: &mut KeyWriter) {
+        key.raw(items);
+    }
+}
+
 numbers!(
-    u8 as u8,
     u16 as u16,
     u32 as u32,
     u64 as u64,

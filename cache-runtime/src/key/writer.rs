@@ -4,6 +4,8 @@ use std::{fmt, ops::Range};
 
 use smallvec::SmallVec;
 
+use super::words::{SHORT, WORD, Words, tail};
+
 /// The longest key that is cached.
 const MAX_BYTES: usize = 1 << 20;
 /// Twice what `serde_json` parses, and far from the end of a thread's stack.
@@ -21,6 +23,7 @@ const INLINE: usize = 128;
 /// (42u64, "en").write_key(&mut key);
 /// ```
 pub struct KeyWriter {
+    /// Zero after the key.
     inline: [u8; INLINE],
     /// Above `INLINE` once the key is in `spilled` or abandoned, so that an ordinary write makes
     /// one comparison.
@@ -81,6 +84,18 @@ impl KeyWriter {
     }
 
     #[inline]
+    pub(crate) fn words(&self) -> Option<Words<'_>> {
+        let bytes = self.bytes()?;
+        Some(match self.inline.as_chunks().0.get(bytes.len() / WORD) {
+            Some(last) => Words {
+                bytes,
+                tail: u64::from_le_bytes(*last),
+            },
+            None => Words::of(bytes),
+        })
+    }
+
+    #[inline]
     pub(super) fn is_abandoned(&self) -> bool {
         self.len == ABANDONED
     }
@@ -125,6 +140,34 @@ impl KeyWriter {
 
     #[inline]
     pub(super) fn raw(&mut self, bytes: &[u8]) {
+        let start = self.len as usize;
+        if start + bytes.len() > SHORT {
+            return self.copy(bytes);
+        }
+        // Whole aligned words only: see `Words`.
+        let (slots, shift) = (self.inline.as_chunks_mut().0, (start % WORD * 8) as u32);
+        let mut at = start / WORD;
+        let mut carry = if shift == 0 {
+            0
+        } else {
+            u64::from_le_bytes(slots[at])
+        };
+        let mut put = |word: u64| {
+            slots[at] = (carry | word << shift).to_le_bytes();
+            (carry, at) = (word.unbounded_shr(64 - shift), at + 1);
+        };
+        bytes
+            .as_chunks()
+            .0
+            .iter()
+            .for_each(|word| put(u64::from_le_bytes(*word)));
+        put(tail(bytes));
+        put(0);
+        self.len += bytes.len() as u32;
+    }
+
+    #[inline(never)]
+    fn copy(&mut self, bytes: &[u8]) {
         if let Some(room) = self.grow(bytes.len()) {
             room.copy_from_slice(bytes);
         }

@@ -11,6 +11,7 @@ use super::function::{Function, Site};
 use super::life::Life;
 use crate::cache::Core;
 use crate::context::Context;
+use crate::key::Words;
 use crate::observe::{Event, Warning};
 use crate::validity::{Proof, Stamp};
 use crate::{Cache, KeyWriter, Tag, Target, Targets, clock};
@@ -81,7 +82,7 @@ impl Call {
             site,
             context,
             key: Key::from_slice(key),
-            hash: hash(site.instance, key),
+            hash: hash(site.instance, Words::of(key)),
             targets,
             is_cached,
             refuses: false,

@@ -10,6 +10,7 @@ use smallvec::SmallVec;
 use super::function::Function;
 use super::life::Life;
 use crate::clock::nanos;
+use crate::key::Words;
 use crate::memory::{Resident, Usage};
 use crate::validity::Proof;
 
@@ -18,23 +19,12 @@ pub(crate) type Key = SmallVec<[u8; 40]>;
 
 /// Addresses an entry in memory. It is seeded, and a hit compares the key too.
 #[inline(always)]
-pub(crate) fn hash(instance: TypeId, key: &[u8]) -> u64 {
+pub(crate) fn hash(instance: TypeId, key: Words<'_>) -> u64 {
     static SEEDS: LazyLock<RandomState> = LazyLock::new(RandomState::default);
     let mut hasher = SEEDS.build_hasher();
-    hasher.write(key);
+    key.hash_into(&mut hasher);
     instance.hash(&mut hasher);
     hasher.finish()
-}
-
-/// Compares short keys a word at a time, as they were just written: the wider loads of `memcmp`
-/// would wait for those stores to finish.
-#[inline(always)]
-fn is_same(a: &[u8], b: &[u8]) -> bool {
-    if a.len() != b.len() || !(8..=64).contains(&a.len()) {
-        return a == b;
-    }
-    let mut words = a.as_chunks::<8>().0.iter().zip(b.as_chunks::<8>().0);
-    words.all(|(a, b)| a == b) && a.last_chunk::<8>() == b.last_chunk::<8>()
 }
 
 /// Which part of an output an entry holds.
@@ -64,8 +54,8 @@ pub(crate) struct Header {
 
 impl Header {
     #[inline(always)]
-    pub fn is_for(&self, instance: TypeId, key: &[u8]) -> bool {
-        self.instance == instance && is_same(&self.key, key)
+    pub fn is_for(&self, instance: TypeId, key: Words<'_>) -> bool {
+        self.instance == instance && key.equals(&self.key)
     }
 
     pub fn holding(self, heap: usize) -> Self {

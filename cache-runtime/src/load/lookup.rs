@@ -18,7 +18,7 @@ pub fn lookup<S: Shape>(
     cache: Option<&Cache>,
     key: &KeyWriter,
 ) -> Option<S::Output> {
-    let key = key.bytes()?;
+    let key = key.words()?;
     let hash = hash(site.instance, key);
     Context::with_plain_cache(cache, |cache| {
         let core = &*cache.0;

@@ -7,6 +7,7 @@ use super::entry::Entry;
 use super::fill::Load;
 use super::flight::Admission;
 use crate::clock;
+use crate::key::Words;
 use crate::observe::Event;
 use crate::validity::{Stamp, Verdict};
 
@@ -77,7 +78,11 @@ impl Call {
     }
 
     pub(crate) async fn recall(&mut self) -> Option<Hit> {
-        let is_ours = |entry: &Arc<Entry>| entry.header.is_for(self.site.instance, &self.key);
+        let is_ours = |entry: &Arc<Entry>| {
+            entry
+                .header
+                .is_for(self.site.instance, Words::of(&self.key))
+        };
         let entry = self
             .core()
             .memory
