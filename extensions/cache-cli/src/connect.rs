@@ -1,0 +1,74 @@
+//! The servers that commands talk to. Nothing here is `Debug`, because a URL can hold a password.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use cache_runtime::Cache;
+use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
+use sqlx::{Connection, PgConnection, PgPool};
+
+use crate::exit::usage;
+
+/// No request waits behind a command, so it can be more patient than a service.
+const TIMEOUT: Duration = Duration::from_secs(5);
+
+// clap cannot require a global option, so the accessors do.
+#[derive(clap::Args)]
+pub struct Redis {
+    /// The Redis URL, as the services have it
+    #[arg(long, global = true, env = "REDIS_URL", hide_env_values = true)]
+    url: Option<String>,
+    /// The namespace, as the services have it
+    #[arg(long, global = true, env = "CACHE_NAMESPACE", hide_env_values = true)]
+    namespace: Option<String>,
+}
+
+impl Redis {
+    pub fn url(&self) -> Result<&str> {
+        given(&self.url).ok_or_else(|| usage("pass --url, or set REDIS_URL"))
+    }
+
+    pub fn namespace(&self) -> Result<&str> {
+        given(&self.namespace).ok_or_else(|| usage("pass --namespace, or set CACHE_NAMESPACE"))
+    }
+
+    pub async fn connect(&self) -> Result<Cache> {
+        let builder = Cache::builder()
+            .redis(self.url()?)
+            .namespace(self.namespace()?)
+            .local_capacity(0)
+            .timeout(TIMEOUT);
+        Ok(builder.connect().await?)
+    }
+}
+
+fn given(option: &Option<String>) -> Option<&str> {
+    option.as_deref().map(str::trim).filter(|s| !s.is_empty())
+}
+
+#[derive(clap::Args)]
+pub struct Postgres {
+    /// The Postgres URL
+    #[arg(long, env = "DATABASE_URL", hide_env_values = true)]
+    database: String,
+}
+
+impl Postgres {
+    pub fn url(&self) -> &str {
+        self.database.trim()
+    }
+
+    pub async fn connect(&self) -> Result<PgPool> {
+        let options: PgConnectOptions = self
+            .url()
+            .parse()
+            .map_err(|error| usage(format!("invalid Postgres URL: {error}")))?;
+        // A pool would retry, and then report its timeout in place of the cause.
+        let first = tokio::time::timeout(TIMEOUT, PgConnection::connect_with(&options)).await;
+        let first = first.context("Postgres does not answer")?;
+        first.context("cannot connect to Postgres")?.close().await?;
+        Ok(PgPoolOptions::new()
+            .max_connections(2)
+            .connect_lazy_with(options))
+    }
+}

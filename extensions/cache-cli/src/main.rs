@@ -1,0 +1,33 @@
+//! `cachectl`: operates one namespace of a cache that is shared through Redis.
+
+mod commands;
+mod connect;
+mod exit;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Operate a cache that is shared through Redis.
+#[derive(Parser)]
+#[command(name = "cachectl", version, after_help = exit::CODES)]
+struct Cli {
+    #[command(flatten)]
+    redis: connect::Redis,
+    #[command(subcommand)]
+    command: commands::Command,
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> ExitCode {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) => return exit::report(&error.into()),
+    };
+    tracing_subscriber::fmt()
+        .with_writer(std::io::stderr)
+        .with_target(false)
+        .init();
+    let result = cli.command.run(&cli.redis).await;
+    result.unwrap_or_else(|error| exit::report(&error))
+}
