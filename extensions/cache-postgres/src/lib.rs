@@ -2,7 +2,10 @@
 //!
 //! - [`transaction`] commits and then evicts, and evicts nothing after a rollback.
 //! - An [`Outbox`] does the same, and its evictions survive a crash or an outage of Redis.
+//! - With the feature `cdc`, a `cdc::Follower` evicts for every change to a table, whoever made it.
 
+#[cfg(feature = "cdc")]
+pub mod cdc;
 mod error;
 mod outbox;
 mod transaction;
