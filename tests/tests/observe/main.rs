@@ -6,6 +6,7 @@ mod capture;
 mod counts;
 mod kit;
 mod metrics;
+mod prometheus;
 mod sampling;
 mod secrets;
 
