@@ -27,7 +27,10 @@ impl Prometheus {
              scrape_configs: [{{job_name: app, static_configs: [{{targets: ['127.0.0.1:{target}']}}]}}]\n"
         );
         std::fs::write(directory.join("prometheus.yml"), config).expect("a configuration file");
-        let (address, log) = (format!("127.0.0.1:{}", port.number()), directory.join("log"));
+        let (address, log) = (
+            format!("127.0.0.1:{}", port.number()),
+            directory.join("log"),
+        );
         let mut command = Command::new("prometheus");
         command.current_dir(directory.path());
         command.args(["--config.file=prometheus.yml", "--storage.tsdb.path=data"]);
@@ -46,7 +49,12 @@ impl Prometheus {
 
     /// One line for each series of the answer, as in `{job="app"} => 1 @[..]`.
     pub fn query(&self, query: &str) -> String {
-        Self::promtool(&["query", "instant", &format!("http://{}", self.address), query])
+        Self::promtool(&[
+            "query",
+            "instant",
+            &format!("http://{}", self.address),
+            query,
+        ])
     }
 
     /// What `promtool` prints. Panics if it fails.

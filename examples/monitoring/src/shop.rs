@@ -57,7 +57,11 @@ pub async fn run(redis: &str, port: u16) -> anyhow::Result<()> {
 /// In a real service, this is a route of its web framework.
 async fn answer(stream: TcpStream, metrics: &PrometheusHandle) -> std::io::Result<()> {
     let mut request = BufReader::new(stream).lines();
-    while request.next_line().await?.is_some_and(|line| !line.is_empty()) {}
+    while request
+        .next_line()
+        .await?
+        .is_some_and(|line| !line.is_empty())
+    {}
     metrics.run_upkeep();
     let reply = "HTTP/1.0 200 OK\r\nContent-Type: text/plain; version=0.0.4\r\n\r\n";
     let reply = reply.to_owned() + &metrics.render();

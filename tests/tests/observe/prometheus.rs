@@ -17,7 +17,9 @@ const MANUAL: &str = include_str!("../../../docs/operations.md");
 
 fn metric_names(text: &str) -> BTreeSet<&str> {
     let words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
-    words.filter(|word| word.starts_with("cache_") && *word != "cache_").collect()
+    words
+        .filter(|word| word.starts_with("cache_") && *word != "cache_")
+        .collect()
 }
 
 fn scrape(port: u16) -> String {
@@ -33,7 +35,10 @@ fn scrape(port: u16) -> String {
 fn each_alert_fires_when_it_should_and_has_a_place_in_the_runbook() {
     assert!(Prometheus::promtool(&["test", "rules", RULE_TESTS]).contains("SUCCESS"));
     let [rules, tests] = [RULES, RULE_TESTS].map(|path| std::fs::read_to_string(path).unwrap());
-    for (_, alert) in rules.lines().filter_map(|line| line.split_once("- alert: ")) {
+    for (_, alert) in rules
+        .lines()
+        .filter_map(|line| line.split_once("- alert: "))
+    {
         assert!(tests.contains(alert) && MANUAL.contains(alert), "{alert}");
     }
 }
@@ -44,7 +49,9 @@ fn every_query_has_an_answer_and_the_missing_eviction_raises_its_alert() {
     if let Some(role) = Role::current() {
         let (url, port) = (role.receive().unwrap(), role.receive().unwrap());
         let runtime = tokio::runtime::Runtime::new().unwrap();
-        return runtime.block_on(shop::run(&url, port.parse().unwrap())).unwrap();
+        return runtime
+            .block_on(shop::run(&url, port.parse().unwrap()))
+            .unwrap();
     }
     let (redis, port) = (Redis::start(), Port::reserve());
     let mut example = Process::spawn("the example");
@@ -58,7 +65,9 @@ fn every_query_has_an_answer_and_the_missing_eviction_raises_its_alert() {
 
     let dashboard: Value = serde_json::from_str(DASHBOARD).unwrap();
     let panels = dashboard["panels"].as_array().unwrap();
-    let targets = panels.iter().flat_map(|panel| panel["targets"].as_array().unwrap());
+    let targets = panels
+        .iter()
+        .flat_map(|panel| panel["targets"].as_array().unwrap());
     for query in targets.map(|target| target["expr"].as_str().unwrap()) {
         let query = query.replace("$__rate_interval", "1m");
         let query = query.replace("$job", "app").replace("$cache", "shop");
@@ -68,17 +77,34 @@ fn every_query_has_an_answer_and_the_missing_eviction_raises_its_alert() {
 
     // A rule about a metric that does not exist would only stay silent.
     let exposition = scrape(port.number());
-    let (real, rules) = (metric_names(&exposition), std::fs::read_to_string(RULES).unwrap());
+    let (real, rules) = (
+        metric_names(&exposition),
+        std::fs::read_to_string(RULES).unwrap(),
+    );
     for name in metric_names(&rules).union(&metric_names(DASHBOARD)) {
         assert!(real.contains(name), "there is no {name}");
     }
-    for (_, help) in exposition.lines().filter_map(|line| line.split_once("# HELP ")) {
+    for (_, help) in exposition
+        .lines()
+        .filter_map(|line| line.split_once("# HELP "))
+    {
         let name = help.split(' ').next().unwrap();
-        assert!(MANUAL.contains(&format!("`{name}`")), "the manual lacks {name}");
+        assert!(
+            MANUAL.contains(&format!("`{name}`")),
+            "the manual lacks {name}"
+        );
     }
 
     let mut lint = Command::new("promtool");
-    let mut lint = lint.args(["check", "metrics"]).stdin(Stdio::piped()).spawn().unwrap();
-    lint.stdin.take().unwrap().write_all(exposition.as_bytes()).unwrap();
+    let mut lint = lint
+        .args(["check", "metrics"])
+        .stdin(Stdio::piped())
+        .spawn()
+        .unwrap();
+    lint.stdin
+        .take()
+        .unwrap()
+        .write_all(exposition.as_bytes())
+        .unwrap();
     assert!(lint.wait().unwrap().success(), "promtool objects to a name");
 }
