@@ -8,6 +8,8 @@ macro_rules! pages {
 }
 
 pages! {
+    impact = "docs/impact.md",
     keys = "docs/keys.md",
+    operations = "docs/operations.md",
     patterns = "docs/patterns.md",
 }
