@@ -94,7 +94,7 @@ async fn a_large_cluster_is_evicted_in_small_commands_and_its_memory_comes_back(
     let count = |id| redis.query::<u64>(&["ZCARD", &format!("shop:set:1:project:{id}")]);
     for (id, size) in [(1, 10), (2, size)] {
         let calls = stream::iter(0..size).map(|number| item(id, number));
-        cache.scope(calls.buffer_unordered(200).count()).await;
+        cache.scope(calls.buffer_unordered(1000).count()).await;
         eventually("all are listed", async || count(id) == size).await;
     }
     let full = bytes();
@@ -105,10 +105,12 @@ async fn a_large_cluster_is_evicted_in_small_commands_and_its_memory_comes_back(
         cache.evict(Project(id)).await.unwrap();
         println!("evicting cluster {id} took {:?}", started.elapsed());
     }
-    eventually("the keys are deleted", async || {
-        cache.stats().keys_deleted == size + 10
-    })
-    .await;
+    let started = Instant::now();
+    for share in 1..=10 {
+        let is_reached = async || cache.stats().keys_deleted >= (size + 10) * share / 10;
+        eventually("the keys are deleted", is_reached).await;
+    }
+    println!("deleting the keys took {:?}", started.elapsed());
     redis.command(&["CONFIG", "SET", "slowlog-log-slower-than", "-1"]);
 
     type Logged = (u64, u64, u64, Vec<Vec<u8>>, String, String);
@@ -119,9 +121,9 @@ async fn a_large_cluster_is_evicted_in_small_commands_and_its_memory_comes_back(
         .map(|command| command.2)
         .collect();
     times.sort_unstable();
-    let [median, slowest] = [times.len() / 2, times.len() - 1].map(|rank| times[rank]);
+    let [median, most, slowest] = [5, 9, 10].map(|tenths| times[(times.len() - 1) * tenths / 10]);
     println!(
-        "{} scripts: median {median} µs, slowest {slowest} µs",
+        "{} scripts: median {median} µs, 9 in 10 under {most} µs, slowest {slowest} µs",
         times.len()
     );
     assert!(times.len() as u64 >= size / 500, "the steps are large");
