@@ -65,6 +65,9 @@ impl Call {
         let function = site.function;
         let context = Context::current();
         let cache = context.choose(cache).clone();
+        if let Some(outer) = &context.lineage {
+            outer.check_cache(&cache);
+        }
         let mut is_cached = !context.is_uncached() && !cache.0.is_off.load(Relaxed);
         if is_cached && (function.in_transaction || key.bytes().is_none()) {
             function.warn(if key.bytes().is_none() {

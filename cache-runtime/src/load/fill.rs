@@ -158,7 +158,7 @@ impl Call {
     }
 
     fn new_load(&self, stamp: Stamp, sample: Option<Hit>) -> Load {
-        let lineage = Arc::new(Lineage::new(&self.targets, stamp, sample.is_some()));
+        let lineage = Arc::new(Lineage::new(self, stamp, sample.is_some()));
         Load {
             context: Context {
                 lineage: Some(lineage.clone()),

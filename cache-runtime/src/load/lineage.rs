@@ -2,13 +2,19 @@
 
 use parking_lot::{Mutex, MutexGuard};
 
+use super::call::Call;
 use super::entry::Header;
-use crate::Targets;
+use super::function::Function;
 use crate::cluster::TagSet;
+use crate::observe::Warning;
 use crate::validity::Stamp;
+use crate::{Cache, Targets};
 
 pub(crate) struct Lineage {
     sources: Mutex<Sources>,
+    function: &'static Function,
+    /// Absent if the result is not to be cached anyway.
+    cache: Option<Cache>,
     /// The body runs only to be compared with a hit.
     pub is_sample: bool,
 }
@@ -24,7 +30,8 @@ pub(crate) struct Sources {
 
 impl Lineage {
     /// `stamp` was taken before the body began.
-    pub fn new(targets: &Targets, stamp: Stamp, is_sample: bool) -> Self {
+    pub fn new(call: &Call, stamp: Stamp, is_sample: bool) -> Self {
+        let targets = &call.targets;
         let (tags, strict) = (targets.tags.clone(), !targets.strict.is_empty());
         let sources = Mutex::new(Sources {
             tags,
@@ -32,7 +39,25 @@ impl Lineage {
             stamp,
             expires: u64::MAX,
         });
-        Self { sources, is_sample }
+        Self {
+            sources,
+            function: call.site.function,
+            cache: call.is_cached.then(|| call.cache.clone()),
+            is_sample,
+        }
+    }
+
+    /// Warns if an inner call's cache has another history of evictions, which leaves the outer
+    /// result without a position.
+    pub fn check_cache(&self, inner: &Cache) {
+        let is_related = |own: &Cache| {
+            let (a, b) = (&own.0, &inner.0);
+            own.is(inner)
+                || (a.is_shared() && b.is_shared() && a.settings.namespace == b.settings.namespace)
+        };
+        if !self.cache.as_ref().is_none_or(is_related) {
+            self.function.warn(Warning::OtherCache);
+        }
     }
 
     pub fn sources(&self) -> MutexGuard<'_, Sources> {

@@ -14,7 +14,7 @@ use super::sample::differs;
 use super::search::Step;
 use super::shape::{Part, Shape};
 use crate::Unavailable;
-use crate::observe::Event;
+use crate::observe::{Event, Warning};
 use crate::value::Top;
 
 pub enum Ttl<V> {
@@ -237,7 +237,12 @@ impl<S: Shape> Policy<S> {
                 let ttl = match (measure.top, &self.ttl) {
                     (Top::Err, _) => return None,
                     (Top::None, _) => call.site.function.none_ttl?,
-                    (Top::Value, Ttl::Fixed(ttl)) => *ttl,
+                    (Top::Value, Ttl::Fixed(ttl)) => {
+                        if ttl.is_zero() {
+                            call.site.function.warn(Warning::TtlZero);
+                        }
+                        *ttl
+                    }
                     (Top::Value, Ttl::FromValue(ttl)) => ttl(value),
                 };
                 call.fill(

@@ -10,7 +10,9 @@ pub(crate) enum Warning {
     KeyTooLarge,
     ValueTooLarge,
     LossyValue,
+    TtlZero,
     TtlTooLong,
+    OtherCache,
     TtlTooShort,
     RarelyHit,
     StrayId,
@@ -29,6 +31,11 @@ impl Warning {
                 "a value does not decode to an equal one, so it is kept in this process if it is \
                  `Clone`, and otherwise not cached; look for `#[serde(skip)]`, NaN or look-alike \
                  untagged variants"
+            }
+            Self::TtlZero => "a value was not cached: its `ttl` is zero",
+            Self::OtherCache => {
+                "not cached: its body calls a function that uses another cache, whose evictions \
+                 would not reach this one; give both functions the same cache"
             }
             Self::TtlTooLong => "a `ttl` was over 365 days, and was shortened to that",
             Self::TtlTooShort => {

@@ -54,6 +54,7 @@ async fn a_computed_ttl_that_is_absurd_is_named(_: World) {
     assert!(source.caches(|| endless_ttl(&source)).await);
     warns_once("endless_ttl", "`ttl` was over 365 days").await;
     assert!(!source.caches(|| zero_ttl(&source)).await);
+    warns_once("zero_ttl", "`ttl` is zero").await;
 }
 
 tests!(everywhere:

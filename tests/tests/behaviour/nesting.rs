@@ -5,7 +5,7 @@ use cache_tests::eventually;
 use futures_util::future::{LocalBoxFuture, ready};
 
 use crate::source::{Catalog, Project, Source};
-use crate::world::World;
+use crate::world::{World, warns_once};
 
 /// An entry with no cluster of its own. It reads `outer` whenever it loads.
 #[cacheable(cluster = none, ttl = "1h", wait = "1m", skip(outer, body))]
@@ -133,12 +133,17 @@ async fn depends_on_does_nothing_outside_a_cached_body(_: World) {
 }
 
 async fn an_entry_built_from_another_caches_never_outlives_it(_: World) {
-    let (source, outer, other) = (Source::default(), Source::default(), Cache::memory());
-    let call = || around(&outer, "", Box::pin(other.scope(source.detail(1))));
+    #[cacheable(cluster = none, ttl = "1h", skip(source, other))]
+    async fn two_caches(source: &Source, other: &Cache) -> u64 {
+        other.scope(source.detail(1)).await
+    }
+    let (source, other) = (Source::default(), Cache::memory());
+    let call = || two_caches(&source, &other);
     for _ in 0..2 {
         call().await;
         assert_eq!(other.scope(source.rename(1)).await, call().await);
     }
+    warns_once("two_caches", "another cache").await;
 }
 
 tests!(everywhere:
