@@ -56,6 +56,7 @@ mod random;
 #[cfg(feature = "redis")]
 mod redis;
 pub mod testing;
+mod sync;
 mod validity;
 mod value;
 mod worker;

@@ -22,16 +22,13 @@ pub fn lookup<S: Shape>(
     let hash = hash(site.instance, key);
     Context::with_plain_cache(cache, |cache| {
         let core = &*cache.0;
-        // The lease is read before the marks: see `View`.
         let now = clock::coarse();
-        if !core.view.lease.is_held(now) {
-            return None;
-        }
+        let view = core.view.leased(now)?;
         let output = core.memory.read(hash, |entry| {
             let header = &entry.header;
             let is_hit = header.is_for(site.instance, key)
                 && header.life.is_calm(core.clock.at(now))
-                && core.view.is_valid(&header.proof);
+                && view.is_valid(&header.proof);
             S::join(match header.variant {
                 Variant::Value if is_hit => Part::Value(form.open(&entry.payload)?),
                 Variant::Absent if is_hit => Part::Absent,

@@ -18,6 +18,8 @@ mod search;
 mod shape;
 #[cfg(feature = "redis")]
 mod shared;
+#[cfg(test)]
+mod tests;
 
 pub use batch::Batch;
 pub use call::{Call, entry_tag};

@@ -6,7 +6,6 @@ use super::call::{Call, Hit, Source};
 use super::entry::Entry;
 use super::fill::Load;
 use super::flight::Admission;
-use crate::clock;
 use crate::key::Words;
 use crate::observe::Event;
 use crate::validity::{Stamp, Verdict};
@@ -113,7 +112,7 @@ impl Call {
     }
 
     async fn validate(&mut self, entry: &Entry) -> Option<Stamp> {
-        let (is_leased, verdict) = self.ask_view(entry);
+        let (is_leased, verdict) = self.core().view.ask(&entry.header.proof);
         match verdict {
             Verdict::Valid(stamp) if is_leased => Some(stamp),
             Verdict::Evicted => None,
@@ -128,7 +127,7 @@ impl Call {
     }
 
     fn revalidate(&self, hit: &Hit) -> Option<Hit> {
-        let (true, Verdict::Valid(stamp)) = self.ask_view(&hit.entry) else {
+        let (true, Verdict::Valid(stamp)) = self.core().view.ask(&hit.entry.header.proof) else {
             return None;
         };
         let is_fresh = self.core().clock.now() < hit.entry.header.life.expires;
@@ -136,12 +135,5 @@ impl Call {
             stamp,
             ..hit.clone()
         })
-    }
-
-    /// The lease first, then the marks: see `View`.
-    fn ask_view(&self, entry: &Entry) -> (bool, Verdict) {
-        let view = &self.core().view;
-        let is_leased = view.lease.is_held(clock::coarse());
-        (is_leased, view.check(&entry.header.proof))
     }
 }

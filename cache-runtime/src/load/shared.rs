@@ -114,6 +114,11 @@ impl Call {
         // Without a lease, Redis's clock may not be known yet. Validating first tells it.
         let is_leased = core.view.lease.is_held(clock::coarse());
         if !is_leased {
+            // Redis knows nothing of an eviction that this process has yet to deliver, and by the
+            // time it has answered, the view may have let go of it.
+            if core.view.is_held(|| record.tags.clone()) {
+                return None;
+            }
             let check = remote.check(Some((record.tags.clone(), stamp)));
             stamp = shared
                 .budget

@@ -52,13 +52,13 @@ async fn renew(control: &Control, cursor: Stamp) -> Option<State> {
     );
     let sent = Sent::now();
     let (state, (from, marks, held)) = control.try_run(&scripts::RENEW, args).await?;
-    control.view.apply(&Update {
+    let update = Update {
         head: state.head,
         from,
         marks,
         held,
-    });
-    control.view.lease.extend(sent);
+    };
+    control.view.renew(&update, sent);
     Some(state)
 }
 

@@ -1,10 +1,10 @@
 //! For how long a process may trust its own copy of the marks.
 
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 use std::time::Duration;
 
 use crate::clock;
+use crate::sync::AtomicU64;
 
 /// How long an evictor waits for a silent reader. Part of the protocol between releases.
 pub(crate) const LEASE: Duration = Duration::from_millis(500);
@@ -66,7 +66,7 @@ impl Lease {
     }
 
     /// Call it only once the renewal's marks are applied.
-    pub fn extend(&self, sent: Sent) {
+    pub(super) fn extend(&self, sent: Sent) {
         self.wall_until.store(sent.wall + TRUSTED, Release);
         let unless_ended = |until| (until != ENDED).then_some(sent.monotonic + TRUSTED);
         let _ = self.until.fetch_update(AcqRel, Acquire, unless_ended);

@@ -8,7 +8,7 @@ mod log;
 mod pending;
 mod view;
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 
 pub(crate) use lease::{LEASE, Sent};
 pub(crate) use log::Update;
@@ -16,6 +16,7 @@ pub(crate) use pending::Pending;
 pub(crate) use view::View;
 
 use crate::cluster::TagList;
+use crate::sync::AtomicU64;
 
 /// A point in a namespace's history of evictions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

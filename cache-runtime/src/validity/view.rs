@@ -1,17 +1,18 @@
 //! What this process knows of the evictions in its namespace.
 
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use parking_lot::RwLock;
 use smallvec::SmallVec;
 
-use super::lease::Lease;
+use super::lease::{Lease, Sent};
 use super::log::{Log, Update, hash};
 use super::{Proof, Stamp, Verdict};
+use crate::clock;
 use crate::cluster::{TagList, TagSet, covering, is_wide, marked_by};
+use crate::sync::{AtomicU64, RwLock};
 
-const SLOTS: usize = 8192;
+/// A model checker builds a view for each order that it tries.
+const SLOTS: usize = if cfg!(test) { 16 } else { 8192 };
 /// Never touched: fills the slots of an entry with few tags.
 const UNUSED: u16 = 0;
 /// Touched by every change: stands for the tags of an entry with many.
@@ -43,6 +44,17 @@ pub(crate) struct View {
     /// The tick of the last change to any tag of each slot.
     touched: Box<[AtomicU64; SLOTS]>,
     log: RwLock<Log>,
+}
+
+/// A view whose lease has just been found held.
+#[derive(Clone, Copy)]
+pub(crate) struct Leased<'a>(&'a View);
+
+impl Leased<'_> {
+    #[inline]
+    pub fn is_valid(self, proof: &Proof) -> bool {
+        self.0.is_valid(proof)
+    }
 }
 
 /// One tick's worth of changes.
@@ -92,7 +104,7 @@ impl View {
             lease: Lease::lapsed(),
             is_authoritative: false,
             barrier: AtomicU64::new(1),
-            touched: Box::new([const { AtomicU64::new(0) }; SLOTS]),
+            touched: Box::new(std::array::from_fn(|_| AtomicU64::new(0))),
             log: RwLock::new(Log::new(max_marks)),
         }
     }
@@ -101,6 +113,19 @@ impl View {
         self.is_authoritative
     }
 
+    /// `now` is of the coarse clock.
+    #[inline]
+    pub fn leased(&self, now: u64) -> Option<Leased<'_>> {
+        self.lease.is_held(now).then_some(Leased(self))
+    }
+
+    /// Whether the lease is held, and the verdict.
+    pub fn ask(&self, proof: &Proof) -> (bool, Verdict) {
+        let is_leased = self.lease.is_held(clock::coarse());
+        (is_leased, self.check(proof))
+    }
+
+    /// As far as this process has heard. To serve an entry, go through [`leased`](Self::leased).
     #[inline]
     pub fn is_valid(&self, proof: &Proof) -> bool {
         self.is_untouched(proof) || matches!(self.check(proof), Verdict::Valid(_))
@@ -185,7 +210,13 @@ impl View {
         })
     }
 
-    /// Applies the reply to a renewal that was sent with this view's cursor.
+    /// Takes the reply to a renewal that was sent with this view's cursor: first the marks, and
+    /// then the lease that vouches for them.
+    pub fn renew(&self, update: &Update, sent: Sent) {
+        self.apply(update);
+        self.lease.extend(sent);
+    }
+
     pub fn apply(&self, update: &Update) {
         if update.head == self.cursor() {
             return;
