@@ -78,6 +78,7 @@ impl Change<'_> {
 
     fn touch_all(&self) {
         self.view.barrier.store(self.log.tick, Release);
+        self.view.touched[usize::from(ANY)].store(self.log.tick, Release);
     }
 
     fn mark(&mut self, tags: &TagSet, position: u64) {
@@ -104,7 +105,9 @@ impl View {
             lease: Lease::lapsed(),
             is_authoritative: false,
             barrier: AtomicU64::new(1),
-            touched: Box::new(std::array::from_fn(|_| AtomicU64::new(0))),
+            touched: Box::new(std::array::from_fn(|slot| {
+                AtomicU64::new((slot == ANY.into()).into())
+            })),
             log: RwLock::new(Log::new(max_marks)),
         }
     }
@@ -134,8 +137,12 @@ impl View {
     #[inline]
     fn is_untouched(&self, proof: &Proof) -> bool {
         let touched = |slot: u16| self.touched[usize::from(slot) % SLOTS].load(Acquire);
-        let [a, b, c] = proof.slots.map(touched);
-        self.barrier.load(Acquire).max(a).max(b.max(c)) <= proof.checked.load(Relaxed)
+        let checked = proof.checked.load(Relaxed);
+        // While nothing is evicted, hits read one slot, which stays in the processor's cache.
+        touched(ANY) <= checked || {
+            let [a, b, c] = proof.slots.map(touched);
+            self.barrier.load(Acquire).max(a).max(b.max(c)) <= checked
+        }
     }
 
     pub fn check(&self, proof: &Proof) -> Verdict {
