@@ -1,6 +1,6 @@
 //! Evictions that follow Postgres commits, for [`cache_runtime`].
 //!
-//! - [`transaction`] commits and then evicts, and evicts nothing after a rollback.
+//! - [`transaction()`] commits and then evicts, and evicts nothing after a rollback.
 //! - An [`Outbox`] does the same, and its evictions survive a crash or an outage of Redis.
 //! - With the feature `cdc`, a `cdc::Follower` evicts for every change to a table, whoever made it.
 
@@ -13,3 +13,7 @@ mod transaction;
 pub use error::Error;
 pub use outbox::{Backlog, Outbox, Relay};
 pub use transaction::transaction;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/transactions.md")]
+mod transactions_manual {}

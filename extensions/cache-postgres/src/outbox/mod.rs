@@ -19,7 +19,7 @@ pub(crate) use rows::Rows;
 /// Transactions whose evictions survive a crash, or an outage of Redis.
 ///
 /// Each writes its targets to the table `cache_outbox` before it commits, evicts as
-/// [`transaction`](crate::transaction) does, and removes the row afterwards. A [`Relay`] delivers
+/// [`transaction`](crate::transaction()) does, and removes the row afterwards. A [`Relay`] delivers
 /// the rows that are left. Clones are cheap.
 ///
 /// ```no_run
@@ -92,7 +92,7 @@ impl Outbox {
         Ok(tx.commit().await?)
     }
 
-    /// [`transaction`](crate::transaction) on this outbox's pool, with one more statement before
+    /// [`transaction`](crate::transaction()) on this outbox's pool, with one more statement before
     /// the commit. It stores the targets of the `#[evicts]` calls inside it, and of those around it.
     ///
     /// A cache that is not shared through Redis gets no rows, since it ends with its process.
