@@ -74,6 +74,10 @@ pub fn play(role: &Role) {
         report(panic);
         std::process::exit(1);
     }));
+    if std::env::var_os("CACHE_HISTORY_LOG").is_some() {
+        let log = tracing_subscriber::fmt().with_writer(std::io::stderr);
+        log.init();
+    }
     let orders: Orders = serde_json::from_str(&role.name).unwrap();
     let (board, duties) = (Board::open(&orders.board), &MEMBERS[orders.index]);
     let mut builder = Cache::builder().namespace(NAMESPACE).redis(orders.url);

@@ -1,5 +1,6 @@
 //! The program under test. To check another way of reading or writing, add it to a table here.
 
+use std::collections::HashMap;
 use std::ops::Range;
 use std::time::Duration;
 
@@ -50,6 +51,10 @@ pub const READS: &[Way<Vec<u64>>] = ways! {
     "strict", STRICT, |row| vec![strict(row).await];
     "nested strict", STRICT, |row| vec![nested_strict(row).await];
     "get_or_load", PLAIN, |row| read_through(row).await.into_iter().collect();
+    "batch", PLAIN, |row| pair(row).await;
+    "nested batch", HOT, |row| nested_pair(row).await;
+    "entry", HOT, |row| vec![with_handle(row).await];
+    "replicas", HOT, |row| vec![replicated(row).await];
     "whole kind", HOT, |row| vec![of_whole_kind(row).await];
     "refresh", HOT, |row| vec![refreshed(row).await];
     "stale", HOT, |row| vec![served_expired(row).await];
@@ -64,6 +69,7 @@ pub const WRITES: &[Way<Option<u64>>] = ways! {
     "nested", 0..PLAIN_ROWS, |row| Some(write_nested(row).await);
     "deferred", 0..PLAIN_ROWS, |row| Some(deferred(write(row)).await);
     "by hand", 0..PLAIN_ROWS, |row| Some(write_by_hand(row).await);
+    "refill", 0..PLAIN_ROWS, |row| Some(write_through(row).await);
     "strict", STRICT, |row| write_strict(row).await.ok();
 };
 
@@ -114,6 +120,35 @@ async fn dependent(row: usize) -> Vec<u64> {
     let versions = vec![select(row).await, select(row + 1).await];
     depends_on(Row(row + 1));
     versions
+}
+
+#[cacheable(batch(row in rows), cluster = Row(*row), ttl = "1h", wait = "500ms")]
+async fn batched(rows: Vec<usize>) -> Result<HashMap<usize, u64>, ()> {
+    let mut versions = HashMap::new();
+    for row in rows {
+        versions.insert(row, select(row).await);
+    }
+    Ok(versions)
+}
+
+async fn pair(row: usize) -> Vec<u64> {
+    let versions = batched(vec![row, row + 1]).await.unwrap();
+    vec![versions[&row], versions[&(row + 1)]]
+}
+
+#[cacheable(cluster = none, ttl = "1h", wait = "500ms")]
+async fn nested_pair(row: usize) -> Vec<u64> {
+    pair(row).await
+}
+
+#[cacheable(cluster = none, ttl = "1h", entry = handle, wait = "500ms")]
+async fn with_handle(row: usize) -> u64 {
+    select(row).await
+}
+
+#[cacheable(cluster = Row(row), ttl = "1h", replicas = 3, wait = "500ms")]
+async fn replicated(row: usize) -> u64 {
+    select(row).await
 }
 
 async fn read_through(row: usize) -> Result<u64, ()> {
@@ -171,7 +206,12 @@ async fn nested_strict(row: usize) -> u64 {
     strict(row).await
 }
 
-#[evicts(Row(row))]
+#[evicts(Row(row), handle(row), refill = plain(row))]
+async fn write_through(row: usize) -> u64 {
+    update(row).await
+}
+
+#[evicts(Row(row), handle(row))]
 async fn write(row: usize) -> u64 {
     update(row).await
 }
@@ -185,8 +225,8 @@ async fn write_by_hand(row: usize) -> u64 {
     let (version, cache) = (update(row).await, Cache::current());
     // A failure shows in the statistics, as it does for the attribute.
     let _ = match fastrand::u8(..16) {
-        0 => cache.evict(Row::all()).await,
-        _ => cache.evict(Row(row)).await,
+        0 => cache.evict((Row::all(), handle(row))).await,
+        _ => cache.evict((Row(row), handle(row))).await,
     };
     version
 }

@@ -1,0 +1,6 @@
+//! One test for each guard of the promise, in the order of events that needs it.
+
+mod evictors;
+mod readers;
+mod scripts;
+mod world;
