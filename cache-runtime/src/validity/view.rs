@@ -106,7 +106,7 @@ impl View {
             is_authoritative: false,
             barrier: AtomicU64::new(1),
             touched: Box::new(std::array::from_fn(|slot| {
-                AtomicU64::new((slot == ANY.into()).into())
+                AtomicU64::new((slot == usize::from(ANY)).into())
             })),
             log: RwLock::new(Log::new(max_marks)),
         }
