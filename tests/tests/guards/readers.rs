@@ -19,6 +19,8 @@ async fn outlast_the_mark(writer: Builder) {
     let meanwhile = async {
         world.write().await;
         world.bury(20).await;
+        // Redis has trimmed those at once. These reach the reader, and push out what it had.
+        world.bury(3).await;
     };
     let loaded = world.table.read_around(&reader, Box::pin(meanwhile)).await;
     assert_eq!(loaded, 1);

@@ -12,6 +12,7 @@ mod validity;
 mod cluster;
 
 mod races;
+mod sync;
 
 /// What `cluster` reports a bad tag with.
 #[derive(Debug)]
@@ -35,26 +36,5 @@ mod clock {
 mod random {
     pub fn id() -> u64 {
         u64::MAX
-    }
-}
-
-mod sync {
-    pub use loom::sync::atomic::AtomicU64;
-    use loom::sync::{RwLockReadGuard, RwLockWriteGuard};
-
-    pub struct RwLock<T>(loom::sync::RwLock<T>);
-
-    impl<T> RwLock<T> {
-        pub fn new(value: T) -> Self {
-            Self(loom::sync::RwLock::new(value))
-        }
-
-        pub fn read(&self) -> RwLockReadGuard<'_, T> {
-            self.0.read().unwrap()
-        }
-
-        pub fn write(&self) -> RwLockWriteGuard<'_, T> {
-            self.0.write().unwrap()
-        }
     }
 }

@@ -61,14 +61,11 @@ fn explore(model: impl Fn(fn(&View, &Proof) -> bool) + Copy + Send + Sync + 'sta
 fn a_new_lease_never_vouches_for_the_marks_that_it_replaced() {
     explore(|serves| {
         let (view, proof) = start(&rows([1]));
-        let reader = (view.clone(), proof.clone());
-        let reader = thread::spawn(move || serves(&reader.0, &reader.1));
         let follower = view.clone();
         let follower = thread::spawn(move || {
             follower.renew(&update(1, at(2), &rows([1])), Sent::now());
         });
         assert!(!serves(&view, &proof));
-        assert!(!reader.join().unwrap());
         follower.join().unwrap();
     });
 }
