@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use cache_tests::{Cluster, Proxy, eventually};
+use cache_tests::{Cluster, Proxy, Redis, eventually};
 
 use crate::permissions::{assert_nothing_was_denied, documented_rules};
 use crate::service::{
@@ -35,7 +35,7 @@ async fn entries_in_two_clusters_stay_right_while_their_slots_move() {
     let writer = Service::connect(builder(&url)).await;
     let reader = writer.peer(builder(&url)).await;
     reader.warm(1).await;
-    let find = |node: &cache_tests::Redis| node.query::<Vec<String>>(&["KEYS", "shop:1:row:1:*"]);
+    let find = |node: &Redis| node.query::<Vec<String>>(&["KEYS", "shop:1:row:1:*"]);
     let entry = cluster.nodes.iter().flat_map(find).next().unwrap();
     let keys = [&entry, "shop:set:1:table", &control_key("state")];
     let slots = keys.map(|key| cluster.slot(key));
@@ -94,6 +94,9 @@ async fn calls_stop_paying_for_a_node_that_hangs_or_is_down() {
             late.cache.shutdown().await.unwrap();
         }
         cluster.nodes[node].resume();
+        let is_ok = |node: &Redis| node.query::<String>(&["CLUSTER", "INFO"]).contains(":ok");
+        let is_back = || async { cluster.nodes.iter().all(is_ok) };
+        eventually("the cluster is back", is_back).await;
         let ((), took) = timed(reader.share_with(&writer)).await;
         assert!(took < RECOVERY, "recovering took {took:?}");
     }
