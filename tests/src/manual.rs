@@ -12,4 +12,6 @@ pages! {
     keys = "docs/keys.md",
     operations = "docs/operations.md",
     patterns = "docs/patterns.md",
+    promise = "docs/promise.md",
+    redis = "docs/redis.md",
 }
