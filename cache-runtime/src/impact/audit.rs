@@ -8,7 +8,7 @@ use crate::load::Function;
 
 /// Every `#[cacheable]` and `#[evicts]` function that is linked into this program.
 ///
-/// ```
+/// ```standalone_crate
 /// use cache_runtime::{Cluster, audit, cacheable, evicts};
 ///
 /// #[derive(Cluster)]

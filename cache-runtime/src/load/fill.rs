@@ -63,7 +63,12 @@ impl Load {
 
     /// Runs the body in the caller's task, gathering what it depends on.
     pub fn run<F: Future>(&self, body: F) -> impl Future<Output = F::Output> + use<F> {
-        (self.context.clone().enter(body)).instrument(self.span.clone())
+        // What a body records on the current span is meant for its caller's.
+        let span = match self.sample.is_some() || Span::current().is_none() {
+            true => self.span.clone(),
+            false => Span::none(),
+        };
+        self.context.clone().enter(body).instrument(span)
     }
 
     /// For a body that loads many entries: it gathers only what they all depend on.
