@@ -185,3 +185,26 @@ fn namesakes_are_told_apart_or_left_unknown_and_two_types_may_not_claim_one_name
 fn an_audit_of_a_misspelt_module_does_not_pass() {
     assert!(failure(|| drop(of("sho"))).starts_with("nothing is cached or evicted in"));
 }
+
+mod handles {
+    use cache_runtime::{Cluster, cacheable, evicts};
+
+    #[derive(Cluster)]
+    struct Page(u64);
+
+    #[cacheable(cluster = Page(id), ttl = "1m", entry = title_entry)]
+    async fn title(id: u64) {}
+
+    #[cacheable(cluster = Page(id), ttl = "1m")]
+    async fn text(id: u64) {}
+
+    #[evicts(title_entry(id))]
+    async fn retitle(id: u64) {}
+}
+
+#[test]
+fn a_handle_evicts_its_own_function_and_no_other_of_the_kind() {
+    let markdown = short(of("handles").markdown());
+    assert!(markdown.contains("| `handles::retitle` | an entry of `title` | `handles::title` |"));
+    assert!(markdown.contains("`page` is cached by `handles::text` and nothing"));
+}
