@@ -55,8 +55,8 @@ mod pattern;
 mod random;
 #[cfg(feature = "redis")]
 mod redis;
-pub mod testing;
 mod sync;
+pub mod testing;
 mod validity;
 mod value;
 mod worker;

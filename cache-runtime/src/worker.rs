@@ -19,6 +19,10 @@ static WORKER: LazyLock<Handle> = LazyLock::new(|| {
     handle
 });
 
+pub(crate) fn runtime() -> &'static Handle {
+    &WORKER
+}
+
 pub(crate) fn spawn<T: Send + 'static>(
     task: impl Future<Output = T> + Send + 'static,
 ) -> JoinHandle<T> {

@@ -5,6 +5,8 @@ use std::future::{pending, poll_fn};
 use std::pin::pin;
 use std::task::Poll;
 
+use futures_util::future::BoxFuture;
+
 use super::call::{Call, Hit};
 use super::policy::Policy;
 use super::shape::Shape;
@@ -26,6 +28,11 @@ pub(crate) async fn peek<F: Future>(entry: Tag, call: F) -> Option<F::Output> {
 }
 
 impl Call {
+    /// Boxed for the same reason as `search`.
+    fn find_once(&mut self) -> BoxFuture<'_, Option<Hit>> {
+        Box::pin(self.find())
+    }
+
     pub(super) fn is_peeked_at(&self) -> bool {
         let is_ours = |(entry, _): &(Tag, _)| self.targets.tags.0.contains(entry);
         self.site.function.has_handle && PEEK.try_with(is_ours).unwrap_or(false)
@@ -50,7 +57,7 @@ impl<S: Shape> Policy<S> {
 
     async fn read(&self, call: &mut Call) -> Option<S::Output> {
         while call.is_cached {
-            let mut hit = call.find().await?;
+            let mut hit = call.find_once().await?;
             if let Some(output) = self.take(call, &mut hit) {
                 call.serve(&hit);
                 return Some(output);

@@ -40,10 +40,15 @@ impl Call {
         {
             return Step::Hit(hit);
         }
-        if let Some(step) = self.queue().await {
-            return step;
-        }
-        self.begin().await.map_or(Step::Refused, Step::Load)
+        // Here and below, boxing what a hit does not need keeps its future within the allocator's
+        // quick sizes.
+        let miss = Box::pin(async {
+            match self.queue().await {
+                Some(step) => step,
+                None => self.begin().await.map_or(Step::Refused, Step::Load),
+            }
+        });
+        miss.await
     }
 
     /// Waits until nobody else is loading the key. `None` means that this call is to load it.
@@ -120,7 +125,7 @@ impl Call {
                 (!entry.header.strict && lasted < self.site.function.offline).then_some(stamp)
             }
             #[cfg(feature = "redis")]
-            _ => self.validate_in_redis(entry, verdict).await,
+            _ => Box::pin(self.validate_in_redis(entry, verdict)).await,
             #[cfg(not(feature = "redis"))]
             _ => None,
         }

@@ -3,6 +3,8 @@
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures_util::FutureExt;
+use futures_util::future::Either;
 
 use super::call::{Call, Hit, Source};
 use super::entry::{Entry, Header};
@@ -32,22 +34,23 @@ pub(crate) struct Shared {
 struct Budget(Duration);
 
 impl Budget {
-    async fn spend<T>(
+    /// Not an `async fn`, whose future would hold `request` twice.
+    fn spend<T>(
         &mut self,
         remote: &Remote,
         request: impl Future<Output = Option<T>>,
-    ) -> Option<T> {
+    ) -> impl Future<Output = Option<T>> {
         if self.0.is_zero() || !remote.is_up() {
-            return None;
+            return Either::Left(std::future::ready(None));
         }
         let deadline = clock::after(self.0);
-        let reply = worker::timeout(self.0, request).await.ok().flatten();
-        self.0 = if reply.is_some() {
-            clock::until(deadline)
-        } else {
-            Duration::ZERO
-        };
-        reply
+        Either::Right(worker::timeout(self.0, request).map(move |reply| {
+            let reply = reply.ok().flatten();
+            self.0 = reply
+                .as_ref()
+                .map_or(Duration::ZERO, |_| clock::until(deadline));
+            reply
+        }))
     }
 }
 
@@ -119,7 +122,7 @@ impl Call {
             if core.view.is_held(|| record.tags.clone()) {
                 return None;
             }
-            let check = remote.check(Some((record.tags.clone(), stamp)));
+            let check = Box::pin(remote.check(Some((record.tags.clone(), stamp))));
             stamp = shared
                 .budget
                 .spend(remote, check)

@@ -1,10 +1,10 @@
 //! Reading and storing entries.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use ::redis::{RedisResult, Value};
 use bytes::Bytes;
+use foldhash::{HashMap, HashMapExt};
 
 use super::link::Request;
 use super::scripts;

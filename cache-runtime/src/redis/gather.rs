@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, mpsc, oneshot};
 
 use crate::worker;
@@ -21,9 +22,16 @@ impl<Q: Send + 'static, A: Send + 'static> Gather<Q, A> {
     where
         F: Future<Output = Vec<Option<A>>> + Send + 'static,
     {
+        Self::start_on(worker::runtime(), send)
+    }
+
+    pub fn start_on<F>(runtime: &Handle, send: impl Fn(Vec<Q>) -> F + Send + 'static) -> Self
+    where
+        F: Future<Output = Vec<Option<A>>> + Send + 'static,
+    {
         let (sender, mut queue) = mpsc::channel::<Job<Q, A>>(QUEUE);
         let places = Arc::new(Semaphore::new(BATCHES_IN_FLIGHT));
-        worker::spawn(async move {
+        runtime.spawn(async move {
             let mut jobs = Vec::new();
             while let Ok(place) = places.clone().acquire_owned().await
                 && queue.recv_many(&mut jobs, BATCH).await > 0
@@ -54,6 +62,11 @@ impl<Q: Send + 'static, A: Send + 'static> Gather<Q, A> {
         let (caller, reply) = oneshot::channel();
         self.0.try_send((request, Some(caller))).ok()?;
         reply.await.ok()
+    }
+
+    /// False once its runtime has shut down.
+    pub fn is_running(&self) -> bool {
+        !self.0.is_closed()
     }
 
     /// For a request that correctness does not rest on.

@@ -46,7 +46,7 @@ pub(crate) trait Request: Send + Sync + Sized + 'static {
     ) -> impl Future<Output = RedisResult<Vec<Self::Reply>>> + Send;
 }
 
-/// Use it on the cache's own thread only: that thread's runtime drives its connection.
+/// Use it on one runtime only, which drives its connection.
 pub(crate) struct Link {
     pub endpoint: Endpoint,
     pub channel: String,
@@ -89,6 +89,11 @@ impl Link {
 
     pub fn is_up(&self) -> bool {
         self.opened.load(Relaxed) == 0
+    }
+
+    /// Changes whenever the connection does.
+    pub fn generation(&self) -> u64 {
+        self.state.lock().generation
     }
 
     pub fn last_error(&self) -> Error {

@@ -13,6 +13,7 @@ mod keys;
 mod link;
 mod listener;
 mod locks;
+mod nearby;
 mod readers;
 mod record;
 mod replicas;
@@ -63,7 +64,7 @@ pub(crate) struct Remote {
     evictor: Arc<Evictor>,
     drain: Arc<Drain>,
     pub locks: Arc<Locks>,
-    gets: Gather<Get, Option<Bytes>>,
+    reads: Arc<nearby::Reads>,
     checks: Gather<Check, Stamp>,
     stores: Gather<Store, ()>,
     enlists: Gather<Enlist, ()>,
@@ -121,7 +122,7 @@ impl Remote {
             }
         });
         Self {
-            gets: gather_on(&data),
+            reads: nearby::Reads::new(&data),
             stores: gather_on(&data),
             filter_tests: gather_on(&data),
             enlists: gather_on(&data),
@@ -209,7 +210,7 @@ impl Remote {
     /// Here and below, `None` means that Redis did not answer or refused.
     pub async fn get(&self, address: &Address) -> Option<Option<Bytes>> {
         self.data.is_up().then_some(())?;
-        self.gets.ask(Get(address.key.clone())).await
+        self.reads.get(Get(address.key.clone())).await
     }
 
     /// The head, if the entry is valid there or none is given; otherwise `Stamp::NONE`.
