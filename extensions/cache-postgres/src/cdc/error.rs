@@ -1,0 +1,35 @@
+//! Why a follower cannot start or go on.
+
+use std::io;
+
+/// Why a [`Follower`](super::Follower) cannot start. No variant contains a password or a row.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The rules cannot be read.
+    #[error("invalid rules: {0}")]
+    Rules(String),
+    /// The database cannot serve these rules. Each problem is named with its fix.
+    #[error("Postgres cannot serve the rules:\n- {}", .0.join("\n- "))]
+    Unfit(Vec<String>),
+    /// Postgres would wait for the follower to confirm a commit, and the follower for the commit.
+    #[error(
+        "`synchronous_standby_names` would make commits wait for this follower: name the real standbys there, and not `*`"
+    )]
+    Synchronous,
+    /// Postgres is unreachable, or refused a statement.
+    #[error("Postgres: {0}")]
+    Database(#[from] sqlx::Error),
+    /// The replication connection failed.
+    #[error("replication: {0}")]
+    Replication(#[from] io::Error),
+    /// The cache could not deliver an eviction.
+    #[error(transparent)]
+    Cache(#[from] cache_runtime::Error),
+    /// The cache has no Redis.
+    #[error("a follower needs a cache that is shared through Redis")]
+    NotShared,
+    /// The slot's name cannot be used.
+    #[error("invalid slot name {0:?}: expected 1 to 63 lower-case letters, digits or `_`")]
+    InvalidSlot(String),
+}

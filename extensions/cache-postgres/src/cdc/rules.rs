@@ -1,0 +1,163 @@
+//! The rules file. Users keep it between releases, so what it accepts may only grow.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+use std::str::FromStr;
+
+use serde::Deserialize;
+
+use super::Error;
+use super::pattern::Pattern;
+
+const MAX_BYTES: usize = 1 << 20;
+const VERSION: u32 = 1;
+
+/// Which clusters a change to each table's rows evicts.
+///
+/// ```
+/// let rules: cache_postgres::cdc::Rules = r#"
+///     [[table]]
+///     name = "projects"
+///     evicts = ["project:{id}", "group:{group_id}"]
+/// "#
+/// .parse()?;
+/// # Ok::<(), cache_postgres::cdc::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq)]
+pub struct Rules {
+    pub(super) tables: Vec<Table>,
+}
+
+#[derive(Deserialize)]
+struct Header {
+    version: Option<u32>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Document {
+    #[serde(rename = "version")]
+    _version: Option<u32>,
+    #[serde(default)]
+    table: Vec<Table>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Table {
+    pub name: String,
+    pub evicts: Vec<Pattern>,
+}
+
+impl Rules {
+    /// Reads a file of up to 1 MiB, in UTF-8 or, with a byte-order mark, UTF-16.
+    ///
+    /// # Errors
+    /// If it cannot be read, or is not a list of rules. The message names the line.
+    pub fn read(path: impl AsRef<Path>) -> Result<Self, Error> {
+        let path = path.as_ref();
+        let invalid = |reason| Error::Rules(format!("{}: {reason}", path.display()));
+        let mut bytes = Vec::new();
+        File::open(path)
+            .and_then(|file| file.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes))
+            .map_err(|error| invalid(error.to_string()))?;
+        if bytes.len() > MAX_BYTES {
+            return Err(invalid("it is over 1 MiB".into()));
+        }
+        parse(&encoding_rs::UTF_8.decode(&bytes).0).map_err(invalid)
+    }
+}
+
+impl FromStr for Rules {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        parse(text).map_err(Error::Rules)
+    }
+}
+
+fn parse(text: &str) -> Result<Rules, String> {
+    // The line is not quoted, since a file given by mistake may hold passwords.
+    let locate = |error: toml::de::Error| {
+        let before = text.bytes().take(error.span().map_or(0, |span| span.start));
+        let line = before.filter(|&byte| byte == b'\n').count() + 1;
+        format!("line {line}: {}", error.message())
+    };
+    let header: Header = toml::from_str(text).map_err(locate)?;
+    if let Some(version) = header.version.filter(|&version| version != VERSION) {
+        return Err(format!(
+            "this release reads version {VERSION}, and not {version}"
+        ));
+    }
+    let tables = toml::from_str::<Document>(text).map_err(locate)?.table;
+    if tables.is_empty() {
+        return Err("there is no `[[table]]`".into());
+    }
+    if let Some(table) = tables.iter().find(|table| table.evicts.is_empty()) {
+        return Err(format!("the table {:?} evicts nothing", table.name));
+    }
+    let mut literals = tables.iter().flat_map(|table| &table.evicts);
+    if literals.any(|pattern| format!("{pattern:?}").contains('\u{fffd}')) {
+        return Err("a target is not valid UTF-8: save the file as UTF-8".into());
+    }
+    Ok(Rules { tables })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::pattern::Id;
+    use super::*;
+
+    const FILE: &str = "version = 1\n[[table]]\nname = \"a.b\"\n\
+        evicts = [\"set:{x}:7:'é:'\", \"catalog\", \"'Old':*\"]\n";
+
+    #[test]
+    fn a_file_of_the_first_version_keeps_its_meaning() {
+        let ids = vec![
+            Id::Column("x".into()),
+            Id::Bare("7".into()),
+            Id::Quoted("é:".into()),
+        ];
+        let evicts =
+            [("set", Some(ids)), ("catalog", Some(vec![])), ("Old", None)].map(|(kind, ids)| {
+                Pattern {
+                    kind: kind.into(),
+                    ids,
+                }
+            });
+        let table = Table {
+            name: "a.b".into(),
+            evicts: evicts.into(),
+        };
+        assert_eq!(parse(FILE).unwrap().tables, [table]);
+    }
+
+    #[test]
+    fn a_file_saved_on_windows_reads_the_same() {
+        let text = format!("\u{feff}{}", FILE.replace('\n', "\r\n"));
+        let utf16 = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        let file = tempfile::NamedTempFile::new().unwrap();
+        for bytes in [text.into_bytes(), utf16] {
+            std::fs::write(&file, bytes).unwrap();
+            assert_eq!(Rules::read(&file).unwrap(), parse(FILE).unwrap());
+        }
+    }
+
+    #[test]
+    fn a_mistake_is_named_with_its_line() {
+        for (text, expected) in [
+            (
+                FILE.replace("evicts", "evict"),
+                "line 4: unknown field `evict`",
+            ),
+            (FILE.replace("{x}", "{x"), "line 4: a `{` is not closed"),
+            (FILE.replace('é', "\u{fffd}"), "save the file as UTF-8"),
+            ("version = 2\nnew = 1".into(), "reads version 1"),
+            (String::new(), "no `[[table]]`"),
+        ] {
+            let message = parse(&text).unwrap_err();
+            assert!(message.contains(expected), "{message}");
+        }
+    }
+}
