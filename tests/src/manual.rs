@@ -8,10 +8,13 @@ macro_rules! pages {
 }
 
 pages! {
+    attributes = "docs/attributes.md",
     impact = "docs/impact.md",
     keys = "docs/keys.md",
     operations = "docs/operations.md",
     patterns = "docs/patterns.md",
     promise = "docs/promise.md",
+    readme = "README.md",
     redis = "docs/redis.md",
+    tutorial = "docs/tutorial.md",
 }
