@@ -14,7 +14,6 @@ pages! {
     operations = "docs/operations.md",
     patterns = "docs/patterns.md",
     promise = "docs/promise.md",
-    readme = "README.md",
     redis = "docs/redis.md",
     tutorial = "docs/tutorial.md",
 }

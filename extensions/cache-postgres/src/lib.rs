@@ -14,6 +14,11 @@ pub use error::Error;
 pub use outbox::{Backlog, Outbox, Relay};
 pub use transaction::transaction;
 
+// The README's example is on sqlx, so it is compiled here.
+#[cfg(doctest)]
+#[doc = include_str!("../../../README.md")]
+mod readme {}
+
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/transactions.md")]
 mod transactions_manual {}
