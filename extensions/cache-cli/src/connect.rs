@@ -54,15 +54,13 @@ pub struct Postgres {
 }
 
 impl Postgres {
-    pub fn url(&self) -> &str {
-        self.database.trim()
+    pub fn options(&self) -> Result<PgConnectOptions> {
+        let options = self.database.trim().parse();
+        options.map_err(|error| usage(format!("invalid Postgres URL: {error}")))
     }
 
     pub async fn connect(&self) -> Result<PgPool> {
-        let options: PgConnectOptions = self
-            .url()
-            .parse()
-            .map_err(|error| usage(format!("invalid Postgres URL: {error}")))?;
+        let options = self.options()?;
         // A pool would retry, and then report its timeout in place of the cause.
         let first = tokio::time::timeout(TIMEOUT, PgConnection::connect_with(&options)).await;
         let first = first.context("Postgres does not answer")?;

@@ -1,0 +1,112 @@
+//! `cachectl cdc` and `cachectl relay`, as an operator runs them.
+
+use std::process::{Child, Command};
+
+use cache_postgres::Outbox;
+use cache_runtime::{Cache, Cluster, cacheable};
+use cache_tests::{Database, PATIENCE, Postgres, Redis, eventually};
+
+#[derive(Cluster)]
+struct Project(u64);
+
+#[cacheable(cluster = Project(1), ttl = "1h", skip(cache, database), cache = cache)]
+async fn name(cache: &Cache, database: &Database) -> String {
+    database.sql("SELECT name FROM projects").trim().into()
+}
+
+fn cachectl(redis: &Redis, database: &Database, arguments: &[&str]) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_cachectl"));
+    command
+        .env("REDIS_URL", redis.url())
+        .env("CACHE_NAMESPACE", "shop")
+        .env("DATABASE_URL", database.url())
+        .args(arguments);
+    command
+}
+
+struct Running(Child);
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs Postgres and Redis: run scripts/test"]
+async fn plain_sql_evicts_while_cdc_runs() {
+    let (redis, database) = (Redis::start(), Postgres::shared().database());
+    database.sql("CREATE TABLE projects (id int PRIMARY KEY, name text); INSERT INTO projects VALUES (1, 'old')");
+    let rules = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(
+        &rules,
+        "[[table]]\r\nname = 'projects'\r\nevicts = ['project:{id}']\r\n",
+    )
+    .unwrap();
+    let arguments = [
+        "cdc",
+        "--slot",
+        "mine",
+        "--rules",
+        rules.path().to_str().unwrap(),
+    ];
+    let _cdc = Running(cachectl(&redis, &database, &arguments).spawn().unwrap());
+    let streaming = "SELECT count(*) FROM pg_stat_replication JOIN pg_replication_slots ON active_pid = pid WHERE slot_name = 'mine'";
+    eventually("it follows", || async {
+        database.sql(streaming).trim() == "1"
+    })
+    .await;
+
+    let cache = Cache::builder()
+        .namespace("shop")
+        .redis(redis.url())
+        .timeout(PATIENCE);
+    let cache = cache.connect().await.unwrap();
+    assert_eq!(name(&cache, &database).await, "old");
+    database.sql("UPDATE projects SET name = 'new'");
+    eventually("it is evicted", || async {
+        name(&cache, &database).await == "new"
+    })
+    .await;
+}
+
+#[tokio::test]
+#[ignore = "needs Postgres and Redis: run scripts/test"]
+async fn the_relay_asks_for_its_table_and_then_empties_it() {
+    let (redis, database) = (Redis::start(), Postgres::shared().database());
+    let output = cachectl(&redis, &database, &["relay"]).output().unwrap();
+    assert_eq!(output.status.code(), Some(1));
+    assert!(String::from_utf8_lossy(&output.stderr).contains("cache_outbox"));
+
+    database.sql(Outbox::MIGRATION);
+    database
+        .sql("INSERT INTO cache_outbox (namespace, format, tags) VALUES ('shop', 1, 'project:1')");
+    let _relay = Running(cachectl(&redis, &database, &["relay"]).spawn().unwrap());
+    eventually("it is empty", || async {
+        database.sql("SELECT count(*) FROM cache_outbox").trim() == "0"
+    })
+    .await;
+}
+
+#[test]
+fn a_password_is_not_quoted_back() {
+    let url = "redis://user:secret@127.0.0.1:0";
+    for (arguments, code) in [
+        (&["--help"][..], 0),
+        (&["cdc", "--help"], 0),
+        (&[url], 2),
+        (&["relay", url], 2),
+    ] {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_cachectl"));
+        let output = command
+            .env("REDIS_URL", url)
+            .env("DATABASE_URL", url)
+            .args(arguments)
+            .output()
+            .unwrap();
+        assert_eq!(output.status.code(), Some(code));
+        let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+        assert!(!text.contains("secret"), "{text}");
+    }
+}
