@@ -90,7 +90,8 @@ impl Load {
     /// The share of one entry in a load of many, whose body has run.
     pub fn part_for(&self, call: &Call) -> Self {
         let stamp = self.lineage.sources().stamp;
-        let part = call.load_at(stamp);
+        // The body had the one span.
+        let part = call.spanless_load(stamp, None);
         part.lineage.add_lineage(&self.lineage);
         Self {
             started: self.started,
@@ -163,6 +164,13 @@ impl Call {
     }
 
     fn new_load(&self, stamp: Stamp, sample: Option<Hit>) -> Load {
+        Load {
+            span: spans::load(self.site.function, sample.is_some()),
+            ..self.spanless_load(stamp, sample)
+        }
+    }
+
+    fn spanless_load(&self, stamp: Stamp, sample: Option<Hit>) -> Load {
         let lineage = Arc::new(Lineage::new(self, stamp, sample.is_some()));
         Load {
             context: Context {
@@ -174,7 +182,7 @@ impl Call {
             started: clock::precise(),
             replaces: None,
             permit: None,
-            span: spans::load(self.site.function, sample.is_some()),
+            span: Span::none(),
             sample,
         }
     }

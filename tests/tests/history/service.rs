@@ -1,6 +1,6 @@
 //! The program under test. To check another way of reading or writing, add it to a table here.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 use std::time::Duration;
 
@@ -48,12 +48,15 @@ pub const READS: &[Way<Vec<u64>>] = ways! {
     "twice nested", HOT, |row| twice_nested(row).await;
     "depends_on", PLAIN, |row| dependent(row).await;
     "none_ttl", PLAIN, |row| vec![if_even(row).await.unwrap_or_else(|| latest_odd(row))];
+    "err_ttl", HOT, |row| vec![as_error(row).await.unwrap_or_else(|version| version)];
     "strict", STRICT, |row| vec![strict(row).await];
     "nested strict", STRICT, |row| vec![nested_strict(row).await];
     "get_or_load", PLAIN, |row| read_through(row).await.into_iter().collect();
     "batch", PLAIN, |row| pair(row).await;
     "nested batch", HOT, |row| nested_pair(row).await;
     "entry", HOT, |row| vec![with_handle(row).await];
+    "peek", HOT, |row| handle(row).peek().await.into_iter().collect();
+    "stale batch", HOT, |row| batched_expired(&[row, row + 1]).await.into_values().collect();
     "replicas", HOT, |row| vec![replicated(row).await];
     "whole kind", HOT, |row| vec![of_whole_kind(row).await];
     "refresh", HOT, |row| vec![refreshed(row).await];
@@ -131,6 +134,15 @@ async fn batched(rows: Vec<usize>) -> Result<HashMap<usize, u64>, ()> {
     Ok(versions)
 }
 
+#[cacheable(batch(row in rows), cluster = Row(*row), ttl = "50ms", stale = "1h", wait = "500ms")]
+async fn batched_expired(rows: &[usize]) -> BTreeMap<usize, u64> {
+    let mut versions = BTreeMap::new();
+    for &row in rows {
+        versions.insert(row, select(row).await);
+    }
+    versions
+}
+
 async fn pair(row: usize) -> Vec<u64> {
     let versions = batched(vec![row, row + 1]).await.unwrap();
     vec![versions[&row], versions[&(row + 1)]]
@@ -189,6 +201,11 @@ async fn reloaded_early(row: usize) -> u64 {
 #[cacheable(cluster = Row(row), ttl = "1h", none_ttl = "1h", wait = "500ms")]
 async fn if_even(row: usize) -> Option<u64> {
     Some(select(row).await).filter(|version| version % 2 == 0)
+}
+
+#[cacheable(cluster = Row(row), ttl = "1h", err_ttl = |_| Some(Duration::from_secs(3600)), wait = "500ms")]
+async fn as_error(row: usize) -> Result<u64, u64> {
+    Err(select(row).await)
 }
 
 /// The newest version that a `None` can have come from.

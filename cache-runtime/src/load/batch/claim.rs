@@ -90,7 +90,10 @@ impl<O: Batched> Member<O> {
 pub(super) struct Find;
 struct Lock;
 struct Wait;
-pub(super) struct Reload;
+pub(super) struct Reload {
+    /// The caller has left with the old values.
+    pub is_detached: bool,
+}
 
 impl<O: Batched> Stage<O> for Find {
     async fn run(&self, member: &mut Member<O>) {
@@ -138,7 +141,9 @@ impl<O: Batched> Stage<O> for Reload {
         if let State::Due(hit) = &member.state
             && !member.call.claim_reload_turn(hit).await
         {
-            member.call.serve(hit);
+            if !self.is_detached {
+                member.call.serve(hit);
+            }
             member.state = State::Done;
         }
     }

@@ -66,6 +66,7 @@ pub struct Batch<O: Batched> {
     found: Vec<(O::Id, O::Value)>,
     members: Members<O>,
     missing: Missing<O::Id>,
+    is_detached: bool,
     refuse: Option<fn(Unavailable) -> O>,
 }
 
@@ -76,6 +77,7 @@ impl<O: Batched> Batch<O> {
             found: Vec::with_capacity(count),
             members: Vec::new(),
             missing: Missing(Arc::default()),
+            is_detached: false,
             refuse: None,
         }
     }
@@ -163,6 +165,7 @@ impl<O: Batched> Batch<O> {
             self.collect();
             let output = O::join(std::mem::take(&mut self.found));
             if let Some(detached) = self.members.first_mut().and_then(|m| m.call.detach()) {
+                self.is_detached = true;
                 detached.spawn(async move {
                     self.load(body).await;
                 });
@@ -178,7 +181,8 @@ impl<O: Batched> Batch<O> {
 
     /// Runs the body for the ids that are missing or due, if there are any.
     async fn load(mut self, body: impl Future<Output = O>) -> O {
-        together(&mut self.members, |m| m.is_due(), &Reload).await;
+        let is_detached = self.is_detached;
+        together(&mut self.members, Member::is_due, &Reload { is_detached }).await;
         if self.members.iter().any(Member::is_wanted) {
             let Some(load) = self.begin().await else {
                 return self.refused();
