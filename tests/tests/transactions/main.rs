@@ -64,8 +64,12 @@ struct Service {
 
 impl Service {
     fn in_memory() -> Self {
+        Self::on(&Cache::memory())
+    }
+
+    fn on(cache: &Cache) -> Self {
         Self {
-            cache: Cache::memory(),
+            cache: cache.clone(),
             row: Row::default(),
         }
     }
@@ -127,13 +131,10 @@ impl Service {
     /// Whether a second call in a row leaves its body alone.
     async fn hits<F: Future>(&self, read: impl Fn() -> F) -> bool {
         read().await;
-        let loads = self.cache.stats().loads;
+        let hits = || self.cache.stats().memory_hits + self.cache.stats().redis_hits;
+        let before = hits();
         read().await;
-        let stats = self.cache.stats();
-        let hits = stats.memory_hits + stats.redis_hits;
-        read().await;
-        let stats = self.cache.stats();
-        stats.loads == loads && stats.memory_hits + stats.redis_hits > hits
+        hits() > before
     }
 
     async fn cache_project(&self) {

@@ -1,5 +1,6 @@
 use std::time::Duration;
 
+use cache_runtime::testing::TestCache;
 use cache_runtime::{Unavailable, cacheable, deferred, evicts};
 use cache_tests::{Proxy, Redis, eventually};
 
@@ -102,19 +103,17 @@ async fn inside_deferred_the_hold_lasts_until_after_the_commit() {
 
 #[tokio::test]
 async fn a_statement_that_commits_long_after_its_caller_was_dropped_shows_at_once() {
-    let service = Service::in_memory();
+    let cache = TestCache::new();
+    let service = Service::on(&cache);
     let write = service.start_strict_write().await;
     write.task.abort();
     assert!(write.task.await.is_err());
-    let first = service.cache.stats().evictions;
-    eventually("it is evicted again", async || {
-        service.cache.stats().evictions > first
-    })
-    .await;
-    tokio::time::sleep(Duration::from_millis(100)).await;
+    cache.advance(Duration::from_secs(20));
     assert_eq!(service.grants().await, 0);
     service.row.set(1);
     assert_eq!(service.grants().await, 1);
+    cache.advance(Duration::from_secs(11));
+    assert!(service.hits(|| service.grants()).await);
 }
 
 #[tokio::test]

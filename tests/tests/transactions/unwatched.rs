@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use cache_runtime::testing::TestCache;
 use cache_runtime::{cacheable, evicts};
 use cache_tests::Redis;
 
@@ -33,13 +34,14 @@ async fn its_clusters_stay_uncached_in_other_processes_even_after_a_shutdown() {
 }
 
 #[tokio::test]
-#[ignore = "takes 30 s: run scripts/test"]
 async fn its_clusters_are_cached_again_after_thirty_seconds() {
-    let service = Service::in_memory();
+    let cache = TestCache::new();
+    let service = Service::on(&cache);
     service.update(&mut service.row.begin(), 1).await;
-    tokio::time::sleep(Duration::from_secs(20)).await;
+    cache.advance(Duration::from_secs(20));
     assert!(!service.hits(|| service.project()).await);
-    service.cache_project().await;
+    cache.advance(Duration::from_secs(11));
+    assert!(service.hits(|| service.project()).await);
 }
 
 #[tokio::test]
