@@ -59,6 +59,7 @@ pub(crate) fn publish() {
     let mut watched = WATCHED.lock();
     watched.append(&mut NEW.lock());
     names::describe();
+    #[allow(clippy::mutable_key_type, reason = "a key's hash never changes")]
     let mut gauges = HashMap::<Key, f64>::new();
     let mut ended = Vec::new();
     watched.retain_mut(|cache| {
