@@ -5,13 +5,18 @@
 -- ARGV  1 where to start, as XRANGE takes it, 2 how many
 -- Reply {{id, age in milliseconds, epoch, position, record}, ...}
 
+-- One damaged line must not make its page unreadable for good.
+local function digits(field)
+  return string.match(field or '', '^%d+$') or '0'
+end
+
 local clock = redis.call('TIME')
 local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
 local page = {}
 if redis.call('TYPE', KEYS[1]).ok == 'stream' then
   for i, line in ipairs(redis.call('XRANGE', KEYS[1], ARGV[1], '+', 'COUNT', ARGV[2])) do
     local id, fields = line[1], line[2]
-    page[i] = {id, math.max(0, now - string.match(id, '%d+')), fields[2], fields[4], fields[6]}
+    page[i] = {id, math.max(0, now - string.match(id, '%d+')), digits(fields[2]), digits(fields[4]), fields[6] or ''}
   end
 end
 return page
