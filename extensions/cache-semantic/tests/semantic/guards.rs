@@ -1,0 +1,180 @@
+//! The embedder here takes every prompt for the same, so only the words keep them apart.
+
+use cache_semantic::{Matcher, SemanticCache};
+
+use crate::support::*;
+
+/// Each line is two prompts with a `|` between them.
+pub async fn check(app: &App, expected: bool, pairs: &str) {
+    let mut wrong = Vec::new();
+    for (a, b) in pairs
+        .trim()
+        .lines()
+        .map(|line| line.trim().split_once(" | ").unwrap())
+    {
+        if app.matches(a, b).await != expected || app.matches(b, a).await != expected {
+            wrong.push((a, b));
+        }
+    }
+    assert!(
+        wrong.is_empty(),
+        "matching should be {expected} for {wrong:#?}"
+    );
+}
+
+async fn never_match(pairs: &str) {
+    check(&App::new(Blind::default()), false, pairs).await;
+}
+
+#[tokio::test]
+async fn prompts_that_differ_in_a_number_or_symbol_do_not_match() {
+    never_match(
+        "What is 15% of 80? | What is 15% of 800?
+        Name three planets | Name four planets
+        Name one planet | Name two planets
+        Name one planet | Name a hundred planets
+        What is 7 - 2? | What is 2 - 7?
+        What is 2+2? | What is 2*2?
+        What is (2+3)*4? | What is 2+(3*4)?
+        What is 2²? | What is 22?
+        Is -5 degrees cold? | Is 5 degrees cold?
+        Round 1.5 | Round 15
+        Is $20 a fair tip? | Is €20 a fair tip?
+        Review the iPhone 5 | Review the iPhone 5s
+        Pointers in C | Pointers in C++
+        When is a == b? | When is a != b?
+        What does ls -r do? | What does ls -R do?
+        Who was the first president? | Who was the president?
+        I have 2 cats and 3 dogs | I have 2 dogs and 3 cats
+        사과 3개의 열량 | 사과 5개의 열량
+        三个苹果多少钱 | 五个苹果多少钱",
+    )
+    .await;
+}
+
+#[tokio::test]
+async fn prompts_that_differ_in_a_name_do_not_match() {
+    never_match(
+        "What is the capital of Austria? | What is the capital of Australia?
+        what is the weather in paris | what is the weather in new york
+        what should i pack for a trip | what should i pack for a trip in iceland
+        Alice needs a reference letter | Bob needs a reference letter
+        Write to Julie | Write to Julia
+        What are the tax rates? | What are the tax rates in the US?
+        Foods rich in vitamin A | Foods rich in vitamins
+        Who won World War I? | Who won World War II?
+        How do I sort a list in Go? | How do I sort a list?
+        WHO FOUNDED APPLE | WHO FOUNDED GOOGLE
+        서울 날씨 어때? | 부산 날씨 어때?",
+    )
+    .await;
+}
+
+#[tokio::test]
+async fn prompts_that_differ_in_a_negation_or_an_opposite_do_not_match() {
+    never_match(
+        "Is it safe to eat? | Is it not safe to eat?
+        Why does my car start? | Why doesn’t my car start?
+        why can i log in | why cant i log in
+        Is it safe to eat? | Is it unsafe to eat?
+        A cake with eggs | A cake without eggs
+        A cake with eggs and without milk | A cake without eggs and with milk
+        How do I turn on alerts? | How do I turn off alerts?
+        How do I log in? | How do I log out?
+        How do I enable alerts? | How do I disable alerts?
+        How do I make an account? | How do I delete an account?
+        The best laptop | The worst laptop
+        The best laptop | The cheapest laptop
+        The most popular name | The least popular name
+        Is the shop open today? | Is the shop open tomorrow?
+        When was Mozart born? | Where was Mozart born?
+        Who is the president? | Who was the president?
+        What is my name? | What is your name?
+        Ist das sicher? | Ist das nicht sicher?
+        로그인이 돼요 | 로그인이 안 돼요
+        환불할 수 있나요? | 환불할 수 없나요?
+        알림을 어떻게 켜나요? | 알림을 어떻게 끄나요?",
+    )
+    .await;
+}
+
+#[tokio::test]
+async fn prompts_that_differ_in_direction_do_not_match() {
+    never_match(
+        "Flights from London to Paris | Flights from Paris to London
+        Flights from London to Paris | Flights to London from Paris
+        flights to paris | flights from paris
+        new york to los angeles | los angeles to new york
+        how to convert celsius to fahrenheit | how do I convert fahrenheit to celsius
+        How do I get from A to B? | How do I get from B to A?
+        how do i get from a to b | how do i get from b to a
+        Is Rust faster than Java? | Is Java faster than Rust?
+        Is every square a rectangle? | Is every rectangle a square?
+        Is a square a rectangle? | Is a rectangle a square?
+        Did the dog bite the man? | Did the man bite the dog?
+        Who acquired Google? | Who did Google acquire?
+        Do I owe you money? | Do you owe me money?
+        usd/eur rate | eur/usd rate
+        서울에서 부산까지 가는 법 | 부산에서 서울까지 가는 법
+        서울에서 부산까지 가는 법 | 서울까지 부산에서 가는 법",
+    )
+    .await;
+}
+
+#[tokio::test]
+async fn rephrasing_and_untidy_typing_pass_the_guards() {
+    let pairs = "What is the capital of France? | What's France's capital?
+        What is the capital of France? | Which city is the capital of France?
+        What is the capital of France? | what  is the capital of france
+        What is the capital of France? | WHAT IS THE CAPITAL OF FRANCE
+        What is the capital of France? | \u{feff}What is the capital of Ｆｒａｎｃｅ？
+        Where is the café? | Where is the cafe\u{301}?
+        Name 3 planets | Please name three planets.
+        Flights from London to Paris | Flights to Paris from London
+        In Python, how do I sort a list? | How can I sort lists in Python?
+        Why can't I log in? | Why can’t I log in?
+        Compare tea and coffee | Compare coffee and tea
+        How do I delete my account? | What is the best way to remove my account?
+        Compare tap water and spring water | Compare spring water and tap water
+        비밀번호를 어떻게 바꾸나요? | 비밀번호 변경 방법 알려주세요";
+    check(&App::new(Blind::default()), true, pairs).await;
+}
+
+#[tokio::test]
+async fn a_word_added_to_a_long_prompt_is_not_lost_in_it() {
+    let app = App::new(Blind::default());
+    let long = "Write a friendly letter thanking our landlord for fixing the broken kitchen tap, mention the rent and sign it";
+    assert!(!app.matches(long, &format!("{long} sarcastically")).await);
+    assert!(app.matches(long, &format!("{long}, please")).await);
+}
+
+#[tokio::test]
+async fn the_cautious_matcher_refuses_any_extra_topic() {
+    let app = App::with(
+        SemanticCache::builder(Blind::default(), HOUR)
+            .matcher(Matcher::cautious())
+            .build(),
+    );
+    check(&app, false, "Är det säkert? | Är det inte säkert?").await;
+    assert!(app.matches(PROMPT, REPHRASED).await);
+}
+
+#[tokio::test]
+async fn any_text_matches_itself_with_a_space_added() {
+    let app = App::new(Blind::default());
+    let pieces = [
+        "a", "To", " ", " ", "not", "7", "-", "'", "n't", ".", "를", "가", "요", "水", "é",
+        "\u{301}", "²", "🙂", "\0", "\n", "(", "İ",
+    ];
+    let mut random = fastrand::Rng::with_seed(8);
+    for _ in 0..300 {
+        let text: String = (0..random.usize(..30))
+            .map(|_| pieces[random.usize(..pieces.len())])
+            .collect();
+        assert!(
+            app.matches(&format!("word {text}"), &format!(" word {text}"))
+                .await,
+            "{text:?}"
+        );
+    }
+}
