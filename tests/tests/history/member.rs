@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use tokio::time::sleep;
 
 use crate::board::{Board, Cell, ROWS, Score, Trap};
+use crate::run::setting;
 use crate::service::{READS, SPAN, WRITES, Way};
 
 pub const NAMESPACE: &str = "history";
@@ -39,6 +40,8 @@ pub const MEMBERS: [Duties; 4] = [
 
 /// A reader works this long and rests for a tick, which leaves the others some processor time.
 const BURST: Duration = Duration::from_micros(500);
+/// The same in a run that has a number of reads to reach.
+const LONG_BURST: Duration = Duration::from_millis(15);
 /// How many unfinished calls of one key a reader may have.
 const OVERLAP: usize = 2;
 const TICK: Duration = Duration::from_millis(2);
@@ -114,6 +117,7 @@ impl Member {
             .iter()
             .flat_map(|way| way.rows.clone().map(move |row| (way, row, Arc::new(()))))
             .collect();
+        let burst = setting("CACHE_HISTORY_READS").map_or(BURST, |_| LONG_BURST);
         loop {
             let started = Instant::now();
             loop {
@@ -127,7 +131,7 @@ impl Member {
                         tokio::spawn(read);
                     }
                 }
-                if !MEMBERS[self.index].has_memory || started.elapsed() > BURST {
+                if !MEMBERS[self.index].has_memory || started.elapsed() > burst {
                     break;
                 }
             }

@@ -8,7 +8,7 @@ use crate::fleet::Fleet;
 /// Under it, the run says little about a cache.
 const LEAST_HIT_RATE: f64 = 0.5;
 
-fn setting(name: &str) -> Option<u64> {
+pub fn setting(name: &str) -> Option<u64> {
     let text = std::env::var(name).ok()?;
     let number = text.trim().replace([',', '_'], "").parse();
     Some(number.unwrap_or_else(|_| panic!("{name} must be a whole number, not {text:?}")))
