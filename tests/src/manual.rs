@@ -11,6 +11,7 @@ pages! {
     attributes = "docs/attributes.md",
     impact = "docs/impact.md",
     keys = "docs/keys.md",
+    testing = "docs/testing.md",
     operations = "docs/operations.md",
     patterns = "docs/patterns.md",
     promise = "docs/promise.md",
