@@ -22,7 +22,8 @@ impl Write for Log {
 }
 
 static METRICS: LazyLock<PrometheusHandle> = LazyLock::new(|| {
-    let log = tracing_subscriber::fmt().with_max_level(tracing::Level::TRACE);
+    let log = tracing_subscriber::fmt().with_ansi(false);
+    let log = log.with_max_level(tracing::Level::TRACE);
     log.with_span_events(FmtSpan::CLOSE)
         .with_writer(|| Log)
         .init();

@@ -143,7 +143,8 @@ async fn spans_cover_a_body_and_an_eviction() {
     }
     cache.scope(spanned(1)).await;
     let load = r#"cache.load{function="observe::metrics::talkative" kind="shelf"}"#;
-    assert_eq!(logged(&[load, "in the body"]).len(), 1);
+    let lines = logged(&["in the body"]);
+    assert!(lines.len() == 1 && lines[0].contains(load), "{lines:?}");
     let eviction = r#"cache.evict{function="observe::metrics::spanned" kind="shelf" targets=2}"#;
     assert_eq!(logged(&[eviction, "close"]).len(), 1);
 }
