@@ -23,13 +23,14 @@ pub enum Ttl<V> {
 }
 
 type ErrorTtl<E> = fn(&E) -> Option<Duration>;
+type CachedErrors<E> = (Form<E>, ErrorTtl<E>);
 
 /// Those options of a function that depend on its output's type.
 pub struct Policy<S: Shape> {
     value: Form<S::Value>,
     ttl: Ttl<S::Value>,
     unless: Option<fn(&S::Value) -> bool>,
-    errors: Option<(Form<S::Error>, ErrorTtl<S::Error>)>,
+    errors: Option<CachedErrors<S::Error>>,
     refuse: Option<fn(Unavailable) -> S::Output>,
 }
 

@@ -17,8 +17,8 @@ const BYTES_PER_SCRIPT: usize = 1 << 18;
 const SOURCE: &str = include_str!("lua/bloom.lua");
 /// Testing and adding take no memory, and must work when Redis is full. Building need not.
 static USE: LazyLock<Script> =
-    LazyLock::new(|| Script::new(format!("#!lua flags=allow-oom\n{SOURCE}").into()));
-static BUILD: LazyLock<Script> = LazyLock::new(|| Script::new(format!("#!lua\n{SOURCE}").into()));
+    LazyLock::new(|| Script::new(format!("#!lua flags=allow-oom\n{SOURCE}")));
+static BUILD: LazyLock<Script> = LazyLock::new(|| Script::new(format!("#!lua\n{SOURCE}")));
 
 pub(super) struct Test {
     keys: Vec<String>,
