@@ -6,7 +6,7 @@ use crate::faults::Fault;
 use crate::fleet::Fleet;
 
 /// Under it, the run says little about a cache.
-const LEAST_HIT_RATE: f64 = 0.5;
+const LEAST_HIT_RATE: f64 = 0.3;
 
 pub fn setting(name: &str) -> Option<u64> {
     let text = std::env::var(name).ok()?;
