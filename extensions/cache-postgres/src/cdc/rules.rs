@@ -82,7 +82,12 @@ fn parse(text: &str) -> Result<Rules, String> {
     let locate = |error: toml::de::Error| {
         let before = text.bytes().take(error.span().map_or(0, |span| span.start));
         let line = before.filter(|&byte| byte == b'\n').count() + 1;
-        format!("line {line}: {}", error.message())
+        let mut characters = text.lines().nth(line - 1).unwrap_or_default().chars();
+        let hint = match characters.any(|c| "\u{a0}\u{200b}‘’“”".contains(c)) {
+            true => " (it has a curly quote, or a no-break or zero-width space: retype it)",
+            false => "",
+        };
+        format!("line {line}: {}{hint}", error.message())
     };
     let header: Header = toml::from_str(text).map_err(locate)?;
     if let Some(version) = header.version.filter(|&version| version != VERSION) {
@@ -154,6 +159,7 @@ mod tests {
             (FILE.replace("{x}", "{x"), "line 4: a `{` is not closed"),
             (FILE.replace('é', "\u{fffd}"), "save the file as UTF-8"),
             ("version = 2\nnew = 1".into(), "reads version 1"),
+            (FILE.replace("name = ", "name =\u{a0}"), "no-break"),
             (String::new(), "no `[[table]]`"),
         ] {
             let message = parse(&text).unwrap_err();
