@@ -18,33 +18,28 @@ pub trait Batched: Sized {
     fn join(values: Vec<(Self::Id, Self::Value)>) -> Self;
 }
 
-#[diagnostic::do_not_recommend]
-impl<K: Clone + Eq + Hash, V, S: BuildHasher + Default> Batched for HashMap<K, V, S> {
-    type Id = K;
-    type Value = V;
+macro_rules! maps {
+    ($([$($generics:tt)*] $map:ty),*) => {$(
+        #[diagnostic::do_not_recommend]
+        impl<$($generics)*> Batched for $map {
+            type Id = K;
+            type Value = V;
 
-    fn split(self) -> Result<HashMap<K, V>, Self> {
-        Ok(self.into_iter().collect())
-    }
+            fn split(self) -> Result<HashMap<K, V>, Self> {
+                Ok(self.into_iter().collect())
+            }
 
-    fn join(values: Vec<(K, V)>) -> Self {
-        values.into_iter().collect()
-    }
+            fn join(values: Vec<(K, V)>) -> Self {
+                values.into_iter().collect()
+            }
+        }
+    )*};
 }
 
-#[diagnostic::do_not_recommend]
-impl<K: Clone + Ord + Hash, V> Batched for BTreeMap<K, V> {
-    type Id = K;
-    type Value = V;
-
-    fn split(self) -> Result<HashMap<K, V>, Self> {
-        Ok(self.into_iter().collect())
-    }
-
-    fn join(values: Vec<(K, V)>) -> Self {
-        values.into_iter().collect()
-    }
-}
+maps!(
+    [K: Clone + Eq + Hash, V, S: BuildHasher + Default] HashMap<K, V, S>,
+    [K: Clone + Ord + Hash, V] BTreeMap<K, V>
+);
 
 #[diagnostic::do_not_recommend]
 impl<M: Batched, E> Batched for Result<M, E> {
