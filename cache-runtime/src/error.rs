@@ -12,6 +12,14 @@ pub enum Error {
     /// The namespace is missing or cannot be part of a key.
     #[error("invalid namespace {0:?}: expected 1 to 64 ASCII letters, digits, `-`, `_` or `.`")]
     InvalidNamespace(String),
+    /// No cache has used this namespace in this Redis.
+    #[error("the namespace `{namespace}` does not exist at {redis}")]
+    UnknownNamespace {
+        /// The namespace.
+        namespace: String,
+        /// The URL, without its login.
+        redis: String,
+    },
     /// A setting of the builder is out of range.
     #[error("invalid `{name}`: {reason}")]
     InvalidSetting {

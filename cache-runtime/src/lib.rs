@@ -35,6 +35,8 @@
 // Lets this crate's own tests use the macros.
 extern crate self as cache_runtime;
 
+#[cfg(feature = "admin")]
+pub mod admin;
 mod bloom;
 mod cache;
 mod clock;

@@ -15,7 +15,7 @@ use crate::Error;
 #[derive(Clone, Default)]
 #[must_use]
 pub struct Builder {
-    settings: Settings,
+    pub(crate) settings: Settings,
     has_namespace: bool,
     #[cfg(feature = "redis")]
     url: Option<String>,
@@ -134,21 +134,29 @@ impl Builder {
     fn build(self) -> Result<Cache, Error> {
         self.check_ranges()?;
         #[cfg(feature = "redis")]
-        if let Some(url) = &self.url {
-            let endpoint = crate::redis::Endpoint::parse(url).map_err(Error::InvalidUrl)?;
-            if !self.has_namespace {
-                let reason = "a cache on Redis needs one, such as the service's name";
-                return Err(Error::InvalidSetting {
-                    name: "namespace",
-                    reason,
-                });
-            }
+        if let Some(endpoint) = self.endpoint()? {
             return Ok(Cache::start(Core::on_redis(self.settings, endpoint)));
         }
         Ok(Cache::start(Core::new(self.settings)))
     }
 
-    fn check_ranges(&self) -> Result<(), Error> {
+    #[cfg(feature = "redis")]
+    pub(crate) fn endpoint(&self) -> Result<Option<crate::redis::Endpoint>, Error> {
+        let Some(url) = &self.url else {
+            return Ok(None);
+        };
+        let endpoint = crate::redis::Endpoint::parse(url).map_err(Error::InvalidUrl)?;
+        if !self.has_namespace {
+            let reason = "a cache on Redis needs one, such as the service's name";
+            return Err(Error::InvalidSetting {
+                name: "namespace",
+                reason,
+            });
+        }
+        Ok(Some(endpoint))
+    }
+
+    pub(crate) fn check_ranges(&self) -> Result<(), Error> {
         let Settings {
             namespace,
             max_value_size,
@@ -168,6 +176,7 @@ impl Builder {
             } else {
                 ""
             };
+            let shown = shown.split_inclusive('?').next().unwrap_or_default();
             return Err(Error::InvalidNamespace(
                 hidden.chars().chain(shown.chars().take(80)).collect(),
             ));

@@ -16,7 +16,7 @@ use super::lineage::Lineage;
 use crate::clock::{self, nanos};
 use crate::cluster::TagList;
 use crate::context::Context;
-use crate::observe::{Event, Warning, spans};
+use crate::observe::{Counted, Event, Warning, spans};
 use crate::validity::{Proof, Stamp, Verdict};
 use crate::value::Unstorable;
 use crate::worker;
@@ -229,6 +229,8 @@ impl Call {
         if load.is_cached {
             let took = Duration::from_nanos(clock::precise() - load.started);
             self.core().observer.loaded(self.site.function, took);
+            let census = &self.core().observer.census;
+            census.count(Counted::Load, &self.targets.tags);
         }
         Box::pin(async move {
             let Some(Filled { entry, bytes }) = filled else {

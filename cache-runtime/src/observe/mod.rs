@@ -1,6 +1,7 @@
 //! What the cache says about itself: counts, metrics, spans, and warnings about how it is used.
 
 mod advice;
+mod census;
 mod hits;
 mod names;
 mod observer;
@@ -10,6 +11,7 @@ pub(crate) mod spans;
 mod stats;
 mod warning;
 
+pub(crate) use census::Counted;
 pub(crate) use hits::Number;
 pub(crate) use names::Labels;
 pub(crate) use observer::{Counts, Event, Observer, Total};

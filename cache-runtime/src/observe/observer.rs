@@ -8,6 +8,7 @@ use std::time::Duration;
 use metrics::{Key, Label};
 use parking_lot::Mutex;
 
+use super::census::{Census, Counted};
 use super::hits::{self, Hits};
 use super::names;
 use super::server::Server;
@@ -75,6 +76,7 @@ struct Tally {
 
 pub(crate) struct Observer {
     hits: Hits,
+    pub census: Census,
     /// By the function's number.
     tallies: papaya::HashMap<usize, Tally>,
     pub(super) kinds: Mutex<BTreeMap<Arc<str>, Evictions>>,
@@ -91,6 +93,7 @@ impl Observer {
         let label = Label::new("cache", Arc::<str>::from(name.unwrap_or("memory")));
         Self {
             hits: Hits::default(),
+            census: Census::default(),
             tallies: papaya::HashMap::new(),
             kinds: Mutex::default(),
             totals: Default::default(),
@@ -146,6 +149,7 @@ impl Observer {
 
     pub fn evicted(&self, tags: &TagSet) {
         self.for_each_kind(tags, |evictions| evictions.all += 1);
+        self.census.count(Counted::Eviction, tags);
     }
 
     pub fn eviction_failed(&self, tags: &TagSet) {

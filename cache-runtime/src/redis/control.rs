@@ -128,6 +128,10 @@ impl Control {
 
     /// For each check, the head if the entry is valid there, and `Stamp::NONE` if it is not.
     pub async fn check(&self, checks: &[Check]) -> Option<Vec<Stamp>> {
+        self.check_with(&scripts::CHECK, checks).await
+    }
+
+    pub async fn check_with(&self, script: &Script, checks: &[Check]) -> Option<Vec<Stamp>> {
         let mut marks = HashMap::<String, i64>::new();
         for (tags, _) in checks.iter().flat_map(|check| &check.0) {
             marks.extend(covering(tags).map(|tag| (tag.into_owned(), -1)));
@@ -136,7 +140,7 @@ impl Control {
         let mut first: Option<State> = None;
         for start in (0..tags.len().max(1)).step_by(CHUNK) {
             let chunk = &tags[start..tags.len().min(start + CHUNK)];
-            let (state, found) = self.try_run::<Vec<i64>>(&scripts::CHECK, chunk).await?;
+            let (state, found) = self.try_run::<Vec<i64>>(script, chunk).await?;
             marks.extend(chunk.iter().cloned().zip(found));
             let first = first.get_or_insert(state);
             first.floor = if first.head.epoch == state.head.epoch {

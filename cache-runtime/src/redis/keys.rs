@@ -6,6 +6,7 @@
 //! | `shop:lock:{hash}` | its lock, in the same slot |
 //! | `shop:set:1:project:42` | a cluster's entries |
 //! | `shop:control:{shop}:marks` and five more | the evictions, readers and holds, in one slot |
+//! | `shop:census:{shop}:id` | the processes' counts for `cachectl hot`, for 30 s |
 //! | `shop:control` | the channel |
 
 use std::sync::Arc;
@@ -20,7 +21,7 @@ pub(crate) struct Keys {
     pub namespace: String,
     pub control: [String; 6],
     pub channel: String,
-    entries: String,
+    pub entries: String,
 }
 
 /// Where one entry lives, and what identifies it there.
@@ -49,6 +50,10 @@ impl Keys {
 
     pub fn lock(&self, hash: u64) -> String {
         format!("{}:lock:{{{hash:016x}}}", self.namespace)
+    }
+
+    pub fn census(&self, id: u64) -> String {
+        format!("{0}:census:{{{0}}}:{id:016x}", self.namespace)
     }
 
     pub fn set(&self, cluster: &str) -> String {

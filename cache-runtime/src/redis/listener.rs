@@ -5,20 +5,23 @@
 //! | `w` | there are new marks |
 //! | `a<epoch, 16 hex digits><position>` | every reader has applied this position |
 //! | `l<hash, 16 hex digits>` | a lock that somebody waits for was released |
+//! | `c<census, 16 hex digits><round>` | an operator asks which clusters are hot |
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::{sleep, timeout};
 
+use super::census;
 use super::control::Control;
 use super::locks::Locks;
+use crate::observe::Observer;
 use crate::validity::Stamp;
 
 const SUBSCRIBE_LIMIT: Duration = Duration::from_secs(2);
 const RECONNECT_PAUSE: Duration = Duration::from_millis(100);
 
-pub(super) async fn listen(control: Arc<Control>, locks: Arc<Locks>) {
+pub(super) async fn listen(control: Arc<Control>, locks: Arc<Locks>, observer: Arc<Observer>) {
     let link = &control.link;
     loop {
         let subscribe = timeout(
@@ -29,14 +32,19 @@ pub(super) async fn listen(control: Arc<Control>, locks: Arc<Locks>) {
             control.wake.notify_one();
             locks.wake_all();
             while let Some(message) = subscription.next().await {
-                handle(&control, &locks, &message);
+                handle(&control, &locks, &observer, &message);
             }
         }
         sleep(RECONNECT_PAUSE).await;
     }
 }
 
-fn handle(control: &Control, locks: &Locks, message: &[u8]) -> Option<()> {
+fn handle(
+    control: &Arc<Control>,
+    locks: &Locks,
+    observer: &Observer,
+    message: &[u8],
+) -> Option<()> {
     let (kind, rest) = str::from_utf8(message).ok()?.split_at_checked(1)?;
     let hex = || u64::from_str_radix(rest.get(..16)?, 16).ok();
     match kind {
@@ -46,6 +54,7 @@ fn handle(control: &Control, locks: &Locks, message: &[u8]) -> Option<()> {
             position: rest.get(16..)?.parse().ok()?,
         }),
         "l" => locks.wake(hex()?),
+        "c" => census::answer(control, observer, hex()?, rest.get(16..)?.parse().ok()?),
         _ => {}
     }
     Some(())

@@ -1,6 +1,7 @@
 //! The Redis tier. Callers hand their requests to tasks on the cache's own thread.
 
 mod bloom;
+mod census;
 mod control;
 mod drain;
 mod entries;
@@ -8,6 +9,8 @@ mod evictor;
 mod follower;
 mod gather;
 mod health;
+#[cfg(feature = "admin")]
+mod inspect;
 mod journal;
 mod keys;
 mod link;
@@ -37,7 +40,11 @@ use self::drain::{Drain, Enlist};
 use self::entries::{Get, Store};
 use self::evictor::Evictor;
 use self::gather::Gather;
+#[cfg(feature = "admin")]
+pub(crate) use self::inspect::{Described, Inspector, Scanner};
 pub(crate) use self::keys::Address;
+#[cfg(feature = "admin")]
+pub(crate) use self::keys::{Keys, has_set};
 use self::link::{Link, Request};
 use self::locks::Locks;
 pub(crate) use self::locks::{Attempt, Lock};
@@ -98,14 +105,14 @@ impl Remote {
         let evictor = Arc::new(Evictor::new(
             control.clone(),
             drain.clone(),
-            observer,
+            observer.clone(),
             settings.wait_for_readers,
         ));
         let tasks = vec![
             worker::spawn(evictor.clone().run()),
             worker::spawn(drain.clone().run()),
             worker::spawn(locks.clone().renew()),
-            worker::spawn(listener::listen(control.clone(), locks.clone())),
+            worker::spawn(listener::listen(control.clone(), locks.clone(), observer)),
             worker::spawn(health::watch(control.clone(), data.clone())),
         ];
         let checker = control.clone();

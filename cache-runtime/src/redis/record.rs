@@ -65,8 +65,14 @@ impl Record {
     }
 
     pub fn decode(bytes: &Bytes) -> Option<Self> {
-        let (mut rest, checksum) = bytes.split_last_chunk::<CHECKSUM>()?;
-        if rest.len() < FIXED || xxh3_64(rest) != u64::from_be_bytes(*checksum) {
+        let (rest, checksum) = bytes.split_last_chunk::<CHECKSUM>()?;
+        (xxh3_64(rest) == u64::from_be_bytes(*checksum)).then_some(())?;
+        Self::read(bytes, rest)
+    }
+
+    /// Reads the start of `bytes`, with no checksum. The value is as much as follows the tags there.
+    pub fn read(bytes: &Bytes, mut rest: &[u8]) -> Option<Self> {
+        if rest.len() < FIXED {
             return None;
         }
         let (variant, strict) = (

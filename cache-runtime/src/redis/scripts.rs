@@ -11,6 +11,8 @@ macro_rules! scripts {
         });
     )*};
 }
+#[cfg(feature = "admin")]
+pub(super) use scripts;
 
 // Evicting, leasing and cleaning up must work when Redis is full. Storing need not.
 scripts! {
@@ -22,6 +24,7 @@ scripts! {
     RENEW = "#!lua flags=allow-oom\n" + "control" + "renew";
     UNLOCK = "#!lua flags=allow-oom\n" + "release" + "unlock";
     STORE = "#!lua\n" + "release" + "store";
+    CENSUS = "" + "census";
     ENLIST = "" + "enlist";
     LOCK = "" + "lock";
     PERMISSIONS = "" + "permissions";

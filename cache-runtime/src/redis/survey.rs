@@ -35,16 +35,22 @@ async fn info(link: Arc<Link>) -> Option<RedisStats> {
         let command = ::redis::cmd("INFO");
         let info = connection.on_primary::<String>(&primary, &command);
         let info = timeout(link.timeout, info).await.ok()?.ok()?;
-        for (name, value) in info.lines().filter_map(|line| line.split_once(':')) {
-            let (sum, value) = match (name, value.strip_prefix("keys=")) {
-                ("used_memory", _) => (&mut stats.memory, value),
-                ("maxmemory", _) => (&mut stats.max_memory, value),
-                ("evicted_keys", _) => (&mut stats.dropped_keys, value),
-                (_, Some(counts)) => (&mut stats.keys, counts.split(',').next()?),
-                _ => continue,
-            };
-            *sum = sum.saturating_add(value.parse().ok()?);
-        }
+        add_info(&mut stats, &info)?;
     }
     Some(stats)
+}
+
+/// Adds one server's reply to `INFO`.
+pub(super) fn add_info(stats: &mut RedisStats, info: &str) -> Option<()> {
+    for (name, value) in info.lines().filter_map(|line| line.split_once(':')) {
+        let (sum, value) = match (name, value.strip_prefix("keys=")) {
+            ("used_memory", _) => (&mut stats.memory, value),
+            ("maxmemory", _) => (&mut stats.max_memory, value),
+            ("evicted_keys", _) => (&mut stats.dropped_keys, value),
+            (_, Some(counts)) => (&mut stats.keys, counts.split(',').next()?),
+            _ => continue,
+        };
+        *sum = sum.saturating_add(value.parse().ok()?);
+    }
+    Some(())
 }

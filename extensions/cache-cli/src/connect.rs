@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use cache_runtime::Cache;
+use cache_runtime::admin::Admin;
+use cache_runtime::{Builder, Cache};
 use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
 use sqlx::{Connection, PgConnection, PgPool};
 
@@ -32,13 +33,21 @@ impl Redis {
         given(&self.namespace).ok_or_else(|| usage("pass --namespace, or set CACHE_NAMESPACE"))
     }
 
+    /// Creates the namespace if it is not there, which [`Self::admin`] never does.
     pub async fn connect(&self) -> Result<Cache> {
-        let builder = Cache::builder()
+        Ok(self.builder()?.connect().await?)
+    }
+
+    pub fn admin(&self) -> Result<Admin> {
+        Ok(self.builder()?.admin()?)
+    }
+
+    fn builder(&self) -> Result<Builder> {
+        Ok(Cache::builder()
             .redis(self.url()?)
             .namespace(self.namespace()?)
             .local_capacity(0)
-            .timeout(TIMEOUT);
-        Ok(builder.connect().await?)
+            .timeout(TIMEOUT))
     }
 }
 

@@ -7,8 +7,11 @@ use std::process::ExitCode;
 use cache_runtime::Error;
 use clap::error::ErrorKind;
 
-pub const CODES: &str = "Exit codes: 0 done, 1 failed, 2 wrong usage.";
+use crate::output::note;
+
+pub const CODES: &str = "Exit codes: 0 done, 1 failed, 2 wrong usage, 3 no such namespace.";
 const USAGE: u8 = 2;
+const NO_NAMESPACE: u8 = 3;
 
 /// A mistake in the command line.
 pub fn usage(message: impl Display) -> anyhow::Error {
@@ -23,18 +26,22 @@ pub fn report(error: &anyhow::Error) -> ExitCode {
             let _ = error.print();
             return ExitCode::SUCCESS;
         }
-        eprintln!("{}", without_passwords(error.to_string().trim_end()));
+        note(without_passwords(error.to_string().trim_end()));
         return ExitCode::from(USAGE);
     }
     // As in `cachectl .. | head`.
     if error.downcast_ref().map(io::Error::kind) == Some(io::ErrorKind::BrokenPipe) {
         return ExitCode::SUCCESS;
     }
-    eprintln!("error: {}", without_passwords(&with_causes(error)));
+    note(format!("error: {}", without_passwords(&with_causes(error))));
     match error.downcast_ref() {
-        Some(Error::InvalidUrl(_) | Error::InvalidNamespace(_) | Error::InvalidTag { .. }) => {
-            ExitCode::from(USAGE)
-        }
+        Some(
+            Error::InvalidUrl(_)
+            | Error::InvalidNamespace(_)
+            | Error::InvalidTag { .. }
+            | Error::InvalidSetting { .. },
+        ) => ExitCode::from(USAGE),
+        Some(Error::UnknownNamespace { .. }) => ExitCode::from(NO_NAMESPACE),
         _ => ExitCode::FAILURE,
     }
 }
@@ -59,8 +66,10 @@ fn without_passwords(message: &str) -> String {
         {
             line.replace_range(scheme + "://".len()..at, "***");
         }
-        if let Some((before, _)) = line.split_once("password=") {
-            line = format!("{before}password=***");
+        for name in ["password=", "pass="] {
+            if let Some((before, _)) = line.split_once(name) {
+                line = format!("{before}{name}***");
+            }
         }
         line
     };

@@ -3,6 +3,8 @@
 mod commands;
 mod connect;
 mod exit;
+mod output;
+mod target;
 
 use std::process::ExitCode;
 

@@ -100,25 +100,35 @@ local function expire_holds()
   end
 end
 
-local function control(operation)
+-- Returns why the namespace cannot be used, if it cannot; the server's id; whether the state can be
+-- trusted; and whether a new second has begun.
+local function read_state()
   -- The replication id changes on a restart and on a failover, either of which can undo evictions.
   local info = redis.call('INFO', 'replication')
   local _, label_end = string.find(info, 'master_replid:', 1, true)
   if not label_end then
-    return redis.error_reply('UNSUPPORTED INFO replication has no master_replid, by which a failover is noticed')
+    return 'UNSUPPORTED INFO replication has no master_replid, by which a failover is noticed'
   end
   local server = string.sub(info, label_end + 1, label_end + 40)
   local found = redis.pcall('HMGET', state, 'format', 'server', 'epoch', 'head', 'floor', 'second')
   if found[1] and found[1] ~= FORMAT then
-    return redis.error_reply('UNSUPPORTED a later release has moved this namespace to another format')
+    return 'UNSUPPORTED a later release has moved this namespace to another format'
   end
   epoch, head, floor = found[3], tonumber(found[4]), tonumber(found[5])
   -- Entries expire by this clock, so setting it back would stretch their TTLs.
   local second, last_second = tonumber(clock[1]), tonumber(found[6]) or 0
-  if not (epoch and head and floor) or found[2] ~= server or second < last_second - 1
-    or redis.call('EXISTS', unpack(KEYS)) < #KEYS then
+  local is_sound = epoch and head and floor and found[2] == server and second >= last_second - 1
+    and redis.call('EXISTS', unpack(KEYS)) == #KEYS
+  return nil, server, is_sound, second > last_second
+end
+
+local function control(operation)
+  local refusal, server, is_sound, is_new_second = read_state()
+  if refusal then
+    return redis.error_reply(refusal)
+  elseif not is_sound then
     reset(server)
-  elseif second > last_second then
+  elseif is_new_second then
     redis.call('HSET', state, 'second', clock[1])
   end
   local function run()

@@ -35,7 +35,21 @@ impl Script {
 }
 
 /// One of [`Connection::primaries`].
+#[derive(Clone)]
 pub(crate) struct Primary(SingleNodeRoutingInfo);
+
+#[cfg(feature = "admin")]
+impl Primary {
+    /// `None` outside a cluster.
+    pub(crate) fn address(&self) -> Option<String> {
+        match &self.0 {
+            SingleNodeRoutingInfo::ByAddress { host, port } => {
+                Some(Address::Tcp(host.clone(), *port).to_string())
+            }
+            _ => None,
+        }
+    }
+}
 
 impl Connection {
     /// Keys may share a command only if they have the same slot. Always 0 on a single server.

@@ -16,6 +16,8 @@ mod subscription;
 mod tls;
 mod url;
 
+#[cfg(feature = "admin")]
+pub(crate) use connection::Primary;
 pub(crate) use connection::{Connection, Script};
 pub(crate) use endpoint::Endpoint;
 pub(crate) use subscription::Subscription;

@@ -1,0 +1,145 @@
+//! Operating a namespace in Redis: what `cachectl` does, for programs.
+//!
+//! ```no_run
+//! # async fn operate() -> Result<(), cache_runtime::Error> {
+//! use cache_runtime::Cache;
+//!
+//! let admin = Cache::builder().namespace("shop").redis("redis://127.0.0.1").admin()?;
+//! for entry in admin.entries(&"project:42".parse()?, 100).await? {
+//!     println!("{}: {} bytes", entry.function, entry.bytes);
+//! }
+//! let purged = admin.purge("project:*").run().await?;
+//! println!("{} entries deleted", purged.entries);
+//! # Ok(()) }
+//! ```
+
+mod entries;
+mod hot;
+mod purge;
+mod status;
+mod watch;
+
+use std::fmt;
+use std::sync::Arc;
+
+pub use entries::Entry;
+pub use hot::Hot;
+pub use purge::{Purge, Purged};
+pub use status::{Forbidden, Reader, Server, Status};
+pub use watch::{Event, Watch};
+
+use crate::observe::Observer;
+use crate::redis::{Inspector, has_set};
+use crate::{Builder, Cache, Error, Tag, Target, Targets};
+
+/// Looks into a namespace, and evicts from it.
+///
+/// It never creates a namespace, and takes no lease, so no write waits for it.
+///
+/// # Errors
+/// Its methods fail if Redis is unreachable or refuses a command, and those that are about the
+/// namespace with [`Error::UnknownNamespace`] if no cache has used it.
+#[derive(Clone)]
+pub struct Admin {
+    redis: Inspector,
+    evictor: Evictor,
+}
+
+#[derive(Clone)]
+enum Evictor {
+    Running(Cache),
+    /// A cache creates its namespace, so none is built until there is something to evict.
+    OnDemand(Builder),
+}
+
+impl Builder {
+    /// An [`Admin`] of this namespace, without a cache. It connects when it is first used.
+    ///
+    /// # Errors
+    /// If a setting is invalid, or Redis or the namespace is not given.
+    pub fn admin(self) -> Result<Admin, Error> {
+        self.check_ranges()?;
+        let endpoint = self.endpoint()?.ok_or(NOT_SHARED)?;
+        let observer = Arc::new(Observer::new(&self.settings.namespace));
+        Ok(Admin {
+            redis: Inspector::new(endpoint, &self.settings, observer),
+            // How many marks to keep is the services' choice, which this must not undercut.
+            evictor: Evictor::OnDemand(self.local_capacity(0).max_marks(100_000_000)),
+        })
+    }
+}
+
+impl Cache {
+    /// An [`Admin`] of this cache's namespace. Its scans and evictions count in this cache's metrics.
+    ///
+    /// ```
+    /// assert!(cache_runtime::Cache::memory().admin().is_err());
+    /// ```
+    ///
+    /// # Errors
+    /// If the cache is not on Redis.
+    pub fn admin(&self) -> Result<Admin, Error> {
+        let core = &self.0;
+        let endpoint = core.remote.as_ref().ok_or(NOT_SHARED)?.endpoint();
+        Ok(Admin {
+            redis: Inspector::new(endpoint, &core.settings, core.observer.clone()),
+            evictor: Evictor::Running(self.clone()),
+        })
+    }
+}
+
+const NOT_SHARED: Error = Error::InvalidSetting {
+    name: "redis",
+    reason: "only a cache on Redis has an admin",
+};
+
+impl Admin {
+    /// As [`Cache::evict`], with the same promise.
+    ///
+    /// Returns those of the clusters that had no entry in Redis, which may mean that they are
+    /// misspelled. They are evicted too.
+    pub async fn evict(&self, targets: impl Target) -> Result<Vec<Tag>, Error> {
+        let targets = Targets::of(&targets);
+        self.redis.overview().await?;
+        let mut empty = Vec::new();
+        let clusters: Vec<_> = targets.iter().filter(|tag| has_set(tag.as_str())).collect();
+        for batch in clusters.chunks(256) {
+            let mut questions = Vec::new();
+            for tag in batch {
+                questions.push(self.redis.has_members(tag.as_str()));
+            }
+            let answers = futures_util::future::join_all(questions).await;
+            // A node that is down must not stop the eviction, which does not need it.
+            if answers.iter().any(Result::is_err) {
+                break;
+            }
+            for (&tag, answer) in batch.iter().zip(answers) {
+                empty.extend(matches!(answer, Ok(false)).then(|| tag.clone()));
+            }
+        }
+        match &self.evictor {
+            Evictor::Running(cache) => cache.evict(targets).await?,
+            Evictor::OnDemand(builder) => {
+                let cache = builder.clone().connect().await?;
+                cache.evict(targets).await?;
+                // This waits for the clusters' entries to be deleted.
+                cache.shutdown().await?;
+            }
+        }
+        Ok(empty)
+    }
+}
+
+impl fmt::Debug for Admin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Admin")
+            .field("namespace", &self.redis.keys().namespace)
+            .finish_non_exhaustive()
+    }
+}
+
+/// Anything can write to Redis, so what comes from there is escaped if it is not already.
+fn tag_of(text: &str) -> Tag {
+    text.parse()
+        .unwrap_or_else(|_| Tag::cluster(text, None::<u8>))
+}

@@ -1,0 +1,144 @@
+//! The state of a namespace, and of the servers that hold it.
+
+use std::time::{Duration, Instant};
+
+use super::{Admin, tag_of};
+use crate::validity::LEASE;
+use crate::{Error, RedisStats, worker};
+
+const POLL: Duration = Duration::from_millis(50);
+const PINGS: usize = 15;
+const PING_TIME: Duration = Duration::from_millis(500);
+
+/// A namespace's state.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Status {
+    /// Changes whenever Redis may have lost an eviction. `None` if it just has, and no cache has
+    /// noticed yet: every entry is then a miss.
+    pub epoch: Option<u64>,
+    /// The batches of evictions in this epoch.
+    pub head: u64,
+    /// The last of them to be forgotten, or 0. Older entries in Redis are misses.
+    pub floor: u64,
+    /// The evicted tags that Redis remembers.
+    pub marks: u64,
+    /// The holds that writers have on tags.
+    pub holds: u64,
+    /// The caches that evictions wait for, the one furthest behind first.
+    pub readers: Vec<Reader>,
+}
+
+/// A cache that has taken a lease.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Reader {
+    /// Its process id, a hyphen and a random number.
+    pub name: String,
+    /// The batches of evictions that it has not yet acknowledged.
+    pub lag: u64,
+    /// Whether it let a whole lease pass without renewing it, as one does that is paused or dead.
+    pub is_silent: bool,
+}
+
+/// One primary. Its figures include other programs' keys.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Server {
+    /// Where it is, without the login.
+    pub address: String,
+    /// Such as `Redis 7.0.15` or `Valkey 9.1.0`.
+    pub version: String,
+    /// Its `maxmemory-policy`.
+    pub policy: String,
+    /// Its memory and keys.
+    pub stats: RedisStats,
+    /// The median round trip from here.
+    pub latency: Duration,
+}
+
+/// The commands that the ACL does not allow on the namespace.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Forbidden {
+    /// Of those that every cache needs.
+    pub to_caches: Vec<String>,
+    /// Of those that only [`Admin::entries`] and [`Admin::purge`] need.
+    pub to_operators: Vec<String>,
+}
+
+impl Admin {
+    /// Describes the namespace. It waits for up to a lease, to see each reader renew its own.
+    pub async fn status(&self) -> Result<Status, Error> {
+        let first = self.redis.overview().await?;
+        let (began, mut silent) = (Instant::now(), first.readers.clone());
+        while !silent.is_empty() {
+            worker::sleep(POLL).await;
+            let is_last = began.elapsed() > LEASE;
+            let now = self.redis.overview().await?.readers;
+            // One that has gone since has left, or was removed, and delays no write.
+            silent.retain(|reader| now.contains(reader));
+            if is_last {
+                break;
+            }
+        }
+        let head = first.state.head;
+        let reader = |reader: &(String, u64, String)| Reader {
+            name: tag_of(&reader.0).to_string(),
+            lag: head.position.saturating_sub(reader.1),
+            is_silent: silent.contains(reader),
+        };
+        Ok(Status {
+            epoch: (head.epoch != 0).then_some(head.epoch),
+            head: head.position,
+            floor: first.state.floor,
+            marks: first.marks,
+            holds: first.holds,
+            readers: first.readers.iter().map(reader).collect(),
+        })
+    }
+
+    /// Describes each primary. The namespace need not exist.
+    pub async fn servers(&self) -> Result<Vec<Server>, Error> {
+        let mut servers = Vec::new();
+        for node in self.redis.nodes().await? {
+            let (began, mut pings) = (Instant::now(), vec![self.redis.ping(&node).await?]);
+            while pings.len() < PINGS && began.elapsed() < PING_TIME {
+                pings.push(self.redis.ping(&node).await?);
+            }
+            pings.sort();
+            let field = |name| Some(node.info.get(name)?.escape_debug().to_string());
+            let valkey = field("valkey_version").map(|number| format!("Valkey {number}"));
+            let redis = format!("Redis {}", field("redis_version").unwrap_or_default());
+            servers.push(Server {
+                version: valkey.unwrap_or(redis),
+                policy: field("maxmemory_policy").unwrap_or_default(),
+                address: node.address.unwrap_or_else(|| self.redis.location()),
+                stats: node.stats,
+                latency: pings[pings.len() / 2],
+            });
+        }
+        Ok(servers)
+    }
+
+    /// Asks the ACL about this user. The namespace need not exist.
+    pub async fn forbidden(&self) -> Result<Forbidden, Error> {
+        Ok(Forbidden {
+            to_caches: self.redis.forbidden_to_caches().await?,
+            to_operators: self.redis.forbidden_to_operators().await?,
+        })
+    }
+
+    /// Fails before any work is done, and names the command, which Redis does not for a script.
+    pub(super) async fn require(&self, commands: &[&str]) -> Result<(), Error> {
+        self.redis.overview().await?;
+        let mut forbidden = self.redis.forbidden_to_operators().await?;
+        forbidden.retain(|command| commands.contains(&command.as_str()));
+        if forbidden.is_empty() {
+            return Ok(());
+        }
+        let (redis, forbidden) = (self.redis.location(), forbidden.join(", "));
+        let reason = format!("{redis}: this user may not run {forbidden}");
+        Err(Error::Refused(reason))
+    }
+}

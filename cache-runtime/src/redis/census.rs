@@ -1,0 +1,25 @@
+//! A process's answer to an operator's question of which clusters are hot.
+
+use std::sync::Arc;
+
+use super::control::Control;
+use super::link::Effort;
+use super::scripts;
+use crate::observe::Observer;
+
+/// It goes into a key, because on the channel every process would get every other's.
+pub(super) fn answer(control: &Arc<Control>, observer: &Observer, id: u64, round: u64) {
+    let Some(report) = observer.census.report(id) else {
+        return;
+    };
+    let control = control.clone();
+    tokio::spawn(async move {
+        let (link, keys) = (&control.link, &[control.keys.census(id)]);
+        let args = &(&control.reader, format!("{round}\n{report}"));
+        let send = |mut connection: super::transport::Connection| async move {
+            connection.eval::<()>(&scripts::CENSUS, keys, args).await
+        };
+        // The next round makes up for a failure.
+        let _ = link.run(Effort::Light, link.timeout, send).await;
+    });
+}
