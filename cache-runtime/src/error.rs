@@ -53,6 +53,18 @@ pub enum Error {
     /// The cache shut down with evictions that it could not deliver.
     #[error("{0} eviction(s) were not delivered to Redis; their entries stay until their TTL")]
     Undelivered(usize),
+    /// A [write-behind](crate::write_behind) queue had no room in time.
+    #[error("the write was not queued: the queue is full")]
+    QueueFull,
+    /// A write-behind queue has been shut down in this process.
+    #[error("the write was not queued: the queue has been shut down")]
+    QueueClosed,
+    /// A write cannot be stored in a write-behind queue.
+    #[error("the write was not queued: {0}")]
+    InvalidWrite(&'static str),
+    /// A write-behind queue was not drained in time.
+    #[error("{0} queued write(s) have not been flushed")]
+    Unflushed(u64),
 }
 
 /// A call was refused without running its body.

@@ -62,6 +62,7 @@ pub mod testing;
 mod validity;
 mod value;
 mod worker;
+pub mod write_behind;
 
 #[doc(hidden)]
 #[path = "expansion/mod.rs"]

@@ -17,4 +17,5 @@ pages! {
     promise = "docs/promise.md",
     redis = "docs/redis.md",
     tutorial = "docs/tutorial.md",
+    write_behind = "docs/write-behind.md",
 }

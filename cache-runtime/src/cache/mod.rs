@@ -119,10 +119,13 @@ impl Cache {
     /// Finishes pending evictions, waiting for up to five seconds, and stops reading, so that other
     /// processes' writes do not wait for this one. Later calls run their bodies, and still evict.
     ///
+    /// Before that, it [shuts down](crate::write_behind::Queue::shutdown) its write-behind queues.
+    ///
     /// # Errors
-    /// If some evictions could not be delivered.
+    /// If some evictions could not be delivered, or some queued writes flushed.
     pub async fn shutdown(&self) -> Result<(), Error> {
-        let result = self.0.shutdown().await;
+        let drained = crate::write_behind::shut_down(self).await;
+        let result = self.0.shutdown().await.and(drained);
         crate::observe::publish();
         result
     }

@@ -83,7 +83,7 @@ pub(crate) struct Observer {
     totals: [AtomicU64; Total::ScanSteps as usize + 1],
     pub(super) server: Mutex<Server>,
     /// Names the cache in its metrics.
-    pub(super) label: Label,
+    pub label: Label,
     eviction_duration: Key,
 }
 

@@ -29,8 +29,23 @@ impl<Q: Send + 'static, A: Send + 'static> Gather<Q, A> {
     where
         F: Future<Output = Vec<Option<A>>> + Send + 'static,
     {
+        Self::new(runtime, BATCHES_IN_FLIGHT, send)
+    }
+
+    /// For requests that must keep their order.
+    pub fn one_at_a_time<F>(send: impl Fn(Vec<Q>) -> F + Send + 'static) -> Self
+    where
+        F: Future<Output = Vec<Option<A>>> + Send + 'static,
+    {
+        Self::new(worker::runtime(), 1, send)
+    }
+
+    fn new<F>(runtime: &Handle, places: usize, send: impl Fn(Vec<Q>) -> F + Send + 'static) -> Self
+    where
+        F: Future<Output = Vec<Option<A>>> + Send + 'static,
+    {
         let (sender, mut queue) = mpsc::channel::<Job<Q, A>>(QUEUE);
-        let places = Arc::new(Semaphore::new(BATCHES_IN_FLIGHT));
+        let places = Arc::new(Semaphore::new(places));
         runtime.spawn(async move {
             let mut jobs = Vec::new();
             while let Ok(place) = places.clone().acquire_owned().await

@@ -24,6 +24,7 @@ mod scripts;
 mod survey;
 mod time;
 mod transport;
+mod write_behind;
 
 use std::any::TypeId;
 use std::collections::HashMap;
@@ -51,6 +52,7 @@ pub(crate) use self::locks::{Attempt, Lock};
 pub(crate) use self::record::Record;
 pub(crate) use self::time::RedisTime;
 pub(crate) use self::transport::Endpoint;
+pub(crate) use self::write_behind::Stream;
 use crate::cache::Settings;
 use crate::cluster::TagList;
 use crate::evict::{Change, Receipt};

@@ -1,0 +1,193 @@
+//! A queue of writes that are merged by key, and reach their store in batches.
+//!
+//! ```
+//! use cache_runtime::Cache;
+//! use cache_runtime::write_behind::Batch;
+//!
+//! async fn save(batch: Batch<u64, i64>) -> std::io::Result<()> {
+//!     assert_eq!(batch.writes, [(42, 3)]); // UPDATE pages SET views = views + 3 WHERE id = 42
+//!     Ok(())
+//! }
+//!
+//! # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), cache_runtime::Error> {
+//! let views = Cache::memory().write_behind("views");
+//! # let views = views.interval(std::time::Duration::from_secs(60));
+//! let views = views.start_in_memory(|sum, more| *sum += more, save)?;
+//! views.push(42, 1).await?;
+//! views.push(42, 2).await?;
+//! views.shutdown().await?;
+//! # Ok(()) }
+//! ```
+//!
+//! With [`Builder::start`] the queue is in Redis, and outlives the process.
+
+mod batch;
+mod builder;
+mod flusher;
+mod local;
+mod record;
+mod shared;
+pub(crate) mod store;
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use serde::{Serialize, de::DeserializeOwned};
+
+pub use self::batch::{Batch, SetAside};
+pub use self::builder::Builder;
+use self::shared::Shared;
+pub(crate) use self::shared::shut_down;
+use self::store::{Note, Place};
+use crate::{Error, clock, worker};
+
+/// A handle to a [write-behind](self) queue. Clones are cheap. Dropping the last one starts a
+/// [`shutdown`](Self::shutdown) that nobody waits for.
+#[must_use = "the queue shuts down when its last handle is dropped"]
+pub struct Queue<K, V> {
+    owner: Arc<Owner>,
+    types: PhantomData<fn(K, V) -> (K, V)>,
+}
+
+struct Owner(Arc<Shared>);
+
+impl<K, V> Queue<K, V>
+where
+    K: Serialize + DeserializeOwned + PartialEq,
+    V: Serialize + DeserializeOwned + PartialEq,
+{
+    /// Returns once the write is queued. If the queue is full, it [waits](Builder::wait) for room.
+    ///
+    /// # Errors
+    /// After [`Error::QueueFull`], [`Error::QueueClosed`] or [`Error::InvalidWrite`] the write is not
+    /// queued. After an error of Redis, or if this future is dropped, it is queued once or not at all.
+    pub fn push(&self, key: K, value: V) -> impl Future<Output = Result<(), Error>> + Send {
+        let queue = &self.owner.0;
+        let write = record::encode(&(key, value), queue.settings.capacity);
+        async move { queue.push(&write?).await }
+    }
+
+    /// The pushes in a batch that is [set aside](Self::set_aside), in order and unmerged, with `None`
+    /// for each that does not decode. Empty if there is no such batch.
+    ///
+    /// # Errors
+    /// If Redis is away.
+    pub async fn inspect(&self, id: &str) -> Result<Vec<Option<(K, V)>>, Error> {
+        let records = self.owner.0.store.read(id).await?.unwrap_or_default();
+        Ok(record::split(&records).map(record::decode).collect())
+    }
+}
+
+impl<K, V> Queue<K, V> {
+    fn new(shared: Arc<Shared>) -> Self {
+        Self {
+            owner: Arc::new(Owner(shared)),
+            types: PhantomData,
+        }
+    }
+
+    /// Waits until every write pushed so far, by any process, is flushed or set aside. Meanwhile this
+    /// process flushes without waiting for the [interval](Builder::interval).
+    ///
+    /// # Errors
+    /// If Redis is away, or writes are still due after [`flush_timeout`](Builder::flush_timeout).
+    pub async fn drain(&self) -> Result<(), Error> {
+        let queue = &self.owner.0;
+        let deadline = clock::after(queue.settings.flush_timeout);
+        match queue.drain(deadline).await? {
+            0 => Ok(()),
+            due => Err(Error::Unflushed(due)),
+        }
+    }
+
+    /// Refuses further pushes in this process, [drains](Self::drain) if it is one that flushes, and
+    /// stops flushing. [`Cache::shutdown`](crate::Cache::shutdown) does this for all its queues.
+    ///
+    /// # Errors
+    /// If writes are left. In Redis they wait for another process. In memory they end with this one,
+    /// and those set aside count too.
+    pub async fn shutdown(&self) -> Result<(), Error> {
+        self.owner.0.shutdown().await
+    }
+
+    /// The batches that kept failing or did not decode, the oldest first.
+    ///
+    /// ```
+    /// # use cache_runtime::{Cache, write_behind::Batch};
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), cache_runtime::Error> {
+    /// let refuse = async |_: Batch<u64, i64>| Err("no such page");
+    /// let views = Cache::memory().write_behind("views").attempts(1);
+    /// let views = views.start_in_memory(|sum, more| *sum += more, refuse)?;
+    /// views.push(42, 1).await?;
+    /// views.drain().await?;
+    ///
+    /// let id = &views.set_aside().await?[0].id;
+    /// assert_eq!(views.inspect(id).await?, [Some((42, 1))]);
+    /// assert!(views.put_back(id).await?);
+    /// views.drain().await?;
+    /// assert!(views.discard(id).await?);
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    /// If Redis is away.
+    pub async fn set_aside(&self) -> Result<Vec<SetAside>, Error> {
+        let mut notes = self.owner.0.store.survey().await?.batches;
+        notes.retain(|note| !note.place.is_due());
+        let describe = |note: Note| SetAside {
+            id: note.id,
+            writes: note.count,
+            age: note.age,
+            is_undecodable: note.place == Place::Undecodable,
+        };
+        Ok(notes.into_iter().map(describe).collect())
+    }
+
+    /// Has a batch that is [set aside](Self::set_aside) flushed next, with its own id and sequence.
+    /// Later writes to its keys may have gone before it. False if no such batch is set aside.
+    ///
+    /// # Errors
+    /// If Redis is away.
+    pub async fn put_back(&self, id: &str) -> Result<bool, Error> {
+        self.owner.0.store.release(id, true).await
+    }
+
+    /// Deletes a batch that is [set aside](Self::set_aside). False if there is none with this id.
+    ///
+    /// # Errors
+    /// If Redis is away.
+    pub async fn discard(&self, id: &str) -> Result<bool, Error> {
+        self.owner.0.store.release(id, false).await
+    }
+}
+
+impl<K, V> Clone for Queue<K, V> {
+    fn clone(&self) -> Self {
+        Self {
+            owner: self.owner.clone(),
+            types: PhantomData,
+        }
+    }
+}
+
+impl<K, V> fmt::Debug for Queue<K, V> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Queue")
+            .field("name", &self.owner.0.name)
+            .finish_non_exhaustive()
+    }
+}
+
+impl Drop for Owner {
+    fn drop(&mut self) {
+        let queue = self.0.clone();
+        worker::spawn(async move {
+            if !queue.is_stopped()
+                && let Err(error) = queue.shutdown().await
+            {
+                tracing::error!(queue = ?queue.name, %error, "a write-behind queue was dropped");
+            }
+        });
+    }
+}
