@@ -19,6 +19,10 @@ mod purge;
 mod status;
 mod watch;
 
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/cachectl.md")]
+mod manual {}
+
 use std::fmt;
 use std::sync::Arc;
 
@@ -120,7 +124,8 @@ impl Admin {
         match &self.evictor {
             Evictor::Running(cache) => cache.evict(targets).await?,
             Evictor::OnDemand(builder) => {
-                let cache = builder.clone().connect().await?;
+                // `connect` would insist on every node of a cluster.
+                let cache = builder.clone().connect_lazy()?;
                 cache.evict(targets).await?;
                 // This waits for the clusters' entries to be deleted.
                 cache.shutdown().await?;

@@ -1,21 +1,22 @@
 //! What operators ask of Redis. Nothing here creates or resets a namespace, or takes a lease.
 
+mod entries;
+
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use ::redis::{Cmd, FromRedisValue, RedisResult, ToRedisArgs, cmd};
-use bytes::Bytes;
-use futures_util::future::try_join_all;
 
-use super::control::{Check, Control, State};
+pub(crate) use self::entries::{Described, Scanner};
+use super::control::{Control, State};
 use super::link::Effort;
 use super::scripts::{self, scripts};
 use super::transport::{Connection, Endpoint, Primary, Script};
-use super::{Record, Remote, survey};
+use super::{Remote, survey};
 use crate::cache::Settings;
-use crate::observe::{Observer, RedisStats, Total};
-use crate::validity::{Stamp, View};
+use crate::observe::{Observer, RedisStats};
+use crate::validity::View;
 use crate::{Error, clock, worker};
 
 scripts! {
@@ -28,8 +29,6 @@ scripts! {
 
 /// No request waits behind an operator, who can be more patient than a service.
 const TIMEOUT: Duration = Duration::from_secs(5);
-/// Keys in one command, or commands on their way at once.
-const BATCH: usize = 256;
 
 /// It has a connection of its own, so that a scan never delays a call or a lease.
 #[derive(Clone)]
@@ -47,27 +46,12 @@ pub(crate) struct Overview {
     pub readers: Vec<(String, u64, String)>,
 }
 
-/// A valid entry, without its value.
-pub(crate) struct Described {
-    pub key: String,
-    pub record: Record,
-    pub bytes: u64,
-}
-
 pub(crate) struct Node {
     /// Absent if it is the only one.
     pub address: Option<String>,
     pub info: HashMap<String, String>,
     pub stats: RedisStats,
     primary: Primary,
-}
-
-/// A scan of every primary in turn.
-pub(crate) struct Scanner<'a> {
-    inspector: &'a Inspector,
-    pattern: String,
-    primaries: Vec<Primary>,
-    cursor: u64,
 }
 
 impl Remote {
@@ -126,70 +110,6 @@ impl Inspector {
         limit: usize,
     ) -> Result<(State, Vec<(String, u64, bool)>), Error> {
         self.peek(&MARKS_AFTER, (position, limit)).await
-    }
-
-    /// The keys of one page of a cluster's set. It counts from the end where entries are added, so
-    /// that changes between pages repeat members and do not skip them.
-    pub async fn members(&self, cluster: &str, page: usize) -> Result<Vec<String>, Error> {
-        let range = (page * BATCH, (page + 1) * BATCH - 1, "REV");
-        let command = command("ZRANGE", (self.keys().set(cluster), range));
-        let members: Vec<String> = self.query(command).await?;
-        let key = |member: &String| self.keys().entry_of_member(cluster, member);
-        Ok(members.iter().map(key).collect())
-    }
-
-    pub async fn has_members(&self, cluster: &str) -> Result<bool, Error> {
-        let set = self.keys().set(cluster);
-        self.query(command("EXISTS", set)).await
-    }
-
-    /// Leaves out the keys that are gone, evicted, or not entries.
-    pub async fn describe(&self, keys: &[String]) -> Result<Vec<Described>, Error> {
-        let mut found = Vec::new();
-        for batch in keys.chunks(BATCH) {
-            let owned = batch.to_vec();
-            let replies = self.run(move |connection| {
-                let describe = |key| describe(connection.clone(), key);
-                try_join_all(owned.iter().cloned().map(describe).collect::<Vec<_>>())
-            });
-            found.extend(replies.await?.into_iter().flatten());
-        }
-        let check =
-            |entry: &Described| Check(Some((entry.record.tags.clone(), entry.record.stamp)));
-        let checks: Vec<_> = found.iter().map(check).collect();
-        let control = self.control.clone();
-        let verdicts = on_worker(async move {
-            // Nothing else closes it after a refusal.
-            control.link.close_breaker();
-            let verdicts = control.check_with(&CHECK, &checks).await;
-            verdicts.ok_or_else(|| control.link.last_error())
-        });
-        let mut verdicts = verdicts.await?.into_iter();
-        found.retain(|_| verdicts.next().is_some_and(|head| head != Stamp::NONE));
-        Ok(found)
-    }
-
-    pub async fn scan(&self, pattern: String) -> Result<Scanner<'_>, Error> {
-        let primaries = self.primaries().await?;
-        self.observer.add(Total::Scans, 1);
-        Ok(Scanner {
-            inspector: self,
-            pattern,
-            primaries,
-            cursor: 0,
-        })
-    }
-
-    /// Returns how many were there.
-    pub async fn unlink(&self, keys: &[String]) -> Result<u64, Error> {
-        let mut deleted = 0;
-        for batch in keys.chunks(BATCH) {
-            // The cluster client splits the command by slot.
-            let count: usize = self.query(command("UNLINK", batch)).await?;
-            self.observer.keys_deleted(count);
-            deleted += count as u64;
-        }
-        Ok(deleted)
     }
 
     pub async fn nodes(&self) -> Result<Vec<Node>, Error> {
@@ -296,40 +216,6 @@ impl Inspector {
         let limit = control.link.timeout;
         on_worker(async move { control.link.run(Effort::Probe, limit, operation).await }).await
     }
-}
-
-impl Scanner<'_> {
-    /// About how many keys Redis looks at in one step.
-    pub const STEP: u64 = 1000;
-
-    /// The matches of one step, which may be none, or `None` at the end.
-    pub async fn next(&mut self) -> Result<Option<Vec<String>>, Error> {
-        let Some(primary) = self.primaries.last() else {
-            return Ok(None);
-        };
-        let args = (self.cursor, "MATCH", &self.pattern, "COUNT", Self::STEP);
-        let step = self.inspector.query_on(primary, command("SCAN", args));
-        let (cursor, keys): (u64, Vec<Vec<u8>>) = step.await?;
-        self.inspector.observer.add(Total::ScanSteps, 1);
-        self.cursor = cursor;
-        if cursor == 0 {
-            self.primaries.pop();
-        }
-        // The cache's own keys are text.
-        let keys = keys.into_iter().flat_map(String::from_utf8);
-        Ok(Some(keys.collect()))
-    }
-}
-
-async fn describe(mut connection: Connection, key: String) -> RedisResult<Option<Described>> {
-    let keys = [key];
-    let reply: Option<(Vec<u8>, u64)> = connection.eval(&DESCRIBE, &keys, None::<u8>).await?;
-    let [key] = keys;
-    Ok(reply.and_then(|(start, bytes)| {
-        let start = Bytes::from(start);
-        let record = Record::read(&start, &start)?;
-        Some(Described { key, record, bytes })
-    }))
 }
 
 fn command(name: &str, args: impl ToRedisArgs) -> Cmd {

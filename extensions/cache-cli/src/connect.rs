@@ -18,9 +18,11 @@ const TIMEOUT: Duration = Duration::from_secs(5);
 pub struct Redis {
     /// The Redis URL, as the services have it
     #[arg(long, global = true, env = "REDIS_URL", hide_env_values = true)]
+    #[arg(help_heading = "Redis")]
     url: Option<String>,
     /// The namespace, as the services have it
     #[arg(long, global = true, env = "CACHE_NAMESPACE", hide_env_values = true)]
+    #[arg(help_heading = "Redis")]
     namespace: Option<String>,
 }
 

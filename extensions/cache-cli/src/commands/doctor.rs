@@ -1,5 +1,6 @@
 //! `cachectl doctor`
 
+use std::collections::BTreeSet;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -45,7 +46,14 @@ impl Report {
         let forbidden = match admin.forbidden().await {
             Ok(forbidden) => forbidden,
             Err(Error::Refused(reason)) if reason.contains("permission") => {
-                return self.fail("acl", reason, grant(&["eval".into(), "evalsha".into()]));
+                // Connecting can need a command too, such as SELECT or CLUSTER SLOTS.
+                let named = reason
+                    .split("run the '")
+                    .nth(1)
+                    .and_then(|s| s.split('\'').next());
+                let commands = BTreeSet::from_iter(["eval", "evalsha"].into_iter().chain(named));
+                let fix = grant(&Vec::from_iter(commands.into_iter().map(String::from)));
+                return self.fail("acl", reason, fix);
             }
             Err(error) => return self.cannot_connect(&error),
         };

@@ -2,7 +2,7 @@
 
 use std::convert::Infallible;
 use std::process::ExitCode;
-use std::time::SystemTime;
+use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::Result;
 use cache_runtime::Error;
@@ -11,6 +11,9 @@ use cache_runtime::admin::{Event, Watch};
 use crate::connect::Redis;
 use crate::exit::interrupted;
 use crate::output::{note, print};
+
+/// Failures that are closer together are one outage.
+const QUIET: Duration = Duration::from_secs(10);
 
 pub async fn run(redis: &Redis) -> Result<ExitCode> {
     let (watch, namespace) = (redis.admin()?.watch().await?, redis.namespace()?);
@@ -25,16 +28,17 @@ pub async fn run(redis: &Redis) -> Result<ExitCode> {
 
 async fn follow(mut watch: Watch, namespace: &str) -> Result<Infallible> {
     note(format!("Watching {namespace}. Press Ctrl-C to stop."));
-    let mut is_away = false;
+    let mut failed: Option<Instant> = None;
     loop {
         match watch.next().await {
             Ok(events) => {
-                is_away = false;
+                failed = None;
                 let now = humantime::format_rfc3339_millis(SystemTime::now());
                 print(events.iter().map(|event| format!("{now} {}", text(event))))?;
             }
             Err(error @ Error::Unreachable(_)) => {
-                if !std::mem::replace(&mut is_away, true) {
+                let last = failed.replace(Instant::now());
+                if last.is_none_or(|last| last.elapsed() > QUIET) {
                     note(format!("warning: {error}; still trying"));
                 }
             }

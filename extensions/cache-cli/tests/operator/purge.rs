@@ -107,7 +107,7 @@ async fn a_purge_from_rust_goes_in_bounded_steps_and_counts_in_the_metrics() {
 #[tokio::test]
 #[ignore = "needs Redis: run scripts/test"]
 async fn in_a_cluster_every_node_is_listed_examined_and_purged() {
-    let cluster = Cluster::start();
+    let mut cluster = Cluster::start();
     let url = cluster.url();
     let cache = service(&url, "shop").await;
     let before = fill(&cache, 100).await;
@@ -127,4 +127,12 @@ async fn in_a_cluster_every_node_is_listed_examined_and_purged() {
     assert_says(&text, &["Evicted everything", "Deleted 100 entries"]);
     assert_eq!(entries(), [0; 3]);
     assert!(fill(&cache, 100).await.iter().all(|v| !before.contains(v)));
+
+    // An eviction needs only the node with the control keys.
+    let before = in_memory(&cache, 1).await;
+    let other = (cluster.owner(cluster.slot("shop")) + 1) % 3;
+    let control = cluster.nodes[(other + 2) % 3].url();
+    cluster.nodes[other].stop();
+    cachectl(&control, &["evict", "project:*"]);
+    assert_ne!(in_memory(&cache, 1).await, before);
 }
