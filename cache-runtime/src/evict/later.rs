@@ -88,7 +88,8 @@ impl Later {
         queue.is_running
     }
 
-    /// Waits for the steps that are due well before `deadline`, and submits the others now.
+    /// Waits for the steps that are due well before `deadline`, and leaves the others to Redis: as
+    /// holds, which it turns into evictions when they run out.
     pub async fn finish(&self, core: &Core, deadline: u64) {
         let limit = core.clock.now() + nanos(clock::until(deadline) / 2);
         while self
@@ -101,7 +102,7 @@ impl Later {
             worker::sleep(STEP).await;
         }
         for step in std::mem::take(&mut self.0.lock().steps).into_values() {
-            core.submit(Change::Evict(&step.tags));
+            core.submit(Change::Hold(crate::random::id(), &step.tags));
             step.holds
                 .into_iter()
                 .chain(step.transactions)

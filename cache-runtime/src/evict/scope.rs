@@ -11,6 +11,7 @@ use super::change::Receipt;
 use super::collector::Collector;
 use super::debt::Debt;
 use super::hold::Hold;
+use super::later::Later;
 use super::mutation::Mutation;
 use crate::cluster::TagSet;
 use crate::context::Context;
@@ -141,8 +142,13 @@ impl Scope {
         for mut debt in debts {
             if let Some(outer) = outer {
                 let may_have_committed = mutation.is_none() && !is_uncommitted;
-                let now = (may_have_committed || !outer.defers).then(|| debt.evict());
-                receipts.extend(now);
+                if may_have_committed || !outer.defers {
+                    receipts.push(debt.evict());
+                    // The outer call may last much longer than this delay.
+                    if let Some(delay) = debt.again_after {
+                        Later::schedule(&debt.cache, delay, &debt.tags, Vec::new());
+                    }
+                }
                 match outer.take_on(debt) {
                     Some(refused) => debt = refused,
                     None => continue,

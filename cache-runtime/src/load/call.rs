@@ -13,7 +13,7 @@ use crate::cache::Core;
 use crate::context::Context;
 use crate::key::Words;
 use crate::observe::{Event, Warning};
-use crate::validity::{Proof, Stamp};
+use crate::validity::{Proof, Stamp, Verdict};
 use crate::{Cache, KeyWriter, Tag, Target, Targets, clock};
 
 /// An entry that this call may return.
@@ -188,10 +188,12 @@ impl Call {
         }
     }
 
+    /// The body may have failed for the very write that has since evicted the spare.
     pub(crate) fn spare(&mut self) -> Option<Hit> {
-        self.spare
-            .take()
-            .filter(|hit| self.core().clock.now() < hit.entry.header.keep_until())
+        let hit = self.spare.take()?;
+        let (core, header) = (self.core(), &hit.entry.header);
+        let is_young = core.clock.now() < header.keep_until();
+        (is_young && core.view.check(&header.proof) != Verdict::Evicted).then_some(hit)
     }
 
     /// Gives up the lock and the turn.

@@ -104,15 +104,15 @@ impl Load {
         if ttl > MAX_TTL {
             function.warn(Warning::TtlTooLong);
         }
-        let sources = self.lineage.sources();
+        let mut sources = self.lineage.sources();
         let now = call.core().clock.now();
         let span = nanos(ttl.min(MAX_TTL).mul_f64(1.0 - JITTER * fastrand::f64()));
-        let life = Life::new(
-            function,
-            now,
-            sources.expires.min(now + span),
-            clock::precise() - self.started,
-        );
+        let expires = sources.expires.min(now + span);
+        if variant == Variant::Value {
+            // An outer entry must not outlive the value, even if the value itself is not kept.
+            sources.expires = expires;
+        }
+        let life = Life::new(function, now, expires, clock::precise() - self.started);
         if variant == Variant::Value && (1..life.load_time() * 2).contains(&nanos(ttl)) {
             call.count(Event::SlowLoad);
         }

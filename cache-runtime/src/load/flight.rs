@@ -156,9 +156,15 @@ impl Flights {
                     return Admission::Turn(place.take());
                 }
                 () = worker::sleep(clock::until(patience)) => {
-                    patience = gate.widen_for_overdue(nanos(call.site.function.wait));
+                    let is_widened;
+                    (is_widened, patience) = gate.widen_for_overdue(nanos(call.site.function.wait));
                     if call.refuses {
+                        gate.turns.add_permits(is_widened.into());
                         return Admission::Refused;
+                    }
+                    // The new turn skips the queue, where nobody may be polling those ahead.
+                    if is_widened {
+                        return Admission::Turn(place.take());
                     }
                 }
             }
@@ -174,23 +180,19 @@ impl Gate {
         self.turns.add_permits(more);
     }
 
-    /// Lets one more caller load, at intervals that double. Returns when the next may.
-    fn widen_for_overdue(&self, wait: u64) -> u64 {
-        let mut next = 0;
-        self.widen(|state| {
-            let now = clock::precise();
-            let is_time = now >= state.next_overdue_widening;
-            if is_time {
-                let pause = wait
-                    .max(clock::TICK)
-                    .saturating_mul(1 << state.overdue_widenings.min(10));
-                state.next_overdue_widening = now.saturating_add(pause);
-                state.overdue_widenings += 1;
-            }
-            next = state.next_overdue_widening;
-            is_time.into()
-        });
-        next
+    /// Makes one more turn, at intervals that double. Returns whether it has, and when it next will.
+    fn widen_for_overdue(&self, wait: u64) -> (bool, u64) {
+        let (mut state, now) = (self.state.lock(), clock::precise());
+        let is_time = now >= state.next_overdue_widening;
+        if is_time {
+            let pause = wait
+                .max(clock::TICK)
+                .saturating_mul(1 << state.overdue_widenings.min(10));
+            state.next_overdue_widening = now.saturating_add(pause);
+            state.overdue_widenings += 1;
+            state.extra += 1;
+        }
+        (is_time, state.next_overdue_widening)
     }
 }
 

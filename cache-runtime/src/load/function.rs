@@ -118,6 +118,13 @@ pub struct Site {
 }
 
 impl Site {
+    /// False if a generic argument is a closure or an `async` block: all those of one function have
+    /// the same name.
+    pub(crate) fn has_own_path(&self) -> bool {
+        let mut after_closures = (self.path)().split("{{closure}}").skip(1);
+        after_closures.all(|rest| rest.is_empty() || rest.starts_with("::"))
+    }
+
     /// `marker` is a closure written inside the function, so its type is unique to the instance.
     #[inline(always)]
     pub fn of<M>(function: &'static Function, _marker: &M) -> Self {

@@ -10,6 +10,7 @@ pub(crate) enum Warning {
     KeyTooLarge,
     ValueTooLarge,
     LossyValue,
+    UnnamedType,
     TtlZero,
     TtlTooLong,
     OtherCache,
@@ -31,6 +32,10 @@ impl Warning {
                 "a value does not decode to an equal one, so it is kept in this process if it is \
                  `Clone`, and otherwise not cached; look for `#[serde(skip)]`, NaN or look-alike \
                  untagged variants"
+            }
+            Self::UnnamedType => {
+                "cached in this process only: a generic argument is a closure or an `async` block, \
+                 which other processes cannot tell from its neighbours; take a `&dyn` or a `Box<dyn>`"
             }
             Self::TtlZero => "a value was not cached: its `ttl` is zero",
             Self::OtherCache => {

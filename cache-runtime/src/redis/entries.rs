@@ -10,6 +10,9 @@ use super::link::Request;
 use super::scripts;
 use super::transport::Connection;
 
+/// A script ends with the record that passes this, so that Redis can serve others between two.
+const SCRIPT_BYTES: usize = 1 << 20;
+
 pub(super) struct Get(pub Arc<str>);
 
 pub(super) struct Store {
@@ -74,17 +77,20 @@ impl Request for Store {
         channel: &str,
         all: &[&Self],
     ) -> RedisResult<Vec<()>> {
-        let keys: Vec<_> = all
-            .iter()
-            .flat_map(|store| [store.key(), &store.lock])
-            .collect();
-        let args: Vec<_> = all
-            .iter()
-            .map(|store| (&store.record, store.life, &store.token))
-            .collect();
-        connection
-            .eval::<()>(&scripts::STORE, &keys, (channel, args))
-            .await?;
+        let (mut keys, mut args, mut bytes) = (Vec::new(), Vec::new(), 0);
+        for (index, store) in all.iter().enumerate() {
+            keys.extend([store.key(), &store.lock]);
+            args.push((&store.record, store.life, &store.token));
+            bytes += store.record.len();
+            if bytes >= SCRIPT_BYTES || index + 1 == all.len() {
+                connection
+                    .eval::<()>(&scripts::STORE, &keys, (channel, &args))
+                    .await?;
+                keys.clear();
+                args.clear();
+                bytes = 0;
+            }
+        }
         Ok(vec![(); all.len()])
     }
 }

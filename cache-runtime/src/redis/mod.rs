@@ -57,7 +57,7 @@ use crate::cache::Settings;
 use crate::cluster::TagList;
 use crate::evict::{Change, Receipt};
 use crate::load::Site;
-use crate::observe::Observer;
+use crate::observe::{Observer, Warning};
 use crate::validity::{Stamp, View};
 use crate::{Error, Tag, Targets, clock, worker};
 
@@ -66,6 +66,8 @@ const LINGER: Duration = Duration::from_secs(60);
 
 /// With the name, since read-through families of the same types share a `TypeId`.
 type Instance = (TypeId, &'static str);
+/// The digest of all that separates a function's builds, and its name in keys.
+type Identity = ([u8; 32], Tag);
 
 pub(crate) struct Remote {
     control: Arc<Control>,
@@ -79,8 +81,7 @@ pub(crate) struct Remote {
     enlists: Gather<Enlist, ()>,
     filter_tests: Gather<bloom::Test, Option<bool>>,
     build_id: String,
-    /// For each function instance: the digest of all that separates builds, and its name in keys.
-    functions: RwLock<HashMap<Instance, ([u8; 32], Tag)>>,
+    functions: RwLock<HashMap<Instance, Option<Identity>>>,
     follower: OnceLock<JoinHandle<()>>,
     tasks: Vec<JoinHandle<()>>,
 }
@@ -172,15 +173,16 @@ impl Remote {
         &self.control.time
     }
 
-    /// `shape` hashes the codec and the shape of the value.
+    /// `shape` hashes the codec and the shape of the value. `None` if the function has no name that
+    /// means the same in every process.
     pub fn address(
         &self,
         site: Site,
         shape: &dyn Fn() -> u64,
         key: &[u8],
         targets: &Targets,
-    ) -> Address {
-        let locate = |(identity, name): &([u8; 32], Tag)| {
+    ) -> Option<Address> {
+        let locate = |(identity, name): &Identity| {
             let hash = xxh3_64_with_seed(
                 key,
                 u64::from_le_bytes(std::array::from_fn(|i| identity[i])),
@@ -195,7 +197,7 @@ impl Remote {
         };
         let instance = (site.instance, site.function.name);
         if let Some(function) = self.functions.read().get(&instance) {
-            return locate(function);
+            return function.as_ref().map(locate);
         }
         let function = site.function;
         let build = (
@@ -208,12 +210,16 @@ impl Remote {
         );
         let identity = blake3::hash(format!("{build:?}").as_bytes()).into();
         let name = Tag::cluster(function.name, None::<u8>);
-        locate(
-            self.functions
-                .write()
-                .entry(instance)
-                .or_insert((identity, name)),
-        )
+        let named = site.has_own_path().then_some((identity, name));
+        if named.is_none() {
+            function.warn(Warning::UnnamedType);
+        }
+        self.functions
+            .write()
+            .entry(instance)
+            .or_insert(named)
+            .as_ref()
+            .map(locate)
     }
 
     /// Here and below, `None` means that Redis did not answer or refused.

@@ -6,6 +6,7 @@ mod world;
 
 mod builds;
 mod caches;
+mod corners;
 mod evictions;
 mod layout;
 mod limits;
