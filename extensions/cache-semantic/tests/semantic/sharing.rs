@@ -144,7 +144,7 @@ async fn an_outage_costs_only_misses() {
     let mut redis = Redis::start();
     let cache = Cache::builder()
         .namespace("test")
-        .redis(&redis.url())
+        .redis(redis.url())
         .connect()
         .await
         .unwrap();
