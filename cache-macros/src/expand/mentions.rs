@@ -1,10 +1,10 @@
 //! The names in a function's targets, for the impact map. The runtime looks them up, so nothing
 //! here can keep a program from compiling.
 
-use proc_macro2::{Delimiter, TokenStream, TokenTree};
+use proc_macro2::{Delimiter, Ident, TokenStream, TokenTree};
 use syn::ext::IdentExt;
 use syn::punctuated::Punctuated;
-use syn::{Block, Expr, GenericArgument, Path, PathArguments, Stmt, Token, Type};
+use syn::{Block, Expr, GenericArgument, Pat, Path, PathArguments, Stmt, Token, Type};
 
 use super::{Runtime, generate};
 use crate::function::Function;
@@ -30,9 +30,16 @@ pub(super) fn of<'a>(
 ) -> TokenStream {
     let mut walk = Walk {
         function,
+        ok: None,
         found: Vec::new(),
     };
-    targets.into_iter().for_each(|target| walk.expr(target));
+    for target in targets {
+        walk.ok = match target {
+            Expr::Closure(closure) => closure.inputs.first().and_then(binding),
+            _ => None,
+        };
+        walk.expr(target);
+    }
     let mentions = walk.found.iter();
     let mentions =
         mentions.map(|(path, text)| generate!(#runtime::__private::Mention(#path, #text)));
@@ -59,8 +66,39 @@ fn list(tokens: TokenStream) -> Option<Punctuated<Expr, Token![,]>> {
     syn::parse::Parser::parse2(Punctuated::parse_terminated, tokens).ok()
 }
 
+fn binding(pattern: &Pat) -> Option<&Ident> {
+    match pattern {
+        Pat::Ident(name) => Some(&name.ident),
+        Pat::Type(typed) => binding(&typed.pat),
+        _ => None,
+    }
+}
+
+/// The `T` of a `Result<T, ..>` or of an alias with such a name, and any other type as it is.
+fn success(output: &Type) -> &Type {
+    match output {
+        Type::Group(inner) => success(&inner.elem),
+        Type::Path(name) if maker(&name.path).ends_with("Result") => {
+            first_argument(&name.path).unwrap_or(output)
+        }
+        _ => output,
+    }
+}
+
+fn first_argument(path: &Path) -> Option<&Type> {
+    let PathArguments::AngleBracketed(generics) = &path.segments.last()?.arguments else {
+        return None;
+    };
+    match generics.args.first()? {
+        GenericArgument::Type(argument) => Some(argument),
+        _ => None,
+    }
+}
+
 struct Walk<'a> {
     function: &'a Function,
+    /// Within a `|ok| ..` target, its name for the function's result.
+    ok: Option<&'a Ident>,
     found: Vec<(String, String)>,
 }
 
@@ -102,6 +140,9 @@ impl Walk<'_> {
                 method => self.add(&method, expr),
             },
             Expr::Path(name) if name.path.is_ident("None") => {}
+            Expr::Path(name) if self.ok.is_some_and(|ok| name.path.is_ident(ok)) => {
+                self.ty(success(&self.function.output), expr);
+            }
             Expr::Path(name) => {
                 let mut inputs = self.function.inputs.iter();
                 match inputs
@@ -126,7 +167,7 @@ impl Walk<'_> {
         }
     }
 
-    /// The declared type of the argument `expr`.
+    /// The declared type of `expr`, which is an argument or the result.
     fn ty(&mut self, ty: &Type, expr: &Expr) {
         match ty {
             Type::Reference(inner) => self.ty(&inner.elem, expr),
@@ -137,9 +178,7 @@ impl Walk<'_> {
             Type::Path(name) => {
                 let path = maker(&name.path);
                 if is_among(last(&path), WRAPPERS)
-                    && let Some(segment) = name.path.segments.last()
-                    && let PathArguments::AngleBracketed(generics) = &segment.arguments
-                    && let Some(GenericArgument::Type(item)) = generics.args.first()
+                    && let Some(item) = first_argument(&name.path)
                 {
                     return self.ty(item, expr);
                 }

@@ -126,6 +126,10 @@ mod forms {
     async fn variant(id: u64) {}
     #[evicts(events)]
     async fn argument(events: &[Option<Event>]) {}
+    #[evicts(|events| events)]
+    async fn returned(events: u64) -> std::io::Result<Vec<Event>> {
+        Ok(Vec::new())
+    }
 }
 
 #[test]
@@ -137,7 +141,7 @@ fn the_usual_ways_to_write_a_target_are_all_followed() {
         short(audit.markdown())
             .matches("| `thing` | `forms::read` |")
             .count(),
-        7
+        8
     );
 }
 
