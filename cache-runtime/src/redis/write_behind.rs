@@ -22,8 +22,8 @@ const BYTES_PER_SCRIPT: usize = 1 << 20;
 const SOURCE: &str = include_str!("lua/write_behind.lua");
 /// Flushing must work when Redis is full, since it is what makes room. Pushing need not.
 static FLUSH: LazyLock<Script> =
-    LazyLock::new(|| Script::new(format!("#!lua flags=allow-oom\n{SOURCE}").into()));
-static PUSH: LazyLock<Script> = LazyLock::new(|| Script::new(format!("#!lua\n{SOURCE}").into()));
+    LazyLock::new(|| Script::new(format!("#!lua flags=allow-oom\n{SOURCE}")));
+static PUSH: LazyLock<Script> = LazyLock::new(|| Script::new(format!("#!lua\n{SOURCE}")));
 
 pub(crate) struct Stream {
     keys: Arc<Keys>,

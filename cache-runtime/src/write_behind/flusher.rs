@@ -24,10 +24,11 @@ const MAX_PAUSE: Duration = Duration::from_secs(60);
 /// The user's two functions, with their types erased.
 pub(super) struct Sink {
     decodes: fn(&[u8]) -> bool,
-    /// `None` if a record does not decode.
-    flush: Box<dyn Fn(&Claim) -> Option<Flush> + Send + Sync>,
+    flush: Box<Begin>,
 }
 
+/// `None` if a record does not decode.
+type Begin = dyn Fn(&Claim) -> Option<Flush> + Send + Sync;
 type Flush = BoxFuture<'static, Result<(), String>>;
 
 impl Sink {

@@ -47,7 +47,7 @@ use crate::{Error, clock, worker};
 #[must_use = "the queue shuts down when its last handle is dropped"]
 pub struct Queue<K, V> {
     owner: Arc<Owner>,
-    types: PhantomData<fn(K, V) -> (K, V)>,
+    types: PhantomData<fn() -> (K, V)>,
 }
 
 struct Owner(Arc<Shared>);
