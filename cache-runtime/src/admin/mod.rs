@@ -100,7 +100,7 @@ const NOT_SHARED: Error = Error::InvalidSetting {
 impl Admin {
     /// As [`Cache::evict`], with the same promise.
     ///
-    /// Returns those of the clusters that had no entry in Redis, which may mean that they are
+    /// Returns, in order, the clusters that had no entry in Redis, which may mean that they are
     /// misspelled. They are evicted too.
     pub async fn evict(&self, targets: impl Target) -> Result<Vec<Tag>, Error> {
         let targets = Targets::of(&targets);

@@ -32,6 +32,17 @@ pub fn parse(text: &str) -> Result<Tag> {
     Err(usage(format!("invalid target {text:?}: {problem}")))
 }
 
+/// What may be wrong with a target that is valid, but unusual.
+pub fn hint(tag: &Tag) -> Option<&'static str> {
+    if tag.kind_name().starts_with(char::is_uppercase) {
+        Some(" A kind is in snake case, unless its type renames it.")
+    } else if !tag.as_str().contains([':', '*']) {
+        Some(" To name a whole kind, add `:*`.")
+    } else {
+        None
+    }
+}
+
 /// It would be printed back, escaped, with its password.
 pub fn refuse_url(text: &str) -> Result<()> {
     match text.split_once(':') {

@@ -27,10 +27,16 @@ impl Args {
         let targets = Targets::of(&(typed, self.all.then(Tag::everything)));
         let empty = redis.admin()?.evict(&targets).await?;
         print(targets.iter().map(|tag| format!("Evicted {tag}")))?;
-        for tag in empty {
-            note(format!(
-                "note: {tag} had no entries in Redis. If you expected some, check its spelling."
-            ));
+        for tag in targets.iter() {
+            let hint = target::hint(tag);
+            if empty.binary_search(tag).is_ok() {
+                note(format!(
+                    "note: {tag} had no entries in Redis.{}",
+                    hint.unwrap_or(" If you expected some, check its spelling.")
+                ));
+            } else if let Some(hint) = hint.filter(|_| tag.as_str().ends_with('*')) {
+                note(format!("note: check the spelling of {tag}.{hint}"));
+            }
         }
         Ok(ExitCode::SUCCESS)
     }

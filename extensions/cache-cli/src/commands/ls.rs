@@ -27,7 +27,8 @@ impl Args {
         let admin = redis.admin()?;
         let mut entries = admin.entries(&target, limit.saturating_add(1)).await?;
         if entries.is_empty() {
-            note(format!("{target} has no entries in Redis."));
+            let hint = target::hint(&target).unwrap_or_default();
+            note(format!("{target} has no entries in Redis.{hint}"));
             return Ok(ExitCode::SUCCESS);
         }
         let more = match entries.len() > limit {

@@ -39,8 +39,13 @@ async fn an_id_is_typed_as_it_is_and_printed_escaped() {
         assert_eq!(keys(&redis, "shop:1:*"), [""; 0]);
         assert_ne!(plan(&cache, id).await, before);
     }
-    let misspelled = run(&redis.url(), &["evict", "tennant:acme"]);
-    assert_says(&misspelled.err, &["tennant:acme had no entries"]);
+    for (misspelled, note) in [
+        ("tennant:acme", "tennant:acme had no entries"),
+        ("Tenant:*", "snake case"),
+        ("tenant", "add `:*`"),
+    ] {
+        assert_says(&run(&redis.url(), &["evict", misspelled]).err, &[note]);
+    }
 }
 
 #[test]
