@@ -236,6 +236,7 @@ fn a_type_that_rejects_made_up_data_hides_nothing_after_it() {
 fn a_build_with_other_fields_never_reads_an_untraceable_value() {
     macro_rules! hidden {
         ($module:ident { $($fields:tt)* }) => {
+            #[allow(dead_code, reason = "not every build uses both types")]
             mod $module {
                 use super::*;
                 values! {

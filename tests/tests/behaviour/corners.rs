@@ -92,4 +92,9 @@ tests!(everywhere:
     a_nested_call_evicts_again_while_the_outer_one_is_still_running,
     a_failing_body_does_not_bring_back_a_value_that_was_evicted_meanwhile,
 );
-tests!(shared: a_second_eviction_that_shutdown_cannot_wait_for_keeps_its_cluster_uncached);
+
+mod between_processes {
+    use super::*;
+
+    tests!(shared: a_second_eviction_that_shutdown_cannot_wait_for_keeps_its_cluster_uncached);
+}
