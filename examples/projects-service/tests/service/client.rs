@@ -1,0 +1,97 @@
+//! An instance in a process of its own, and a client for it.
+
+use std::time::Duration;
+
+use cache_runtime::Cache;
+use cache_tests::{PATIENCE, Process, Role};
+use serde_json::Value;
+use tokio::net::TcpListener;
+use ureq::{Agent, http};
+
+#[derive(Debug)]
+pub struct Request {
+    pub user: u8,
+    pub method: &'static str,
+    pub path: String,
+    pub body: Value,
+}
+
+impl Request {
+    pub fn new(method: &'static str, path: impl Into<String>, body: Value) -> Self {
+        Self {
+            user: 1,
+            method,
+            path: path.into(),
+            body,
+        }
+    }
+
+    pub fn get(path: impl Into<String>) -> Self {
+        Self::new("GET", path, Value::Null)
+    }
+}
+
+#[derive(Clone)]
+pub struct Client {
+    agent: Agent,
+    address: String,
+}
+
+impl Client {
+    /// The response's status and body.
+    pub fn send(&self, request: &Request) -> (u16, String) {
+        let head = http::Request::builder()
+            .method(request.method)
+            .uri(format!("http://{}{}", self.address, request.path))
+            .header("x-user", request.user.to_string())
+            .header("content-type", "application/json");
+        let response = match &request.body {
+            Value::Null => self.agent.run(head.body(()).unwrap()),
+            body => self.agent.run(head.body(body.to_string()).unwrap()),
+        };
+        let mut response = response.unwrap_or_else(|error| panic!("{request:?}: {error}"));
+        let body = response.body_mut().read_to_string().unwrap();
+        (response.status().as_u16(), body)
+    }
+
+    /// The sum of a metric's series.
+    pub fn metric(&self, name: &str) -> f64 {
+        let (_, text) = self.send(&Request::get("/metrics"));
+        let series = text.lines().filter(|line| line.starts_with(name));
+        series
+            .filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok())
+            .sum()
+    }
+}
+
+/// Runs the calling test again in a child, which must call [`be_an_instance`].
+pub fn start(database: &str, redis: Option<&str>) -> (Process, Client) {
+    let mut process = Process::spawn("instance");
+    process.send(database);
+    let address = process.ask(redis.unwrap_or_default());
+    let config = Agent::config_builder()
+        .http_status_as_error(false)
+        .proxy(None);
+    let agent = config.timeout_global(Some(PATIENCE)).build().into();
+    (process, Client { agent, address })
+}
+
+#[tokio::main(worker_threads = 2)]
+pub async fn be_an_instance(role: Role) {
+    let (database, redis) = (role.receive().unwrap(), role.receive().unwrap());
+    let cache = if redis.is_empty() {
+        Cache::disabled()
+    } else {
+        let builder = Cache::builder().namespace("projects").redis(redis);
+        builder
+            .timeout(Duration::from_secs(10))
+            .connect()
+            .await
+            .unwrap()
+    };
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    role.send(listener.local_addr().unwrap());
+    projects_service::serve(listener, &database, cache, std::future::pending())
+        .await
+        .unwrap();
+}
