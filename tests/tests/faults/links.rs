@@ -12,7 +12,8 @@ async fn a_reader_that_misses_an_eviction_serves_nothing_old_during_or_after() {
     let proxy = Proxy::start(redis.port());
     let writer = Service::connect(builder(&redis.url())).await;
     let reader = writer.peer(builder(&proxy.url()).timeout(DEADLINE)).await;
-    let faults: [(&str, fn(&Proxy)); 6] = [
+    type Fault = fn(&Proxy);
+    let faults: [(&str, Fault); 6] = [
         ("cut", Proxy::cut),
         ("subscription cut", Proxy::cut_subscribers),
         ("subscription stalled", Proxy::stall_subscribers),
