@@ -18,10 +18,10 @@ async fn main() -> anyhow::Result<()> {
     let (redis, postgres) = (Redis::start(), Postgres::start());
     projects_service::set_up(&postgres.url()).await?;
     let cache = Cache::builder().namespace("projects").redis(redis.url());
-    let cache = cache.connect().await?;
+    let app = projects_service::start(&postgres.url(), cache.connect().await?).await?;
 
     let address = listener.local_addr()?;
     println!("DATABASE_URL={} REDIS_URL={}", postgres.url(), redis.url());
     println!("Try: curl -H 'x-user: 1' http://{address}/workspace");
-    projects_service::serve(listener, &postgres.url(), cache, std::future::pending()).await
+    projects_service::serve(listener, app, std::future::pending()).await
 }

@@ -11,6 +11,6 @@ mod http;
 mod server;
 
 pub use error::{Error, Result};
-pub use server::{serve, set_up};
+pub use server::{serve, set_up, start};
 
 pub type Id = i64;

@@ -27,6 +27,7 @@ async fn main() -> anyhow::Result<()> {
 async fn serve(address: &str, database: &str, cache: Cache) -> anyhow::Result<()> {
     let listener = TcpListener::bind(address).await;
     let listener = listener.with_context(|| format!("cannot listen on {address}"))?;
+    let app = projects_service::start(database, cache).await?;
     let mut terminate = signal(SignalKind::terminate())?;
     let stop = async move {
         tokio::select! {
@@ -34,5 +35,5 @@ async fn serve(address: &str, database: &str, cache: Cache) -> anyhow::Result<()
             _ = tokio::signal::ctrl_c() => {}
         }
     };
-    projects_service::serve(listener, database, cache, stop).await
+    projects_service::serve(listener, app, stop).await
 }

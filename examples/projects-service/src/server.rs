@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
+use axum::Router;
 use axum::routing::get;
 use axum::serve::ListenerExt;
 use cache_postgres::Outbox;
@@ -26,13 +27,9 @@ pub async fn set_up(database: &str) -> anyhow::Result<()> {
     Ok(tx.commit().await?)
 }
 
-/// Answers requests until `stop` ends. It installs `cache` and a metrics recorder for the process.
-pub async fn serve(
-    listener: TcpListener,
-    database: &str,
-    cache: Cache,
-    stop: impl Future<Output = ()> + Send + 'static,
-) -> anyhow::Result<()> {
+/// Starts the background work and returns the routes. It installs `cache` and a metrics recorder,
+/// so a process calls it once.
+pub async fn start(database: &str, cache: Cache) -> anyhow::Result<Router> {
     let metrics = PrometheusBuilder::new().install_recorder()?;
     tokio::spawn(keep_up(metrics.clone()));
     cache.install()?;
@@ -45,11 +42,19 @@ pub async fn serve(
     let views = views::start(&cache, outbox.clone()).await?;
 
     let routes = routes().route("/metrics", get(async move || metrics.render()));
-    let app = routes.with_state(Arc::new(Services { db, outbox, views }));
+    Ok(routes.with_state(Arc::new(Services { db, outbox, views })))
+}
+
+/// Answers requests until `stop` ends, then flushes the views and the evictions that are left.
+pub async fn serve(
+    listener: TcpListener,
+    app: Router,
+    stop: impl Future<Output = ()> + Send + 'static,
+) -> anyhow::Result<()> {
     let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
     let server = axum::serve(listener, app);
     server.with_graceful_shutdown(stop).await?;
-    Ok(cache.shutdown().await?)
+    Ok(Cache::current().shutdown().await?)
 }
 
 async fn connect(database: &str) -> anyhow::Result<PgPool> {

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use axum::Router;
 use cache_runtime::Cache;
 use cache_tests::{PATIENCE, Process, Role};
 use serde_json::Value;
@@ -31,13 +32,25 @@ impl Request {
     }
 }
 
-#[derive(Clone)]
 pub struct Client {
     agent: Agent,
     address: String,
 }
 
 impl Client {
+    fn new(address: String) -> Self {
+        let config = Agent::config_builder()
+            .http_status_as_error(false)
+            .proxy(None);
+        let agent = config.timeout_global(Some(PATIENCE)).build().into();
+        Self { agent, address }
+    }
+
+    /// A client of the same instance, with connections of its own.
+    pub fn another(&self) -> Self {
+        Self::new(self.address.clone())
+    }
+
     /// The response's status and body.
     pub fn send(&self, request: &Request) -> (u16, String) {
         let head = http::Request::builder()
@@ -64,20 +77,21 @@ impl Client {
     }
 }
 
-/// Runs the calling test again in a child, which must call [`be_an_instance`].
-pub fn start(database: &str, redis: Option<&str>) -> (Process, Client) {
-    let mut process = Process::spawn("instance");
+#[tokio::main(flavor = "current_thread")]
+pub async fn set_up(database: &str) {
+    projects_service::set_up(database).await.unwrap();
+}
+
+/// Runs the calling test or program again in a child, which must call [`be_an_instance`].
+pub fn start(role: &str, database: &str, redis: Option<&str>) -> (Process, Client) {
+    let mut process = Process::spawn(role);
     process.send(database);
     let address = process.ask(redis.unwrap_or_default());
-    let config = Agent::config_builder()
-        .http_status_as_error(false)
-        .proxy(None);
-    let agent = config.timeout_global(Some(PATIENCE)).build().into();
-    (process, Client { agent, address })
+    (process, Client::new(address))
 }
 
 #[tokio::main(worker_threads = 2)]
-pub async fn be_an_instance(role: Role) {
+pub async fn be_an_instance(role: Role, wrap: impl AsyncFnOnce(Router) -> Router) {
     let (database, redis) = (role.receive().unwrap(), role.receive().unwrap());
     let cache = if redis.is_empty() {
         Cache::disabled()
@@ -89,9 +103,10 @@ pub async fn be_an_instance(role: Role) {
             .await
             .unwrap()
     };
+    let app = wrap(projects_service::start(&database, cache).await.unwrap()).await;
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     role.send(listener.local_addr().unwrap());
-    projects_service::serve(listener, &database, cache, std::future::pending())
+    projects_service::serve(listener, app, std::future::pending())
         .await
         .unwrap();
 }

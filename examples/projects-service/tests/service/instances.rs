@@ -8,13 +8,12 @@ use cache_tests::{Postgres, Redis, Role, eventually_blocking};
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use crate::client::{self, Request};
+use crate::client::{self, Client, Request};
 use crate::requests::Place;
 
-#[tokio::main(flavor = "current_thread")]
-async fn sample_database() -> String {
+fn sample_database() -> String {
     let url = Postgres::shared().database().url();
-    projects_service::set_up(&url).await.unwrap();
+    client::set_up(&url);
     url
 }
 
@@ -26,7 +25,7 @@ fn setting(name: &str, default: u64) -> u64 {
 #[ignore = "needs Redis and Postgres: run scripts/test"]
 fn two_instances_answer_random_requests_as_an_uncached_one_does() {
     if let Some(role) = Role::current() {
-        return client::be_an_instance(role);
+        return client::be_an_instance(role, async |app| app);
     }
     let (seed, rounds) = (
         setting("CACHE_TEST_SEED", 1),
@@ -34,8 +33,8 @@ fn two_instances_answer_random_requests_as_an_uncached_one_does() {
     );
     let (redis, database) = (Redis::start(), sample_database());
     let [(_one, one), (_other, other)] =
-        [(); 2].map(|()| client::start(&database, Some(&redis.url())));
-    let (_uncached, uncached) = client::start(&sample_database(), None);
+        [(); 2].map(|()| client::start("cached", &database, Some(&redis.url())));
+    let (_uncached, uncached) = client::start("uncached", &sample_database(), None);
     let cached = [one, other];
 
     let mut statuses = BTreeMap::<u16, u32>::new();
@@ -48,7 +47,7 @@ fn two_instances_answer_random_requests_as_an_uncached_one_does() {
     // Reads that race each write, so that a load may straddle its commit. Either answer is right
     // for them, but what they leave in the cache is compared.
     let (race, races) = mpsc::sync_channel::<(usize, Vec<Request>)>(0);
-    let clients = cached.clone();
+    let clients = cached.each_ref().map(Client::another);
     let racer = std::thread::spawn(move || {
         for (instance, reads) in races {
             for read in reads {
