@@ -47,9 +47,10 @@ pub struct Purged {
 impl Admin {
     /// The last resort: scans every primary, and deletes the entries that match a Redis glob.
     ///
-    /// An entry's name is `project:42:detail:{hash}`: its first cluster (or `-`), its function and
-    /// a hash. The pattern may also be written for the whole key, or stop at a `:`. No pattern
-    /// reaches another namespace, or anything in this one but entries and their clusters' lists.
+    /// An entry's name is `project:42:detail:{hash}`: its alphabetically first cluster (or `-`),
+    /// its function and a hash. The pattern may also be written for the whole key, or stop at a
+    /// `:`. No pattern reaches another namespace, or anything in this one but entries and, for `*`,
+    /// the clusters' lists.
     ///
     /// Processes may have matching entries that Redis does not. So it first evicts the kind that
     /// the pattern begins with or, if it begins with none, **everything**.
@@ -92,7 +93,8 @@ impl<'a> Purge<'a> {
         self.admin.require(&["SCAN"]).await?;
         let evicted = cover(&name);
         // A list goes only if all its entries do, and before them, so that a new entry is listed.
-        let lists = (evicted.as_str() == name).then(|| keys.set(&name));
+        // A kind's lists also hold entries that are named after another kind.
+        let lists = (name == "*").then(|| keys.set(&name));
         let mut purged = Purged {
             pattern: format!("{}{name}", keys.entries),
             evicted,

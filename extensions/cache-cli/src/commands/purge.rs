@@ -10,7 +10,8 @@ use crate::output::{count, print};
 use crate::target;
 
 const HELP: &str = "\
-An entry is named by its first cluster, its function and a hash: project:42:detail:{hash}.
+An entry is named by its alphabetically first cluster, its function and a hash:
+project:42:detail:{hash}. A pattern for another of its clusters does not match it.
 
 Patterns:
   'project:*'     The entries of a kind
@@ -19,8 +20,8 @@ Patterns:
   '*'             All of them
 
 To clear the processes' memory too, it first evicts the whole kind that the pattern
-begins with, or everything if it begins with none. Only entries and their clusters'
-lists are deleted, and only in this namespace.";
+begins with, or everything if it begins with none. Only entries are deleted, with
+the clusters' lists if the pattern is '*', and only in this namespace.";
 
 #[derive(clap::Args)]
 #[command(after_help = HELP)]

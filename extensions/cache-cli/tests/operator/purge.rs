@@ -34,10 +34,26 @@ async fn a_dry_run_counts_and_a_purge_deletes_what_matches_and_clears_memory() {
     assert_says(&one, &["Deleted 1 entry matching shop:1:project:1:*"]);
     let rest = cachectl(&redis.url(), &["purge", "--match", "project:*"]);
     assert_says(&rest, &["Deleted 19 entries"]);
-    assert_eq!(keys(&redis, "shop:*project*"), [""; 0]);
+    assert_eq!(keys(&redis, "shop:1:project*"), [""; 0]);
     let after = read().await;
     assert!(after.0.iter().all(|value| !before.0.contains(value)));
     assert!(after.1 != before.1 && after.2 == before.2);
+}
+
+#[tokio::test]
+#[ignore = "needs Redis: run scripts/test"]
+async fn an_entry_that_a_purge_leaves_stays_in_its_clusters_lists() {
+    let redis = Redis::start();
+    let cache = service(&redis.url(), "shop").await;
+    search(&cache, 1, "acme", "query").await;
+    await_listed(&redis, "tenant:acme", 1).await;
+    let text = cachectl(&redis.url(), &["purge", "--match", "tenant:*"]);
+    assert_says(&text, &["Deleted 0 entries"]);
+    assert_eq!(keys(&redis, "shop:set:1:tenant:*").len(), 1);
+
+    cache.evict(Tenant("acme".into())).await.unwrap();
+    let is_gone = || async { keys(&redis, "shop:1:*").is_empty() };
+    cache_tests::eventually("its cluster's eviction deletes it", is_gone).await;
 }
 
 #[tokio::test]
