@@ -36,8 +36,12 @@ impl Redis {
     }
 
     /// Creates the namespace if it is not there, which [`Self::admin`] never does.
-    pub async fn connect(&self) -> Result<Cache> {
-        Ok(self.builder()?.connect().await?)
+    pub async fn connect(&self, marks: &Marks) -> Result<Cache> {
+        let mut builder = self.builder()?;
+        if let Some(count) = marks.max_marks {
+            builder = builder.max_marks(count);
+        }
+        Ok(builder.connect().await?)
     }
 
     pub fn admin(&self) -> Result<Admin> {
@@ -51,6 +55,14 @@ impl Redis {
             .local_capacity(0)
             .timeout(TIMEOUT))
     }
+}
+
+/// Whoever evicts also trims the marks, so the lowest limit in a namespace is the one that holds.
+#[derive(clap::Args)]
+pub struct Marks {
+    /// The services' `max_marks`, if they set it [default: 250000]
+    #[arg(long, value_name = "COUNT", help_heading = "Redis")]
+    max_marks: Option<usize>,
 }
 
 fn given(option: &Option<String>) -> Option<&str> {

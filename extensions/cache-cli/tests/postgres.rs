@@ -89,6 +89,46 @@ async fn the_relay_asks_for_its_table_and_then_empties_it() {
     .await;
 }
 
+#[tokio::test]
+#[ignore = "needs Postgres and Redis: run scripts/test"]
+async fn the_relay_keeps_as_many_marks_as_it_is_told() {
+    let (redis, database) = (Redis::start(), Postgres::shared().database());
+    database.sql(Outbox::MIGRATION);
+    database.sql("INSERT INTO cache_outbox (namespace, format, tags) SELECT 'shop', 1, 'project:' || id FROM generate_series(1, 20) id");
+    let mut relay = cachectl(&redis, &database, &["relay", "--max-marks", "5"]);
+    let _relay = Running(relay.spawn().unwrap());
+    eventually("it is empty", || async {
+        database.sql("SELECT count(*) FROM cache_outbox").trim() == "0"
+    })
+    .await;
+    let status = cachectl(&redis, &database, &["status", "--json"]).output();
+    let status: serde_json::Value = serde_json::from_slice(&status.unwrap().stdout).unwrap();
+    assert_eq!(status["marks"], 5, "{status}");
+}
+
+#[test]
+#[ignore = "needs Postgres and Redis: run scripts/test"]
+fn a_password_that_postgres_has_no_use_for_is_not_logged() {
+    let (redis, database) = (Redis::start(), Postgres::shared().database());
+    let pgpass = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&pgpass, "*:*:secret\n").unwrap();
+    let url = database.url();
+    let separator = if url.contains('?') { '&' } else { '?' };
+    let output = cachectl(&redis, &database, &["relay"])
+        .env(
+            "DATABASE_URL",
+            format!("{url}{separator}sslpassword=secret"),
+        )
+        .env("PGPASSFILE", pgpass.path())
+        .output()
+        .unwrap();
+    let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+    assert!(
+        text.contains("cache_outbox") && !text.contains("secret"),
+        "{text}"
+    );
+}
+
 #[test]
 fn a_password_is_not_quoted_back() {
     let url = "redis://user:secret@127.0.0.1:0";

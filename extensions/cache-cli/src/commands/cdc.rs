@@ -6,13 +6,15 @@ use std::time::Duration;
 
 use cache_postgres::cdc::{Follower, Rules};
 
-use crate::connect::{Postgres, Redis};
+use crate::connect::{Marks, Postgres, Redis};
 use crate::exit::interrupted;
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
     postgres: Postgres,
+    #[command(flatten)]
+    marks: Marks,
     /// The TOML file that says what each table's rows evict
     #[arg(long, value_name = "FILE")]
     rules: PathBuf,
@@ -27,7 +29,7 @@ pub struct Args {
 impl Args {
     pub async fn run(self, redis: &Redis) -> anyhow::Result<ExitCode> {
         let (rules, database) = (Rules::read(&self.rules)?, self.postgres.options()?);
-        let cache = redis.connect().await?;
+        let cache = redis.connect(&self.marks).await?;
         let mut builder = Follower::builder(&cache, database, rules)
             .again_after(self.again_after.unwrap_or_default());
         if let Some(slot) = self.slot {
