@@ -1,6 +1,6 @@
 //! One call: the exact entry, else an entry that means the same, else the model.
 
-use std::any::type_name;
+use std::any::{type_name, type_name_of_val};
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -16,7 +16,7 @@ use crate::shelf::{Record, Shelf, Shelves};
 use crate::{Answer, Builder, Embedder, Error, Source};
 
 /// Changes with the encoding of records and with how words are read, so that releases do not share an index.
-const FORMAT: u8 = 1;
+const FORMAT: u8 = 2;
 
 /// The scope of answers that anyone may be given. Evict it as any other cluster.
 #[derive(Clone, Copy, Debug, Cluster)]
@@ -65,6 +65,7 @@ impl<V> SemanticCache<V> {
                 FORMAT,
                 &settings.embedder_id,
                 &settings.matcher,
+                settings.ttl,
                 type_name::<V>()
             )
         );
@@ -87,7 +88,7 @@ where
     /// - `scope` is the clusters of those who may share an answer: `Tenant(t)`, `(Tenant(t), User(u))` or
     ///   [`Global`]. Evicting any of them evicts it. A scope that names no cluster caches nothing.
     /// - `exact` is everything else that shapes the answer, such as the model's name, the system prompt and the
-    ///   parameters. It has to be equal.
+    ///   parameters. It has to be equal and of the same type, so a `&str` and a `String` share no answers.
     /// - `prompt` is matched by meaning.
     ///
     /// # Errors
@@ -106,7 +107,8 @@ where
         let (cache, scope, ttl) = (Cache::current(), Targets::of(&scope), settings.ttl);
         let journal = Journal::new(
             &cache,
-            &(inner.version, exact),
+            // Two types can write the same key, as unit structs do.
+            &(inner.version, type_name_of_val(&exact), exact),
             &scope,
             settings.max_entries,
             ttl,

@@ -11,9 +11,11 @@ use crate::shelf::ShelfId;
 use crate::{Answer, Source};
 
 /// A model takes long and costs money, so callers wait for each other, and none reloads ahead of time.
+/// It also words each answer anew, which sampling would take for a missed eviction.
 static ANSWERS: ReadThrough<(ShelfId, EntryId)> = ReadThrough::new("semantic")
     .wait(Duration::from_secs(120))
-    .early(false);
+    .early(false)
+    .sample(false);
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Stored<V> {

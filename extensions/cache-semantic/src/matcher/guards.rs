@@ -6,7 +6,11 @@ use crate::wording::{Kind, Role, Word, contains};
 
 pub(super) fn conflict(a: &[Word], b: &[Word]) -> bool {
     let one_way = |a, b| {
-        lacks_a_name(a, b) || is_past_of(a, b) || replaces_a_light_word(a, b) || is_reversed(a, b)
+        lacks_a_name(a, b)
+            || is_past_of(a, b)
+            || replaces_a_light_word(a, b)
+            || is_reversed(a, b)
+            || turns_around(a, b)
     };
     !stems(a, Kind::Literal).eq(stems(b, Kind::Literal))
         || pinned(a) != pinned(b)
@@ -47,6 +51,20 @@ fn are_opposite(x: Role, y: Role) -> bool {
             (x, y),
             (Source, Goal) | (Goal, Source) | (Subject, Object) | (Object, Subject)
         )
+}
+
+/// "Payments to me" and "payments from me". Pronouns and numbers recur freely, so they are not paired off.
+fn turns_around(a: &[Word], b: &[Word]) -> bool {
+    a.iter().filter(|word| !word.is_topic()).any(|word| {
+        let roles = || {
+            b.iter()
+                .filter(|other| other.stem == word.stem)
+                .map(|other| other.role)
+        };
+        matches!(word.role, Role::Source | Role::Goal)
+            && roles().any(|role| are_opposite(word.role, role))
+            && roles().all(|role| role != word.role)
+    })
 }
 
 /// "Who was the mayor" and "who is the mayor". In a looser rephrasing the tense often changes by the way.

@@ -10,6 +10,8 @@ const FILLERS: &str = "a an the be been being doing it its this that these those
     so but if then as can could should would shall may might must have has having some any one ones someone \
     anyone somebody anybody something anything please really actually exactly just very ever also such own get got \
     whether had done";
+/// The fillers that can stand for a thing, and so be where something goes or comes from.
+const PRONOUNS: &str = "it this that these those there here someone anyone somebody anybody";
 const JOINS: &str = "and or vs versus";
 const PRESENT: &str = "is are am do does will";
 const PAST: &str = "was were did";
@@ -17,21 +19,21 @@ const LINKS: &str = "of in on at to for from by with about into onto than toward
 const LIGHT: &str = "best good great top better nice way ways method methods tip tips thing things possible like know \
     tell explain describe mean means meaning main major most kind kinds type types people person use using used \
     need want go find give help suggest recommend step steps easy effective effectively all various different between \
-    up well hi hello hey thanks thank kindly exact common typical even seriously absolutely feel opinion idea ideas \
+    well hi hello hey thanks thank kindly exact common typical even seriously absolutely feel opinion idea ideas \
     technique techniques example examples take going able try trying wondering curious define definition meant \
     everyone everybody because due yet behind through provide provides look become happen happens";
 
 /// In English, then the plainest in German, French, Spanish, Portuguese, Italian, Dutch, Polish and Russian.
 const NEGATIONS: &str = "not no never without nor neither none nobody nothing nowhere non except cannot dont doesnt \
-    didnt cant wont isnt arent wasnt shouldnt nicht kein keine keinen nie ohne pas sans jamais nunca não sem senza \
-    niet geen zonder bez не нет без";
-const PINNED: &str = "least less fewer worst worse bad off out first down before after above \
+    didnt cant wont isnt arent wasnt shouldnt havent hasnt hadnt couldnt wouldnt werent mustnt neednt aint \
+    nicht kein keine keinen nie ohne pas sans jamais nunca não sem senza niet geen zonder bez не нет без";
+const PINNED: &str = "least less fewer worst worse bad off out first up down before after above \
     against today tomorrow yesterday tonight next last previous monday tuesday wednesday thursday friday saturday \
     sunday january february march april june july august september october november december";
 const NUMBERS: &str = "zero - two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen \
     sixteen seventeen eighteen nineteen twenty";
 const AMOUNTS: &str = "thirty forty fifty sixty seventy eighty ninety hundred thousand million billion trillion \
-    dozen half twice third fourth fifth sixth seventh eighth ninth tenth";
+    dozen half twice second third fourth fifth sixth seventh eighth ninth tenth";
 
 /// Each group counts as one word.
 const SYNONYMS: &[(Kind, &str)] = &[
@@ -154,6 +156,8 @@ pub(super) struct Reader {
     /// Whether the last word was one that places follow.
     expects_place: bool,
     pending: Role,
+    /// The last preposition's role, for the pronouns and numbers between it and the next topic word.
+    direction: Role,
 }
 
 impl Reader {
@@ -164,7 +168,12 @@ impl Reader {
             has_met_person: false,
             expects_place: false,
             pending: Role::None,
+            direction: Role::None,
         }
+    }
+
+    pub fn literal(&self, token: &Token) -> Word {
+        Word::new(&token.text, &token.text, Kind::Literal, self.direction)
     }
 
     pub fn word(&mut self, token: &Token, next: Option<&Token>) -> Word {
@@ -210,12 +219,20 @@ impl Reader {
             self.pending = Role::Negated;
         } else if word.is_topic() {
             word.role = std::mem::replace(&mut self.pending, Role::None);
-        } else if self.pending != Role::Negated && kind == Kind::Link {
-            self.pending = match bare {
+            self.direction = Role::None;
+        } else if kind == Kind::Link {
+            self.direction = match bare {
                 "from" | "by" => Role::Source,
                 _ if listed("to into onto toward towards", bare) => Role::Goal,
                 _ => Role::None,
             };
+            if self.pending != Role::Negated {
+                self.pending = self.direction;
+            }
+        } else if matches!(kind, Kind::Person | Kind::Owner | Kind::Literal)
+            || listed(PRONOUNS, bare)
+        {
+            word.role = self.direction;
         }
         word
     }
@@ -237,6 +254,26 @@ impl Reader {
                     }
                 }
     }
+}
+
+/// The verb in "who's" or "we're", which carries the tense. "France's" has none.
+pub(super) fn contracted_verb(token: &Token) -> Option<Word> {
+    let lower = token.text.to_lowercase();
+    let verb = match lower.rsplit_once('\'')? {
+        (word, "s")
+            if listed(
+                "who what where when why how it that there here he she",
+                word,
+            ) =>
+        {
+            "is"
+        }
+        (_, "re") => "are",
+        (_, "m") => "am",
+        (_, "ll") => "will",
+        _ => return None,
+    };
+    Some(Word::verbatim(verb, Kind::Present))
 }
 
 /// "what's" is "what" and "France's" is "France", but "O'Brien" stays whole.

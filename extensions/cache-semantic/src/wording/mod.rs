@@ -90,22 +90,20 @@ pub(crate) fn contains(words: &[Word], word: &Word) -> bool {
 /// The words of `prompt`, or `None` if it has none or too many.
 pub(crate) fn read(prompt: &str) -> Option<Vec<Word>> {
     let tokens = tokens::split(prompt);
-    if tokens.is_empty() || tokens.len() > MAX_WORDS {
-        return None;
-    }
     // In a prompt typed all in capitals, they mark no names.
     let cased = !prompt.is_ascii() || prompt.chars().any(char::is_lowercase);
     let mut english = english::Reader::new(cased);
-    let words = tokens
-        .iter()
-        .enumerate()
-        .map(|(place, token)| match token.shape {
-            Shape::Literal => Word::verbatim(&token.text, Kind::Literal),
+    let mut words = Vec::with_capacity(tokens.len());
+    for (place, token) in tokens.iter().enumerate() {
+        words.push(match token.shape {
+            Shape::Literal => english.literal(token),
             Shape::Hangul => korean::word(&token.text),
             Shape::Ideograph => Word::verbatim(&token.text, ideograph_kind(&token.text)),
             Shape::Letters => english.word(token, tokens.get(place + 1)),
         });
-    Some(words.collect())
+        words.extend(english::contracted_verb(token));
+    }
+    (1..=MAX_WORDS).contains(&words.len()).then_some(words)
 }
 
 fn ideograph_kind(ideograph: &str) -> Kind {

@@ -51,6 +51,13 @@ pub(super) fn split(prompt: &str) -> Vec<Token> {
             }
             Some(Shape::Ideograph) => {}
             None if is_symbol(before, first, at(end)) => shape = Some(Shape::Literal),
+            // "x-y" and "x/y", but not "e-mail".
+            None if "-/".contains(first)
+                && is_lone_letter(before, at(start.wrapping_sub(2)))
+                && is_lone_letter(at(end), at(end + 1)) =>
+            {
+                shape = Some(Shape::Literal);
+            }
             None => starts_sentence |= ".?!\n".contains(first),
         }
         if let Some(shape) = shape {
@@ -99,9 +106,10 @@ fn shape_of(c: char) -> Option<Shape> {
 fn is_symbol(before: char, c: char, after: char) -> bool {
     let in_a_sum = before.is_numeric() || after.is_numeric();
     match c {
-        '-' | '/' => {
-            (after.is_numeric() && !before.is_alphabetic()) || (before == ' ' && after == ' ')
-        }
+        '-' | '/' if before == ' ' && after == ' ' => true,
+        // Before a number, or what can open one: "x-2", "-$50", "-.5". Not in "5-year" or "--force".
+        '-' => !(after.is_alphabetic() || after == '-' || is_punctuation(after)),
+        '/' => in_a_sum,
         '&' => before != ' ' || after != ' ',
         '(' | ')' => in_a_sum,
         '!' => {
@@ -110,6 +118,14 @@ fn is_symbol(before: char, c: char, after: char) -> bool {
                 || (after.is_alphabetic() && !before.is_alphabetic())
         }
         '.' => after.is_numeric() && !before.is_alphabetic(),
-        _ => !c.is_whitespace() && !",?;:'\"“”„«»¿¡。、".contains(c),
+        _ => !is_punctuation(c),
     }
+}
+
+fn is_punctuation(c: char) -> bool {
+    c.is_whitespace() || ",?;:'\"“”„«»¿¡。、".contains(c)
+}
+
+fn is_lone_letter(c: char, beyond: char) -> bool {
+    c.is_ascii_alphabetic() && !beyond.is_alphabetic()
 }

@@ -1,7 +1,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
-use cache_runtime::{Cache, bypass, cacheable, depends_on, evicts};
+use cache_runtime::{Cache, CacheKey, bypass, cacheable, depends_on, evicts};
 use cache_semantic::{Embedder, Error, Global, Matcher, SemanticCache, Source};
 use futures_util::future::join_all;
 
@@ -79,6 +79,48 @@ async fn the_exact_part_has_to_be_equal() {
             assert_eq!(answer.unwrap().value, number);
         }
     }
+}
+
+#[tokio::test]
+async fn exact_parts_of_different_types_share_no_answers() {
+    #[derive(CacheKey)]
+    struct Summarize;
+    #[derive(CacheKey)]
+    struct Translate;
+
+    let (cache, answers) = (Cache::memory(), SemanticCache::new(Blind::default(), HOUR));
+    for prompt in [PROMPT, REPHRASED] {
+        let summary = answers.ask(Global, Summarize, prompt, || async { anyhow::Ok(1) });
+        assert_eq!(cache.scope(summary).await.unwrap().value, 1);
+        let translation = answers.ask(Global, Translate, prompt, || async { anyhow::Ok(2) });
+        assert_eq!(cache.scope(translation).await.unwrap().value, 2);
+    }
+}
+
+#[tokio::test]
+async fn a_cache_with_a_shorter_ttl_is_not_given_anothers_answers() {
+    let long = App::new(Blind::default());
+    let short = App {
+        cache: long.cache.clone(),
+        answers: SemanticCache::new(Blind::default(), HOUR / 2),
+    };
+    long.ask(Global, PROMPT, "long").await;
+    assert_eq!(short.ask(Global, PROMPT, "short").await.value, "short");
+}
+
+#[tokio::test]
+async fn staleness_sampling_does_not_ask_the_model() {
+    let app = App {
+        cache: Cache::builder().sample(1.0).connect_lazy().unwrap(),
+        answers: SemanticCache::new(Blind::default(), HOUR),
+    };
+    let calls = AtomicUsize::new(0);
+    let model = || async { anyhow::Ok(calls.fetch_add(1, SeqCst).to_string()) };
+    for prompt in [PROMPT, PROMPT, REPHRASED, REPHRASED] {
+        let answer = app.answers.ask(Tenant(1), (), prompt, model);
+        assert_eq!(app.cache.scope(answer).await.unwrap().value, "0");
+    }
+    assert_eq!(calls.load(SeqCst), 1);
 }
 
 #[tokio::test]

@@ -38,6 +38,12 @@ async fn prompts_that_differ_in_a_number_or_symbol_do_not_match() {
         What is (2+3)*4? | What is 2+(3*4)?
         What is 2²? | What is 22?
         Is -5 degrees cold? | Is 5 degrees cold?
+        Simplify x-2 | Simplify x/2
+        Simplify 2-x | Simplify 2/x
+        Simplify x-y | Simplify x/y
+        Why is my balance -$50? | Why is my balance $50?
+        Round -.5 | Round .5
+        What is the second largest city? | What is the largest city?
         Round 1.5 | Round 15
         Is $20 a fair tip? | Is €20 a fair tip?
         Review the iPhone 5 | Review the iPhone 5s
@@ -76,6 +82,14 @@ async fn prompts_that_differ_in_a_negation_or_an_opposite_do_not_match() {
         "Is it safe to eat? | Is it not safe to eat?
         Why does my car start? | Why doesn’t my car start?
         why can i log in | why cant i log in
+        orders that have shipped | orders that havent shipped
+        why has it shipped | why hasnt it shipped
+        orders that had shipped | orders that hadnt shipped
+        why could i pay | why couldnt i pay
+        why would it start | why wouldnt it start
+        which orders were paid | which orders werent paid
+        How do I sign in? | How do I sign up?
+        Who's the president? | Who was the president?
         Is it safe to eat? | Is it unsafe to eat?
         A cake with eggs | A cake without eggs
         A cake with eggs and without milk | A cake without eggs and with milk
@@ -104,6 +118,12 @@ async fn prompts_that_differ_in_direction_do_not_match() {
         "Flights from London to Paris | Flights from Paris to London
         Flights from London to Paris | Flights to London from Paris
         flights to paris | flights from paris
+        Show payments to me | Show payments from me
+        Show me payments to me | Show payments from me
+        Payments not to me | Payments not from me
+        List calls to 5551234 | List calls from 5551234
+        Trains to here | Trains from here
+        Raise it to five | Raise it by five
         new york to los angeles | los angeles to new york
         how to convert celsius to fahrenheit | how do I convert fahrenheit to celsius
         How do I get from A to B? | How do I get from B to A?
@@ -129,6 +149,9 @@ async fn rephrasing_and_untidy_typing_pass_the_guards() {
         What is the capital of France? | WHAT IS THE CAPITAL OF FRANCE
         What is the capital of France? | \u{feff}What is the capital of Ｆｒａｎｃｅ？
         Where is the café? | Where is the cafe\u{301}?
+        Who's the president? | Who is the president?
+        Show payments to me | Please show me the payments to me
+        Write a 5-year plan | Write a 5 year plan
         Name 3 planets | Please name three planets.
         Flights from London to Paris | Flights to Paris from London
         In Python, how do I sort a list? | How can I sort lists in Python?
