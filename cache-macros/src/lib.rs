@@ -1,7 +1,7 @@
 //! The attributes and derives of `cache-runtime`, which exports and documents them.
 //!
-//! An attribute goes through four stages: [`options`] and [`function`] read what the user wrote,
-//! [`check`] compares the two, and [`expand`] writes calls into the runtime. Policy lives there.
+//! An attribute goes through four stages: `options` and `function` read what the user wrote,
+//! `check` compares the two, and `expand` writes calls into the runtime. Policy lives there.
 
 mod check;
 mod derive {

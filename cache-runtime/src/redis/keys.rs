@@ -2,7 +2,7 @@
 //!
 //! | Name | Holds |
 //! |---|---|
-//! | `shop:1:project:42:detail:{hash}` | an entry, under its first cluster (`-` if it has none) |
+//! | `shop:1:project:42:detail:{hash}` | an entry, under its alphabetically first cluster (`-` if it has none) |
 //! | `shop:lock:{hash}` | its lock, in the same slot |
 //! | `shop:set:1:project:42` | a cluster's entries |
 //! | `shop:control:{shop}:marks` and five more | the evictions, readers and holds, in one slot |
