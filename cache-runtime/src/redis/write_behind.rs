@@ -173,8 +173,8 @@ impl Stream {
             Outcome::Failed => "failed".to_redis_args(),
             Outcome::Undecodable => "undecodable".to_redis_args(),
             Outcome::Retry { pause, counts } => ("retry", millis(*pause), counts).to_redis_args(),
-            Outcome::Split { good, bad, count } => {
-                ("split", good, new_id(), count, bad).to_redis_args()
+            Outcome::Split { head, tail, count } => {
+                ("split", head, new_id(), count, tail).to_redis_args()
             }
         };
         self.keys.run(&FLUSH, ("settle", flusher, turn, rest)).await

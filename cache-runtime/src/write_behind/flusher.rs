@@ -200,24 +200,27 @@ impl Flusher {
             // Another build may have flushed it whole, so its id must keep meaning all of it.
             return self.fail(claim, CAUSE, Outcome::Undecodable);
         }
+        // Only runs of neighbours can have sequences that tell which of two writes is the later.
+        let records = Vec::from_iter(record::split(&claim.records));
+        let decodes = self.sink.decodes;
+        let mut runs = records.chunk_by(|one, next| decodes(one) == decodes(next));
+        let (head, tail) = records.split_at(runs.next().map_or(0, <[_]>::len));
+        if !tail.is_empty() {
+            let (count, head, tail) = (tail.len() as u64, head.concat(), tail.concat());
+            return Outcome::Split { head, tail, count };
+        }
         if !self.has_room(claim) {
             self.report_blocked(claim, CAUSE);
             let (pause, counts) = (self.queue.settings.interval.min(MAX_PAUSE), false);
             return Outcome::Retry { pause, counts };
         }
-        let (good, bad): (Vec<_>, Vec<_>) =
-            record::split(&claim.records).partition(|record| (self.sink.decodes)(record));
-        let (queue, count) = (&self.queue.name, bad.len() as u64);
+        let (queue, count) = (&self.queue.name, head.len());
         tracing::error!(
             ?queue,
             count,
             "writes that this build cannot decode are set aside"
         );
-        if good.is_empty() {
-            return Outcome::Undecodable;
-        }
-        let (good, bad) = (good.concat(), bad.concat());
-        Outcome::Split { good, bad, count }
+        Outcome::Undecodable
     }
 
     fn report_blocked(&self, claim: &Claim, cause: &str) {

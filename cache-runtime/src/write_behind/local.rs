@@ -18,7 +18,7 @@ pub(super) struct Local {
     current: Option<Sealed>,
     attempt: u32,
     paused_until: u64,
-    /// Set aside or put back.
+    /// Set aside, put back or split off.
     others: Vec<Sealed>,
 }
 
@@ -72,7 +72,11 @@ impl Local {
             attempt: self.attempt,
             is_new: batch.place == Place::New,
             was_abandoned: false,
-            others: self.others.len(),
+            others: self
+                .others
+                .iter()
+                .filter(|other| other.place != Place::New)
+                .count(),
             records: batch.records.clone(),
         })
     }
@@ -115,15 +119,18 @@ impl Local {
                 self.attempt -= u32::from(!counts);
                 self.current = Some(batch);
             }
-            Outcome::Split { good, bad, count } => {
+            Outcome::Split { head, tail, count } => {
+                self.sequence = self.sequence.max(batch.sequence + batch.count);
+                (batch.records, batch.count) = (head.clone(), batch.count - count);
                 let rest = Sealed {
                     id: new_id(),
+                    sequence: batch.sequence + batch.count,
+                    first: batch.first + batch.count,
                     count: *count,
-                    records: bad.clone(),
+                    records: tail.clone(),
                     ..batch
                 };
-                self.keep(rest, Place::Undecodable);
-                (batch.records, batch.count) = (good.clone(), batch.count - count);
+                self.keep(rest, Place::New);
                 (self.current, self.attempt) = (Some(batch), 0);
             }
         }

@@ -52,10 +52,11 @@ pub(crate) enum Outcome {
     /// These two set the batch aside.
     Failed,
     Undecodable,
-    /// The batch goes on with its `good` records, and the `count` `bad` ones are set aside.
+    /// The batch goes on with its `head`. The `count` records of its `tail` become the next one,
+    /// whose sequence is later by the length of the head, which leaves that room to be split again.
     Split {
-        good: Vec<u8>,
-        bad: Vec<u8>,
+        head: Vec<u8>,
+        tail: Vec<u8>,
         count: u64,
     },
 }

@@ -62,12 +62,18 @@ async fn records_that_do_not_decode_are_set_aside_and_the_others_flushed() {
     add(redis, &[b"v", b"1", b"w", b"\x92\x01\x07"]);
     add(redis, &[b"stray", b"\xff"]);
     add(redis, &[b"v", b"1", b"w", b"\x92\x01\xa1b"]);
-    let (ended, batch) = join!(queue.shutdown(), flushes.accept());
+    let both = async { (flushes.accept().await, flushes.accept().await) };
+    let (ended, (before, after)) = join!(queue.shutdown(), both);
     ended.unwrap();
-    assert_eq!(batch.writes, writes(&[(1, "ab")]));
+    assert_eq!(before.writes, writes(&[(1, "a")]));
+    assert_eq!(after.writes, writes(&[(1, "b")]));
 
     let aside = &queue.set_aside().await.unwrap()[0];
-    assert!(aside.is_undecodable && aside.writes == 4 && aside.id != batch.id);
+    assert!(aside.is_undecodable && aside.writes == 4);
+    assert!(aside.id != before.id && aside.id != after.id && before.id != after.id);
+    let note: String = redis.query(&["HGET", "shop:{behind:notes}:batches", &aside.id]);
+    let sequence: u64 = note.split(' ').nth(1).unwrap().parse().unwrap();
+    assert!(before.sequence < sequence && sequence < after.sequence);
     let numbers = world.queue().start_without_flushing::<u8, u8>().await;
     let kept = numbers.unwrap().inspect(&aside.id).await.unwrap();
     assert_eq!(kept, [None, None, Some((1, 7)), None]);

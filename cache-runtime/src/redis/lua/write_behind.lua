@@ -152,7 +152,10 @@ function operations.claim(flusher, span, id, age, count, bytes)
   for _, other in ipairs(all) do
     if other.id == state.current or (other.is_due and not batch) then batch = other end
   end
-  local others = #all - (batch and 1 or 0)
+  local others = 0
+  for _, other in ipairs(all) do
+    if other ~= batch and other.place ~= 'new' then others = others + 1 end
+  end
   if not batch then
     local born = oldest()
     count, bytes = tonumber(count), tonumber(bytes)
@@ -172,7 +175,7 @@ end
 
 -- flusher, turn, outcome, and for
 --   retry: the pause, 1 if the attempt counts
---   split: the records to keep, then the id, count and records of those that do not decode
+--   split: the records to keep, then the id, count and records of those after them, which become a batch
 -- Only the flusher that still has the turn is heard: its successor may be writing the batch.
 function operations.settle(flusher, turn, outcome, a, b, c, d)
   local batch = find(state.current)
@@ -183,9 +186,11 @@ function operations.settle(flusher, turn, outcome, a, b, c, d)
     set('since', now, 'span', a, 'attempt', number('attempt') - 1 + b)
   elseif outcome == 'split' then
     redis.call('HSET', records, batch.id, a, b, d)
+    set('sequence', math.max(number('sequence'), batch.sequence + batch.count))
     batch.count = batch.count - c
     save(batch)
-    batch.id, batch.count, batch.place = b, c, 'undecodable'
+    batch.sequence, batch.first = batch.sequence + batch.count, batch.first + batch.count
+    batch.id, batch.count = b, c
     save(batch)
     set('attempt', 0)
   else
