@@ -23,7 +23,6 @@ use sqlx::{Connection, Executor, PgConnection};
 use tokio::time::{Instant, sleep_until, timeout};
 
 pub use error::Error;
-use plan::Plan;
 pub use rules::Rules;
 use session::Session;
 use slot::Slot;
@@ -66,8 +65,8 @@ struct Job {
     options: PgConnectOptions,
     rules: Rules,
     again_after: Duration,
-    /// The last one that fitted the tables.
-    plan: Option<Plan>,
+    /// The rules have fitted the tables once.
+    has_started: bool,
 }
 
 impl Builder {
@@ -115,7 +114,7 @@ impl Follower {
             options: database,
             rules,
             again_after: Duration::ZERO,
-            plan: None,
+            has_started: false,
         };
         Builder { job, slot: None }
     }

@@ -16,6 +16,8 @@ pub(super) struct Plan {
     pub targets: BTreeMap<u32, Vec<Target>>,
     /// The kinds of partitioned tables, whose rows can come and go with no change in the stream.
     pub partitioned_kinds: BTreeSet<String>,
+    /// Every kind in the rules, even of a table that has gone.
+    pub kinds: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -49,12 +51,26 @@ type Column = (String, Oid, String);
 type Relative = (Oid, String, bool, bool, bool, Option<Vec<String>>);
 
 impl Plan {
-    /// Fails with every problem that it finds.
-    pub async fn resolve(sql: &mut PgConnection, rules: &Rules) -> Result<Self, Error> {
+    /// The best plan that the tables allow, and every problem that it finds.
+    pub async fn resolve(
+        sql: &mut PgConnection,
+        rules: &Rules,
+        publication: &str,
+    ) -> Result<(Self, Vec<String>), Error> {
+        let published: Vec<Oid> = query_scalar(
+            "SELECT prrelid FROM pg_publication_rel JOIN pg_publication p ON p.oid = prpubid
+             WHERE pubname = $1",
+        )
+        .bind(publication)
+        .fetch_all(&mut *sql)
+        .await?;
+        let mut unpublishable = BTreeSet::new();
         let mut plan = Self::default();
         let mut problems = server_problems(sql).await?;
         for table in &rules.tables {
             let name = table.name.trim();
+            let kinds = table.evicts.iter().map(|pattern| pattern.kind.clone());
+            plan.kinds.extend(kinds);
             let Some(oid) = find(sql, name).await? else {
                 problems.push(format!(
                     "there is no table {name:?}; in a schema, write it as SQL does: `billing.\"Invoice\"`"
@@ -67,43 +83,44 @@ impl Plan {
                 .await?;
             let mut targets = Vec::new();
             for pattern in &table.evicts {
-                match bind(pattern, &columns) {
-                    Ok(target) => targets.push(target),
-                    Err(problem) => problems.push(format!("in the table {name:?}, {problem}")),
-                }
+                targets.push(bind(pattern, &columns).unwrap_or_else(|problem| {
+                    problems.push(format!("in the table {name:?}, {problem}"));
+                    Target {
+                        kind: pattern.kind.clone(),
+                        fields: None,
+                    }
+                }));
             }
             let family: Vec<Relative> = query_as(include_str!("sql/family.sql"))
                 .bind(oid)
                 .fetch_all(&mut *sql)
                 .await?;
             for (id, name, is_partitioned, is_partition, is_logged, identity) in family {
+                let member = if is_partition { oid } else { id };
                 if !is_logged {
+                    unpublishable.insert(id.0);
                     problems.push(format!("{name} is a view, or an unlogged or foreign table: Postgres logs no changes for it"));
                 } else if is_partitioned {
                     plan.partitioned_kinds
                         .extend(targets.iter().map(|target| target.kind.clone()));
-                } else {
-                    problems
-                        .extend(identity.and_then(|key| identity_problem(&name, &key, &targets)));
+                } else if let Some(key) = identity {
+                    // Rows that lack a target's column evict its kind, so the target can stay.
+                    problems.extend(identity_problem(&name, &key, &targets));
+                    if key.is_empty() && !published.contains(&member) {
+                        unpublishable.insert(member.0);
+                    }
                 }
                 plan.targets
                     .entry(id.0)
                     .or_default()
                     .extend_from_slice(&targets);
-                if id == oid || !is_partition {
+                if id == member {
                     plan.members.insert(id.0, name);
                 }
             }
         }
-        match problems.is_empty() {
-            true => Ok(plan),
-            false => Err(Error::Unfit(problems)),
-        }
-    }
-
-    pub fn kinds(&self) -> BTreeSet<String> {
-        let targets = self.targets.values().flatten();
-        targets.map(|target| target.kind.clone()).collect()
+        plan.members.retain(|oid, _| !unpublishable.contains(oid));
+        Ok((plan, problems))
     }
 }
 

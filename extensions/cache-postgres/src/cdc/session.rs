@@ -12,7 +12,7 @@ use super::evictions::Evictions;
 use super::ledger::{Batch, Ledger};
 use super::pgoutput::{self, Column, Message};
 use super::plan::Plan;
-use super::slot::Slot;
+use super::slot::{Repeat, Slot};
 use super::wire::{APPLICATION, Event, Stream};
 use super::{Error, Job, in_time};
 
@@ -31,6 +31,7 @@ pub(super) struct Session {
     open: Option<(u32, Evictions)>,
     batch: Batch,
     ledger: Ledger,
+    repeat: Option<Repeat>,
     next_report: Instant,
     next_review: Instant,
     problems: Vec<String>,
@@ -45,21 +46,20 @@ impl Session {
         mut sql: PgConnection,
     ) -> Result<Option<Self>, Error> {
         in_time(refuse_to_be_synchronous(&mut sql)).await?;
-        let resolved = in_time(Plan::resolve(&mut sql, &job.rules)).await;
-        let (plan, is_current) = match (resolved, &job.plan) {
-            // One table that no longer fits must not stop the evictions of the others.
-            (Err(Error::Unfit(_)), Some(earlier)) => (earlier.clone(), false),
-            (resolved, _) => (resolved?, true),
-        };
-        job.plan = Some(plan.clone());
+        let (plan, problems) = in_time(Plan::resolve(&mut sql, &job.rules, slot.name())).await?;
+        // Later, one table that no longer fits must not stop the evictions of the others.
+        if !job.has_started && !problems.is_empty() {
+            return Err(Error::Unfit(problems));
+        }
+        job.has_started = true;
         if !in_time(slot.claim(&mut sql)).await? {
             return Ok(None);
         }
         // First, so that a login that is refused leaves no slot behind.
         let mut stream = in_time(Stream::connect(&job.options)).await?;
-        if is_current {
-            slot.prepare(&mut sql, &plan, &job.cache).await?;
-        }
+        let repeat = slot
+            .prepare(&mut sql, &plan, &job.cache, job.again_after)
+            .await?;
         in_time(stream.start(slot.name())).await?;
         in_time(slot.release(&mut sql)).await?;
         let now = Instant::now();
@@ -71,6 +71,7 @@ impl Session {
             open: None,
             batch: Batch::default(),
             ledger: Ledger::new(job.again_after),
+            repeat,
             next_report: now,
             next_review: now + REVIEW,
             problems: Vec::new(),
@@ -106,6 +107,9 @@ impl Session {
                 .await?;
             if self.ledger.due().is_some_and(|due| due <= Instant::now()) {
                 self.ledger.repeat(&mut self.sql, &job.cache).await?;
+            }
+            if let Some(repeat) = self.repeat.take_if(|repeat| repeat.due <= Instant::now()) {
+                slot.repeat(&mut self.sql, repeat, &job.cache).await?;
             }
             if Instant::now() >= self.next_report {
                 in_time(self.stream.confirm(self.ledger.confirmed())).await?;
@@ -172,23 +176,17 @@ impl Session {
 
     async fn review(&mut self, job: &Job, slot: &Slot) -> Result<(), Error> {
         refuse_to_be_synchronous(&mut self.sql).await?;
-        match Plan::resolve(&mut self.sql, &job.rules).await {
-            Ok(plan) => {
-                let is_published = slot.publication(&mut self.sql, &plan).await?.is_some();
-                self.is_outdated = plan != self.plan || !is_published;
-                self.problems.clear();
-            }
-            Err(Error::Unfit(problems)) if problems == self.problems => {}
-            Err(Error::Unfit(problems)) => {
-                tracing::error!(
-                    slot = slot.name(),
-                    ?problems,
-                    "the tables no longer fit the rules"
-                );
-                self.problems = problems;
-            }
-            Err(error) => return Err(error),
+        let (plan, problems) = Plan::resolve(&mut self.sql, &job.rules, slot.name()).await?;
+        let is_published = slot.publication(&mut self.sql, &plan).await?.is_some();
+        self.is_outdated = plan != self.plan || !is_published;
+        if !problems.is_empty() && problems != self.problems {
+            tracing::error!(
+                slot = slot.name(),
+                ?problems,
+                "the tables no longer fit the rules"
+            );
         }
+        self.problems = problems;
         self.next_review = Instant::now() + REVIEW;
         Ok(())
     }
@@ -200,10 +198,7 @@ fn add_kinds(plan: &Plan, oid: u32, evictions: &mut Evictions) {
         Some(targets) => targets
             .iter()
             .for_each(|target| evictions.add_kind(&target.kind)),
-        None => plan
-            .kinds()
-            .iter()
-            .for_each(|kind| evictions.add_kind(kind)),
+        None => plan.kinds.iter().for_each(|kind| evictions.add_kind(kind)),
     }
 }
 

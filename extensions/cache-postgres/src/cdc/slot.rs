@@ -2,17 +2,29 @@
 //!
 //! A slot that is new, or older than a change to its publication, has missed rows. The publication's
 //! comment says that this has been made up for: it is cleared before either changes, and written
-//! after the eviction, so a crash in between repeats the work.
+//! after the eviction, so a crash in between repeats the work. It also says if a second one is owed.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use cache_runtime::{Cache, Tag};
 use sqlx::postgres::types::Oid;
 use sqlx::{AssertSqlSafe, Executor, PgConnection, query, query_as, query_scalar};
+use tokio::time::Instant;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::Error;
 use super::plan::{Field, Plan};
+use super::{Error, in_time};
+
+/// Ends the comment while whole kinds are still to be evicted again.
+const OWED: &str = " again";
+
+/// The second eviction of whole kinds, for what was loaded from a replica that lagged.
+pub(super) struct Repeat {
+    pub due: Instant,
+    kinds: Vec<Tag>,
+    comment: String,
+}
 
 /// A name that needs no quoting inside a string.
 #[derive(Clone, Debug)]
@@ -80,7 +92,8 @@ impl Slot {
         sql: &mut PgConnection,
         plan: &Plan,
         cache: &Cache,
-    ) -> Result<(), Error> {
+        again_after: Duration,
+    ) -> Result<Option<Repeat>, Error> {
         let slot = self.name();
         let found: Option<(bool, bool)> = query_as(
             "SELECT coalesce(plugin = 'pgoutput' AND database = current_database(), false),
@@ -100,9 +113,12 @@ impl Slot {
                 );
                 return Err(Error::Unfit(vec![problem]));
             }
-            (Some((_, false)), Some(comment)) if *comment == current => return Ok(()),
+            (Some((_, false)), Some(comment)) if *comment == current => return Ok(None),
             (Some((_, false)), Some(comment)) if comment.starts_with(&rules) => {
-                plan.partitioned_kinds.clone()
+                match comment.ends_with(OWED) {
+                    true => &plan.kinds,
+                    false => &plan.partitioned_kinds,
+                }
             }
             _ => {
                 match comment {
@@ -110,7 +126,7 @@ impl Slot {
                     None => self.publish(sql, plan).await?,
                 }
                 self.create(sql).await?;
-                plan.kinds()
+                &plan.kinds
             }
         };
         tracing::info!(
@@ -118,10 +134,28 @@ impl Slot {
             ?kinds,
             "evicting whole kinds, since the slot, the rules or the tables are new"
         );
-        cache
-            .evict(kinds.iter().map(|kind| Tag::kind(kind)).collect::<Vec<_>>())
-            .await?;
-        self.comment(sql, &current).await
+        let kinds = Vec::from_iter(kinds.iter().map(|kind| Tag::kind(kind)));
+        cache.evict(kinds.clone()).await?;
+        if again_after.is_zero() {
+            self.comment(sql, &current).await?;
+            return Ok(None);
+        }
+        self.comment(sql, &format!("{current}{OWED}")).await?;
+        Ok(Some(Repeat {
+            due: Instant::now() + again_after,
+            kinds,
+            comment: current,
+        }))
+    }
+
+    pub async fn repeat(
+        &self,
+        sql: &mut PgConnection,
+        repeat: Repeat,
+        cache: &Cache,
+    ) -> Result<(), Error> {
+        cache.evict(repeat.kinds).await?;
+        in_time(self.comment(sql, &repeat.comment)).await
     }
 
     /// Partitions are published under their own names, or truncating one would not be.
@@ -132,10 +166,10 @@ impl Slot {
             .values()
             .map(|table| format!("ONLY {table}"))
             .collect();
-        let create = format!(
-            "CREATE PUBLICATION \"{name}\" FOR TABLE {}",
-            tables.join(", ")
-        );
+        let mut create = format!("CREATE PUBLICATION \"{name}\"");
+        if !tables.is_empty() {
+            create = format!("{create} FOR TABLE {}", tables.join(", "));
+        }
         let both = format!("DROP PUBLICATION IF EXISTS \"{name}\"; {create}");
         match sql.execute(AssertSqlSafe(both)).await {
             Err(sqlx::Error::Database(error)) if error.code().as_deref() == Some("42501") => {

@@ -197,6 +197,8 @@ async fn again_after_evicts_what_was_loaded_from_a_lagging_replica() {
             .await
             .unwrap(),
     );
+    // The whole kind, which the first start has evicted once.
+    world.check(async {}, &["item:2"], &["user:1"]).await;
     world
         .check(
             world.sql("DELETE FROM items WHERE id = 1"),

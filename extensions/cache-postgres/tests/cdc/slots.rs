@@ -140,3 +140,39 @@ async fn every_problem_is_named_at_the_start_and_nothing_is_created() {
     })
     .await;
 }
+
+#[tokio::test]
+#[ignore = "needs Postgres and Redis: run scripts/test"]
+async fn a_second_eviction_of_whole_kinds_is_not_lost_with_its_follower() {
+    let world = World::new(ITEMS).await;
+    let builder = world.builder(&world.database.url(), &items()).await;
+    let first = builder.again_after(Duration::from_secs(3600)).connect();
+    world.stop(first.await.unwrap().into()).await;
+    world
+        .check(world.follow(&items()), &["item:2"], &["user:1"])
+        .await;
+}
+
+#[tokio::test]
+#[ignore = "needs Postgres and Redis: run scripts/test"]
+async fn tables_that_stop_fitting_hold_up_nothing_and_none_is_published_without_an_identity() {
+    let world = World::new(&format!(
+        "{ITEMS}; CREATE TABLE events (id int PRIMARY KEY, owner int) PARTITION BY RANGE (id);
+        CREATE TABLE low PARTITION OF events FOR VALUES FROM (0) TO (10);
+        ALTER TABLE low REPLICA IDENTITY FULL"
+    ))
+    .await;
+    let rules = items() + &rule("events", "owner:{owner}");
+    let _follower = world.follow(&rules).await;
+    let misfit = "CREATE TABLE high PARTITION OF events FOR VALUES FROM (10) TO (20);
+        INSERT INTO events VALUES (11, 1)";
+    world.write(misfit, &["owner:1"], &["item:1"]).await;
+    let detach = world.sql("ALTER TABLE events DETACH PARTITION low");
+    world.check(detach, &["owner:2"], &["item:1"]).await;
+
+    let replace = "DROP TABLE items; CREATE TABLE items AS SELECT 1 AS id, 0 AS value";
+    world.check(world.sql(replace), &["item:1"], &[]).await;
+    world.sql("UPDATE items SET value = 1").await;
+    let update = "UPDATE events SET owner = 2";
+    world.write(update, &["owner:1", "owner:2"], &[]).await;
+}
