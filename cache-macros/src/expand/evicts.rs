@@ -71,7 +71,7 @@ fn mutation(function: &Function, options: &Options, runtime: &Runtime) -> TokenS
         .as_ref()
         .map(|delay| generate!(.again_after(#delay)));
     let targets_output = (!options.from_output.is_empty()).then(|| generate!(.targets_output()));
-    let in_transaction = transaction::setter(options.in_transaction, &function.sig);
+    let in_transaction = transaction::write_setter(options.in_transaction, &function.sig);
     let targets = mentions::of(
         options.targets.iter().chain(&options.from_output),
         function,

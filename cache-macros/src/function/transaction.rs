@@ -8,12 +8,32 @@ use super::inputs::{bare_type, optional};
 /// The call that tells the runtime of a transaction, if the option or else the signature shows one.
 pub(crate) fn setter(option: Option<bool>, sig: &Signature) -> Option<TokenStream> {
     option
-        .unwrap_or_else(|| borrowed(sig).is_some())
+        .unwrap_or_else(|| borrowed(sig).next().is_some())
         .then(|| quote::quote!(.in_transaction()))
 }
 
-/// The name of a type or a bound that suggests a transaction which the caller will commit.
-fn borrowed(sig: &Signature) -> Option<&Ident> {
+/// The same for a write. A wrong guess may cost it misses, but must not cancel its eviction.
+pub(crate) fn write_setter(option: Option<bool>, sig: &Signature) -> Option<TokenStream> {
+    match option {
+        Some(false) => Some(quote::quote!(.commits_itself())),
+        None if !borrows_from_sqlx(sig) => setter(None, sig),
+        _ => Some(quote::quote!(.undoable())),
+    }
+}
+
+fn borrows_from_sqlx(sig: &Signature) -> bool {
+    borrowed(sig).any(|(name, passed)| {
+        let names: &[&str] = match passed {
+            Passed::Exclusive => &["Transaction", "PgTransaction", "PgConnection"],
+            Passed::Bound => &["Executor", "PgExecutor"],
+            Passed::Owned | Passed::Shared => &[],
+        };
+        names.iter().any(|known| name == known)
+    })
+}
+
+/// The names of the types and bounds that suggest a transaction which the caller will commit.
+fn borrowed(sig: &Signature) -> impl Iterator<Item = (&Ident, Passed)> {
     let declared = sig.generics.params.iter().filter_map(|param| match param {
         GenericParam::Type(param) => Some(&param.bounds),
         _ => None,
@@ -27,7 +47,7 @@ fn borrowed(sig: &Signature) -> Option<&Ident> {
             WherePredicate::Type(predicate) => Some(&predicate.bounds),
             _ => None,
         });
-    let in_argument = argument_types(sig).find_map(|ty| {
+    let in_arguments = argument_types(sig).filter_map(|ty| {
         let (name, passed) = named(ty, Passed::Owned)?;
         let suggests = match passed {
             Passed::Bound => ends_with(name, "Executor"),
@@ -35,9 +55,10 @@ fn borrowed(sig: &Signature) -> Option<&Ident> {
             Passed::Shared => ends_with(name, "Transaction"),
             Passed::Exclusive => ends_with(name, "Transaction") || ends_with(name, "Connection"),
         };
-        suggests.then_some(name)
+        suggests.then_some((name, passed))
     });
-    in_argument.or_else(|| executor(declared.chain(constrained).flatten()))
+    let in_bounds = executor(declared.chain(constrained).flatten());
+    in_arguments.chain(in_bounds.map(|name| (name, Passed::Bound)))
 }
 
 /// The name of an argument's type, if it is certainly a transaction.
@@ -109,7 +130,24 @@ fn ends_with(name: &Ident, suffix: &str) -> bool {
 #[cfg(test)]
 mod tests {
     fn borrows(signature: &str) -> bool {
-        super::borrowed(&syn::parse_str(signature).unwrap()).is_some()
+        super::setter(None, &syn::parse_str(signature).unwrap()).is_some()
+    }
+
+    #[test]
+    fn only_the_names_of_sqlx_let_a_rollback_cancel_an_eviction() {
+        for (signature, expected) in [
+            ("fn f(t: &PaymentTransaction, db: &mut PgConnection)", true),
+            ("fn f(tx: &mut sqlx::Transaction<'_, Postgres>)", true),
+            ("fn f(db: impl PgExecutor<'_>)", true),
+            ("fn f<E: Executor<'static>>(db: E)", true),
+            ("fn f(t: &PaymentTransaction)", false),
+            ("fn f(t: &Transaction)", false),
+            ("fn f(socket: &mut ClientConnection)", false),
+            ("fn f(runner: impl TaskExecutor)", false),
+        ] {
+            let sig = syn::parse_str(signature).unwrap();
+            assert_eq!(super::borrows_from_sqlx(&sig), expected, "{signature}");
+        }
     }
 
     #[test]

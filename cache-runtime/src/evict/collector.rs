@@ -27,12 +27,14 @@ pub(super) struct State {
     pub rolled_back: bool,
     /// The body waited for something while none of those was open.
     pub waited_elsewhere: bool,
+    /// The body made a savepoint of a transaction whose commit no scope inside it has seen.
+    pub is_uncommitted: bool,
 }
 
 impl State {
     /// Whether all that the body can be seen to have done is a transaction that was rolled back.
     pub fn only_rolled_back(&self) -> bool {
-        self.rolled_back && !self.waited_elsewhere && self.debts.is_empty()
+        self.rolled_back && !self.waited_elsewhere && !self.is_uncommitted && self.debts.is_empty()
     }
 }
 
@@ -67,6 +69,16 @@ impl Collector {
     pub(super) fn with_enclosing(&self, mut visit: impl FnMut(&mut State)) {
         std::iter::successors(self.outer.as_deref(), |scope| scope.outer.as_deref())
             .for_each(|scope| scope.with(&mut visit));
+    }
+
+    /// Tells the `#[evicts]` calls around this savepoint that they are in a transaction, up to the
+    /// first scope that sees it commit.
+    pub(super) fn mark_enclosing_uncommitted(&self) {
+        let mut is_inside = true;
+        self.with_enclosing(|state| {
+            is_inside &= state.own.as_ref().is_some_and(|own| !own.0.commits_itself);
+            state.is_uncommitted |= is_inside;
+        });
     }
 
     pub(super) fn close(&self) -> Option<State> {

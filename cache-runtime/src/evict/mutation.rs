@@ -17,6 +17,8 @@ pub struct Mutation {
     pub(crate) on_ok: bool,
     pub(crate) again_after: Option<Duration>,
     pub(crate) in_transaction: bool,
+    pub(crate) is_undoable: bool,
+    pub(crate) commits_itself: bool,
     pub(crate) targets_output: bool,
     pub(crate) targets: &'static [Mention],
     pub(crate) warnings: Warnings,
@@ -31,6 +33,8 @@ impl Mutation {
             on_ok: false,
             again_after: None,
             in_transaction: false,
+            is_undoable: false,
+            commits_itself: false,
             targets_output: false,
             targets: &[],
             warnings,
@@ -60,6 +64,18 @@ impl Mutation {
 
     pub const fn in_transaction(mut self) -> Self {
         self.in_transaction = true;
+        self
+    }
+
+    /// That it writes in its caller's transaction is more than a guess.
+    pub const fn undoable(mut self) -> Self {
+        self.is_undoable = true;
+        self.in_transaction()
+    }
+
+    /// It has `in_transaction = false`.
+    pub const fn commits_itself(mut self) -> Self {
+        self.commits_itself = true;
         self
     }
 }

@@ -24,7 +24,7 @@ pub(super) const AGAIN_AFTER: Duration = Duration::from_secs(1);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Ending {
     Succeeded,
-    /// An `Err`, or an output that cannot be looked into.
+    /// An `Err`, or the end of `deferred`, which does not look into its output.
     Failed,
     /// A panic, a dropped future, or a commit without an answer.
     Unknown,
@@ -54,7 +54,7 @@ impl Scope {
         targets: Targets,
     ) -> Result<Self, Unavailable> {
         let mut debt = Debt::new(cache, targets.tags);
-        debt.is_undoable = mutation.in_transaction;
+        debt.is_undoable = mutation.is_undoable;
         if !targets.strict.is_empty() {
             let mut hold = Hold::new(&debt.cache);
             hold.add(&targets.strict)
@@ -74,7 +74,7 @@ impl Scope {
         .enter(body)
     }
 
-    /// Notes whether the body waits outside a transaction: that may be a write which no rollback undoes.
+    /// Notes whether the body waits outside a transaction: that may be a write which is still running.
     pub fn watch<F: Future>(
         &self,
         mut body: Pin<Box<F>>,
@@ -114,15 +114,23 @@ impl Scope {
             return Vec::new();
         };
         let mutation = state.own.as_ref().map(|own| own.0);
-        let changed_nothing = ending == Ending::Failed
-            && mutation.is_some_and(|mutation| mutation.on_ok || state.only_rolled_back());
+        let changed_nothing = ending == Ending::Failed && mutation.is_some_and(|m| m.on_ok);
+        // The `Err` may be a timeout, which leaves its statement running. After nothing but a
+        // rollback none is left, but one may have been answered before the body had to wait.
+        let is_settled = changed_nothing || (mutation.is_some() && state.only_rolled_back());
+        let may_have_given_up = ending == Ending::Failed && mutation.is_some() && !is_settled;
         let again_after = match (mutation.and_then(|m| m.again_after), ending) {
             _ if changed_nothing => None,
+            (None, Ending::Failed) if is_settled => None,
             (None, Ending::Failed | Ending::Unknown) => Some(AGAIN_AFTER),
             (given, _) => given,
         };
+        let is_savepoint = ending == Ending::Uncommitted;
         let is_uncommitted =
-            ending == Ending::Uncommitted || mutation.is_some_and(|m| m.in_transaction);
+            is_savepoint || state.is_uncommitted || mutation.is_some_and(|m| m.in_transaction);
+        let is_undoable = is_savepoint || mutation.is_some_and(|m| m.is_undoable);
+        let lacks_targets =
+            ending != Ending::Succeeded && mutation.is_some_and(|m| m.targets_output);
         let outer = self.collector.outer.as_deref();
         if let Some((_, mut own)) = state.own.take() {
             if changed_nothing {
@@ -134,7 +142,12 @@ impl Scope {
         for mut debt in state.debts {
             debt.again_after = debt.again_after.max(again_after);
             debt.is_in_doubt |= ending == Ending::Unknown;
-            debt.is_undoable &= is_uncommitted && outer.is_some();
+            // A debt without tags has been rolled back.
+            debt.is_in_doubt |= may_have_given_up && !debt.tags.is_empty();
+            debt.is_undoable &= is_undoable && outer.is_some();
+            if lacks_targets {
+                debt.watchers.clear();
+            }
             debt.add_to(&mut debts);
         }
 

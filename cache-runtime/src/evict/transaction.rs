@@ -48,12 +48,12 @@ pub struct Scope(scope::Scope);
 pub enum Outcome {
     /// Evicts.
     Committed,
-    /// Evicts nothing. Nor does an enclosing `#[evicts]` call that fails, if it waited for nothing
-    /// else and nothing else in it evicted.
+    /// Evicts nothing. An enclosing `#[evicts]` call still evicts, unless it has `on = ok`.
     RolledBack,
     /// The commit got no answer. Evicts now, and again later.
     Unknown,
-    /// Leaves the evictions to the scope around it. With none, holds the clusters for 30 s.
+    /// Leaves the evictions to the scope around it. With none, holds the clusters for 30 s, and those
+    /// of the `#[evicts]` calls around it.
     SavepointReleased,
     /// Evicts nothing.
     SavepointRolledBack,
@@ -126,7 +126,7 @@ impl Scope {
             }
             Outcome::SavepointRolledBack => self.undo(),
             Outcome::Unknown => drop(self.bind_enclosing(Ending::Unknown)),
-            Outcome::SavepointReleased => {}
+            Outcome::SavepointReleased => self.0.collector.mark_enclosing_uncommitted(),
         }
         let ending = match outcome {
             Outcome::Committed | Outcome::RolledBack => Ending::Succeeded,
@@ -213,7 +213,8 @@ impl Owed {
 }
 
 impl Delivery {
-    /// Whether the transaction committed, and its evictions took effect at the first attempt.
+    /// Whether the transaction committed, and its evictions took effect at the first attempt. They
+    /// have not if a call around it ended without naming its `|ok|` targets.
     ///
     /// This is known only when the outermost `#[evicts]` call or scope has ended, so wait for it in
     /// another task.

@@ -38,10 +38,9 @@ use crate::outbox::Rows;
 ///   makes a savepoint, whose evictions wait for the commit around it.
 /// - Cached calls in `body` run their bodies and store nothing.
 /// - If the commit gets no answer, or the future is dropped, it evicts at once and a second later.
-/// - A rollback cancels the evictions of functions that take a connection, a transaction or an
+/// - A rollback cancels the evictions of functions that take sqlx's connection, transaction or
 ///   executor, so give those no other than `tx`. Other `#[evicts]` functions still evict.
-/// - Inside an `#[evicts]` body, a rollback also cancels that call's eviction, provided that the
-///   call fails and has waited for nothing but this transaction.
+/// - An `#[evicts]` call around it still evicts after a rollback, unless it has `on = ok`.
 ///
 /// If the process dies between the commit and the eviction, the eviction is lost.
 /// [`Outbox::transaction`] closes that gap.

@@ -1,7 +1,9 @@
 //! Scopes that are told how their transaction ended.
 
-use cache_runtime::transaction::{Outcome, Scope};
-use cache_runtime::{Unavailable, evicts};
+use std::future::{pending, ready};
+
+use cache_runtime::transaction::{Delivery, Outcome, Scope};
+use cache_runtime::{Unavailable, deferred, evicts};
 use cache_tests::eventually;
 use futures_util::FutureExt;
 use tokio::task::yield_now;
@@ -21,36 +23,46 @@ async fn fail_after(service: &Service, body: impl Future<Output = ()>) -> Result
     Err(())
 }
 
-async fn evicts_after(body: impl AsyncFnOnce(&Service)) -> bool {
+/// Whether a strict cluster stays held after a call that fails.
+async fn holds_after(body: impl AsyncFnOnce(&Service)) -> bool {
+    #[evicts(Grants, cache = service.cache)]
+    async fn fail(service: &Service, body: impl Future<Output = ()>) -> anyhow::Result<()> {
+        body.await;
+        Err(anyhow::anyhow!("no"))
+    }
     let service = Service::in_memory();
-    fail_after(&service, body(&service)).await.unwrap_err();
-    service.cache.stats().evictions > 0
+    fail(&service, body(&service)).await.unwrap_err();
+    !service.hits(|| service.grants()).await
 }
 
 #[tokio::test]
-async fn a_call_that_did_nothing_but_roll_back_evicts_nothing() {
-    assert!(!evicts_after(async |_| empty(Outcome::RolledBack).await).await);
-    let nested = async |service: &Service| {
-        let _ = fail_after(service, empty(Outcome::RolledBack)).await;
+async fn a_write_that_never_waited_is_evicted_despite_a_rollback() {
+    let service = Service::in_memory();
+    service.cache_project().await;
+    let body = async {
+        service.row.set(1);
+        empty(Outcome::RolledBack).await;
     };
-    assert!(!evicts_after(nested).await);
+    fail_after(&service, body).await.unwrap_err();
+    assert_eq!(service.project().await, 1);
 }
 
 #[tokio::test]
-async fn a_call_that_rolled_back_but_may_have_written_elsewhere_evicts() {
+async fn a_failed_call_keeps_its_holds_unless_it_did_nothing_but_roll_back() {
+    assert!(!holds_after(async |_| empty(Outcome::RolledBack).await).await);
     let waited = async |_: &Service| {
         yield_now().await;
         empty(Outcome::RolledBack).await;
     };
-    assert!(evicts_after(waited).await);
+    assert!(holds_after(waited).await);
     for first in [Outcome::Committed, Outcome::Unknown] {
         let two = async |_: &Service| {
             empty(first).await;
             empty(Outcome::RolledBack).await;
         };
-        assert!(evicts_after(two).await);
+        assert!(holds_after(two).await);
     }
-    assert!(evicts_after(async |_| empty(Outcome::SavepointRolledBack).await).await);
+    assert!(holds_after(async |_| empty(Outcome::SavepointRolledBack).await).await);
 }
 
 #[tokio::test]
@@ -105,4 +117,60 @@ async fn delivery_is_confirmed_only_when_the_enclosing_call_has_evicted() {
     fail_after(&service, body).await.unwrap_err();
     assert!(confirmed.unwrap().await);
     assert!(!Scope::open().end(Outcome::Unknown).await.confirmed().await);
+}
+
+#[tokio::test]
+async fn a_call_that_released_a_savepoint_holds_unless_the_commit_is_seen() {
+    #[evicts(Project, in_transaction = false, cache = service.cache)]
+    async fn commits_itself(service: &Service) {
+        empty(Outcome::SavepointReleased).await;
+    }
+    let service = Service::in_memory();
+    commits_itself(&service).await;
+    assert!(service.hits(|| service.project()).await);
+    let seen = deferred(empty(Outcome::SavepointReleased));
+    fail_after(&service, seen).await.unwrap_err();
+    assert!(service.hits(|| service.project()).await);
+
+    let unseen = empty(Outcome::SavepointReleased);
+    fail_after(&service, unseen).await.unwrap_err();
+    assert_eq!(service.project().await, 0);
+    service.row.set(1);
+    assert_eq!(service.project().await, 1);
+}
+
+#[tokio::test]
+async fn a_rollback_does_not_cancel_a_write_that_only_looks_like_a_part_of_it() {
+    struct PaymentTransaction;
+    #[evicts(Project, cache = service.cache)]
+    async fn record(service: &Service, _payment: &PaymentTransaction) {
+        service.row.set(1);
+    }
+    let (service, scope) = (Service::in_memory(), Scope::open());
+    service.cache_project().await;
+    scope.enclose(record(&service, &PaymentTransaction)).await;
+    scope.end(Outcome::RolledBack).await;
+    assert_eq!(service.project().await, 1);
+}
+
+#[tokio::test]
+async fn delivery_is_not_confirmed_if_the_call_never_names_its_targets() {
+    #[evicts(|_id| Project, cache = service.cache)]
+    async fn create(
+        service: &Service,
+        delivery: &mut Delivery,
+        rest: impl Future<Output = Result<u64, ()>>,
+    ) -> Result<u64, ()> {
+        *delivery = Scope::open().end(Outcome::Committed).await;
+        rest.await
+    }
+    let service = Service::in_memory();
+    for result in [Ok(1), Err(())] {
+        let mut delivery = Delivery::default();
+        assert_eq!(create(&service, &mut delivery, ready(result)).await, result);
+        assert_eq!(delivery.confirmed().await, result.is_ok());
+    }
+    let mut delivery = Delivery::default();
+    let dropped = create(&service, &mut delivery, pending()).now_or_never();
+    assert!(dropped.is_none() && !delivery.confirmed().await);
 }

@@ -129,3 +129,27 @@ async fn a_strict_value_is_never_served_expired() {
     tokio::time::sleep(Duration::from_millis(50)).await;
     assert_eq!(read(&service, Err(())).await, Err(()));
 }
+
+#[tokio::test]
+async fn a_statement_that_commits_long_after_its_call_timed_out_shows_at_once() {
+    #[evicts(Grants, on = ok, cache = service.cache)]
+    async fn refuse(service: &Service) -> anyhow::Result<()> {
+        Err(anyhow::anyhow!("not allowed"))
+    }
+    #[evicts(Grants, cache = service.cache)]
+    async fn time_out(service: &Service) -> anyhow::Result<()> {
+        Err(anyhow::anyhow!("timed out"))
+    }
+    let cache = TestCache::new();
+    let service = Service::on(&cache);
+    refuse(&service).await.unwrap_err();
+    assert!(service.hits(|| service.grants()).await);
+
+    time_out(&service).await.unwrap_err();
+    cache.advance(Duration::from_secs(20));
+    assert_eq!(service.grants().await, 0);
+    service.row.set(1);
+    assert_eq!(service.grants().await, 1);
+    cache.advance(Duration::from_secs(11));
+    assert!(service.hits(|| service.grants()).await);
+}

@@ -87,14 +87,14 @@ async fn set_inside(service: &Service, before: Option<i32>, value: i32) -> Resul
 
 #[tokio::test]
 #[ignore = "needs Postgres and Redis: run scripts/test"]
-async fn inside_an_evicts_body_a_rollback_evicts_only_if_something_else_ran() {
+async fn inside_an_evicts_body_a_rollback_still_evicts_what_ran_beside_it() {
     let World { writer, reader, .. } = &World::start().await;
     reader.fill(1).await;
     set_inside(writer, None, -1).await.unwrap_err();
-    assert_eq!(writer.evictions(), 0);
+    assert_eq!(writer.evictions(), 1);
 
     set_inside(writer, None, 5).await.unwrap();
-    assert_eq!((writer.evictions(), reader.get(1).await), (1, 5));
+    assert_eq!((writer.evictions(), reader.get(1).await), (2, 5));
 
     reader.fill(1).await;
     set_inside(writer, Some(6), -1).await.unwrap_err();
