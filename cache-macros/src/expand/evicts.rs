@@ -8,7 +8,7 @@ use syn::spanned::Spanned;
 use super::{Runtime, body, borrow, generate, mentions};
 use crate::function::inputs::{Input, Role};
 use crate::function::tokens;
-use crate::function::{Function, transaction};
+use crate::function::{Function, awaits, transaction};
 use crate::options::evicts::Options;
 
 pub(crate) fn expand(function: &Function, options: &Options) -> TokenStream {
@@ -72,6 +72,8 @@ fn mutation(function: &Function, options: &Options, runtime: &Runtime) -> TokenS
         .map(|delay| generate!(.again_after(#delay)));
     let targets_output = (!options.from_output.is_empty()).then(|| generate!(.targets_output()));
     let in_transaction = transaction::write_setter(options.in_transaction, &function.sig);
+    let one_transaction =
+        awaits::is_one_transaction(function.body.stream()).then(|| generate!(.one_transaction()));
     let targets = mentions::of(
         options.targets.iter().chain(&options.from_output),
         function,
@@ -79,7 +81,7 @@ fn mutation(function: &Function, options: &Options, runtime: &Runtime) -> TokenS
     );
     generate!({
         static __MUTATION: #runtime::__private::Mutation =
-            #runtime::__private::Mutation::new(::core::module_path!(), #name).targets(#targets) #on_ok #again_after #in_transaction #targets_output;
+            #runtime::__private::Mutation::new(::core::module_path!(), #name).targets(#targets) #on_ok #again_after #in_transaction #one_transaction #targets_output;
         #runtime::__private::register!(#runtime::__private::Declared::Write(&__MUTATION));
         &__MUTATION
     })

@@ -19,6 +19,7 @@ pub struct Mutation {
     pub(crate) in_transaction: bool,
     pub(crate) is_undoable: bool,
     pub(crate) commits_itself: bool,
+    pub(crate) is_one_transaction: bool,
     pub(crate) targets_output: bool,
     pub(crate) targets: &'static [Mention],
     pub(crate) warnings: Warnings,
@@ -35,6 +36,7 @@ impl Mutation {
             in_transaction: false,
             is_undoable: false,
             commits_itself: false,
+            is_one_transaction: false,
             targets_output: false,
             targets: &[],
             warnings,
@@ -71,6 +73,12 @@ impl Mutation {
     pub const fn undoable(mut self) -> Self {
         self.is_undoable = true;
         self.in_transaction()
+    }
+
+    /// Its body awaits one call of `transaction`, and nothing else.
+    pub const fn one_transaction(mut self) -> Self {
+        self.is_one_transaction = true;
+        self
     }
 
     /// It has `in_transaction = false`.

@@ -114,7 +114,9 @@ impl Scope {
             return Vec::new();
         };
         let mutation = state.own.as_ref().map(|own| own.0);
-        let changed_nothing = ending == Ending::Failed && mutation.is_some_and(|m| m.on_ok);
+        let is_undone =
+            |m: &Mutation| m.on_ok || (m.is_one_transaction && state.only_rolled_back());
+        let changed_nothing = ending == Ending::Failed && mutation.is_some_and(is_undone);
         // The `Err` may be a timeout, which leaves its statement running. After nothing but a
         // rollback none is left, but one may have been answered before the body had to wait.
         let is_settled = changed_nothing || (mutation.is_some() && state.only_rolled_back());

@@ -48,7 +48,8 @@ pub struct Scope(scope::Scope);
 pub enum Outcome {
     /// Evicts.
     Committed,
-    /// Evicts nothing. An enclosing `#[evicts]` call still evicts, unless it has `on = ok`.
+    /// Evicts nothing. Nor does an enclosing `#[evicts]` call that fails, if it has `on = ok` or its
+    /// body awaits nothing but one call of a function named `transaction`.
     RolledBack,
     /// The commit got no answer. Evicts now, and again later.
     Unknown,

@@ -40,7 +40,8 @@ use crate::outbox::Rows;
 /// - If the commit gets no answer, or the future is dropped, it evicts at once and a second later.
 /// - A rollback cancels the evictions of functions that take sqlx's connection, transaction or
 ///   executor, so give those no other than `tx`. Other `#[evicts]` functions still evict.
-/// - An `#[evicts]` call around it still evicts after a rollback, unless it has `on = ok`.
+/// - Inside an `#[evicts]` body that awaits nothing else, a rollback also cancels that call's
+///   eviction.
 ///
 /// If the process dies between the commit and the eviction, the eviction is lost.
 /// [`Outbox::transaction`] closes that gap.

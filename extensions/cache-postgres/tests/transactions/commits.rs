@@ -77,6 +77,22 @@ async fn a_write_on_another_connection_is_evicted_despite_the_rollback() {
     assert_eq!((reader.get(1).await, reader.get(2).await), (5, 5));
 }
 
+#[tokio::test]
+#[ignore = "needs Postgres and Redis: run scripts/test"]
+async fn an_evicts_body_that_is_one_transaction_evicts_only_if_it_commits() {
+    #[evicts(Item(1), cache = service.cache)]
+    async fn set(service: &Service, value: i32) -> Result<()> {
+        transaction(&service.pool, async |tx| update(&mut **tx, 1, value).await).await?;
+        Ok(())
+    }
+    let World { writer, reader, .. } = &World::start().await;
+    reader.fill(1).await;
+    set(writer, -1).await.unwrap_err();
+    assert_eq!(writer.evictions(), 0);
+    set(writer, 5).await.unwrap();
+    assert_eq!((writer.evictions(), reader.get(1).await), (1, 5));
+}
+
 #[evicts(Item(1), cache = service.cache)]
 async fn set_inside(service: &Service, before: Option<i32>, value: i32) -> Result<()> {
     if let Some(value) = before {
