@@ -41,6 +41,7 @@ async fn functions_of_one_name_have_separate_entries(_: World) {
         same_function!();
     }
     #[cacheable(cluster = none, ttl = "1h", skip(answer))]
+    #[allow(clippy::extra_unused_type_parameters, reason = "it is only in the key")]
     async fn generic<T>(answer: u8) -> u8 {
         answer
     }
