@@ -43,6 +43,11 @@ impl Clock {
     pub fn now(&self) -> u64 {
         self.at(precise())
     }
+
+    /// Exact, but reads the precise clock only within a tick of `time`.
+    pub fn has_passed(&self, time: u64) -> bool {
+        self.at(coarse()) + TICK >= time && self.now() >= time
+    }
 }
 
 #[cfg(target_os = "linux")]

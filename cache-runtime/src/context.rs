@@ -90,32 +90,58 @@ impl Context {
         self.bypass || self.writes.is_some()
     }
 
-    /// The option wins over the scope, and the scope over the default.
-    #[inline]
     pub fn choose<'a>(&'a self, option: Option<&'a Cache>) -> &'a Cache {
-        option
-            .or(self.cache.as_ref())
-            .unwrap_or_else(|| Cache::process_default())
+        choose(option, self.cache.as_ref())
     }
 
     pub fn cache(option: Option<&Cache>) -> Cache {
         Self::current().choose(option).clone()
     }
 
-    /// Calls `read` with the chosen cache, unless a hit here would have to do more than return.
-    #[inline(always)]
-    pub fn with_plain_cache<T>(
-        option: Option<&Cache>,
-        read: impl Fn(&Cache) -> Option<T>,
-    ) -> Option<T> {
-        if !IS_INSIDE.get() {
-            return read(option.unwrap_or_else(|| Cache::process_default()));
+    /// The scope's cache, if there is one. `None` if a hit here would have to do more than return.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub fn lend_plain_scope() -> Option<Lent> {
+        match IS_INSIDE.get() {
+            true => Self::lend_from_inside(),
+            false => Some(Lent(None)),
         }
-        CONTEXT.with_borrow(|context| {
+    }
+
+    fn lend_from_inside() -> Option<Lent> {
+        CONTEXT.with_borrow_mut(|context| {
             let is_plain = context.lineage.is_none() && !context.is_uncached();
-            is_plain.then(|| read(context.choose(option)))?
+            is_plain.then(|| Lent(context.cache.take()))
         })
     }
+}
+
+/// The scope's cache, out of the context for the length of a hit. A clone would have all threads
+/// write to one counter.
+pub(crate) struct Lent(Option<Cache>);
+
+impl Lent {
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub fn choose<'a>(&'a self, option: Option<&'a Cache>) -> &'a Cache {
+        choose(option, self.0.as_ref())
+    }
+}
+
+impl Drop for Lent {
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn drop(&mut self) {
+        fn give_back(cache: Cache) {
+            CONTEXT.with_borrow_mut(|context| context.cache = Some(cache));
+        }
+        if let Some(cache) = self.0.take() {
+            give_back(cache);
+        }
+    }
+}
+
+/// The option wins over the scope, and the scope over the default.
+#[cfg_attr(not(debug_assertions), inline(always))]
+fn choose<'a>(option: Option<&'a Cache>, scope: Option<&'a Cache>) -> &'a Cache {
+    option.or(scope).unwrap_or_else(|| Cache::process_default())
 }
 
 /// Says that the result being loaded also belongs to these clusters.

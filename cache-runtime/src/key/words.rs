@@ -35,13 +35,18 @@ impl<'a> Words<'a> {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn hash_into(self, hasher: &mut impl Hasher) {
-        hasher.write(&self.bytes[..self.bytes.len() / WORD * WORD]);
+        let words = self.bytes.as_chunks::<WORD>().0;
+        if self.bytes.len() > SHORT {
+            hasher.write(words.as_flattened());
+        } else {
+            (words.iter()).for_each(|word| hasher.write_u64(u64::from_le_bytes(*word)));
+        }
         hasher.write_u64(self.tail ^ (self.bytes.len() as u64) << 56);
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn equals(self, other: &[u8]) -> bool {
         if self.bytes.len() != other.len() || other.len() > SHORT {
             return self.bytes == other;

@@ -129,13 +129,19 @@ impl KeyWriter {
             return None;
         }
         let start = self.len as usize;
+        self.spill(start, end).resize(end, 0);
+        Some(&mut self.spilled[start..])
+    }
+
+    /// The key on the heap, for the caller to lengthen from `start` to `end`.
+    #[inline]
+    fn spill(&mut self, start: usize, end: usize) -> &mut Vec<u8> {
         if let Some(written) = self.inline.get(..start) {
-            self.spilled.reserve(end + 3 * INLINE);
+            self.spilled = Vec::with_capacity(end + 3 * INLINE);
             self.spilled.extend_from_slice(written);
         }
-        self.spilled.resize(end, 0);
         self.len = end as u32;
-        Some(&mut self.spilled[start..])
+        &mut self.spilled
     }
 
     #[inline]
@@ -168,6 +174,11 @@ impl KeyWriter {
 
     #[inline(never)]
     fn copy(&mut self, bytes: &[u8]) {
+        let (start, end) = (self.len as usize, self.len as usize + bytes.len());
+        if (INLINE + 1..=MAX_BYTES).contains(&end) {
+            self.spill(start, end).extend_from_slice(bytes);
+            return;
+        }
         if let Some(room) = self.grow(bytes.len()) {
             room.copy_from_slice(bytes);
         }

@@ -175,7 +175,7 @@ impl Call {
             Source::Redis => Event::RedisHit,
             Source::Flight => Event::SharedLoad,
         });
-        if hit.source != Source::Flight && self.core().clock.now() >= header.life.expires {
+        if hit.source != Source::Flight && self.core().clock.has_passed(header.life.expires) {
             self.count(Event::ExpiredServed);
         }
         self.pass_up(hit);

@@ -5,6 +5,7 @@ use std::hash::{BuildHasher, Hash, Hasher};
 use std::sync::{Arc, LazyLock};
 
 use foldhash::fast::RandomState;
+use smallbox::{SmallBox, smallbox};
 use smallvec::SmallVec;
 
 use super::function::Function;
@@ -18,7 +19,7 @@ use crate::validity::Proof;
 pub(crate) type Key = SmallVec<[u8; 40]>;
 
 /// Addresses an entry in memory. It is seeded, and a hit compares the key too.
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub(crate) fn hash(instance: TypeId, key: Words<'_>) -> u64 {
     static SEEDS: LazyLock<RandomState> = LazyLock::new(RandomState::default);
     let mut hasher = SEEDS.build_hasher();
@@ -53,7 +54,7 @@ pub(crate) struct Header {
 }
 
 impl Header {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn is_for(&self, instance: TypeId, key: Words<'_>) -> bool {
         self.instance == instance && key.equals(&self.key)
     }
@@ -98,37 +99,48 @@ impl Header {
     }
 }
 
-pub(crate) struct Entry<P: ?Sized = dyn Any + Send + Sync> {
+pub(crate) struct Entry {
     pub header: Header,
-    /// The value, its [`Encoded`](super::form::Encoded) bytes, or nothing.
-    pub payload: P,
+    /// The value, its [`Encoded`](super::form::Encoded) bytes, or nothing. A value as large as a
+    /// `String` needs no allocation of its own.
+    payload: SmallBox<dyn Any + Send + Sync, [usize; 3]>,
 }
 
 impl Entry {
     pub fn new<P: Any + Send + Sync>(header: Header, payload: P) -> Arc<Self> {
-        Arc::new(Entry { header, payload })
+        Arc::new(Self {
+            header,
+            payload: smallbox!(payload),
+        })
+    }
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub fn payload(&self) -> &dyn Any {
+        &*self.payload
     }
 }
 
 impl Resident for Entry {
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn hash(&self) -> u64 {
         self.header.hash
     }
 
     fn weight(&self) -> usize {
-        /// The allocator's share of each allocation, and the counts of the `Arc`.
+        /// The allocator's share of an allocation, and as much again for the counts of the `Arc`.
         const OVERHEAD: usize = 16;
         let Header {
             key, proof, heap, ..
         } = &self.header;
-        let key = if key.spilled() {
-            key.len() + OVERHEAD
-        } else {
-            0
-        };
-        size_of_val(self) + key + proof.tags.as_text().len() + *heap as usize + 3 * OVERHEAD
+        let apart = |is_apart: bool, size: usize| usize::from(is_apart) * (size + OVERHEAD);
+        let tags = proof.tags.as_text().len();
+        (size_of::<Self>() + 2 * OVERHEAD + *heap as usize)
+            + apart(key.spilled(), key.len())
+            + apart(tags > size_of_val(&proof.tags), tags)
+            + apart(self.payload.is_heap(), size_of_val(self.payload()))
     }
 
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn usage(&self) -> &Usage {
         &self.header.usage
     }

@@ -199,7 +199,8 @@ impl Call {
         let wire = form
             .wire
             .filter(|_| self.core().is_shared() || !form.can_copy());
-        let bytes = match wire.map(|wire| wire.encode(value, limit)) {
+        let measured = form.is_measured().then_some(heap);
+        let bytes = match wire.map(|wire| wire.encode_measured(value, limit, measured)) {
             Some(Ok(bytes)) => Some(Bytes::from(bytes.into_boxed_slice())),
             Some(Err(Unstorable::TooLarge)) => return self.too_large(),
             Some(Err(Unstorable::Lossy)) => {

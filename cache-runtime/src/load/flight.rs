@@ -5,10 +5,10 @@
 //! results keep being unfit to share, or a load is overdue.
 
 use std::any::TypeId;
-use std::collections::HashMap;
 use std::pin::pin;
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use parking_lot::Mutex;
 use tokio::sync::{Semaphore, watch};
 

@@ -103,10 +103,14 @@ impl<T> Form<T> {
         self
     }
 
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn open(&self, payload: &dyn Any) -> Option<T> {
-        let copy = self.copier.and_then(|copier| (copier.open)(payload));
-        copy.or_else(|| self.wire?.decode(&payload.downcast_ref::<Encoded>()?.0))
+        if let Some(copier) = self.copier
+            && let Some(copy) = (copier.open)(payload)
+        {
+            return Some(copy);
+        }
+        self.wire?.decode(&payload.downcast_ref::<Encoded>()?.0)
     }
 
     pub(crate) fn can_compare(&self) -> bool {
@@ -119,6 +123,11 @@ impl<T> Form<T> {
             Some(wire) => wire.are_equal(one, other),
             None => Some(self.digest?(one)? == self.digest?(other)?),
         }
+    }
+
+    /// False if a `weight` stands in for the walk over the value.
+    pub(crate) fn is_measured(&self) -> bool {
+        matches!(self.size, Size::Measured(_))
     }
 
     pub(crate) fn can_copy(&self) -> bool {

@@ -10,7 +10,7 @@ use crate::{Cache, KeyWriter, clock};
 
 /// The output, if memory has it and nothing more is to be done. Every other case, some hits among
 /// them, goes through [`Call`](super::Call).
-#[inline]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub fn lookup<S: Shape>(
     _: S,
     form: Form<S::Value>,
@@ -20,25 +20,23 @@ pub fn lookup<S: Shape>(
 ) -> Option<S::Output> {
     let key = key.words()?;
     let hash = hash(site.instance, key);
-    Context::with_plain_cache(cache, |cache| {
-        let core = &*cache.0;
-        let now = clock::coarse();
-        let view = core.view.leased(now)?;
-        let output = core.memory.read(hash, |entry| {
-            let header = &entry.header;
-            let is_hit = header.is_for(site.instance, key)
-                && header.life.is_calm(core.clock.at(now))
-                && view.is_valid(&header.proof);
-            S::join(match header.variant {
-                Variant::Value if is_hit => Part::Value(form.open(&entry.payload)?),
-                Variant::Absent if is_hit => Part::Absent,
-                _ => return None,
-            })
-        })?;
-        if core.diverts_hit() {
-            return None;
-        }
-        core.observer.count(site.function, Event::MemoryHit);
-        Some(output)
-    })
+    let scope = Context::lend_plain_scope()?;
+    let core = &*scope.choose(cache).0;
+    let now = clock::coarse();
+    let view = core.view.leased(now)?;
+    let reading = core.memory.enter();
+    let entry = core.memory.get(hash, &reading)?;
+    let header = &entry.header;
+    let is_hit = header.is_for(site.instance, key)
+        && header.life.is_calm(core.clock.at(now))
+        && view.is_valid(&header.proof)
+        && !core.diverts_hit();
+    let output = S::join(match header.variant {
+        Variant::Value if is_hit => Part::Value(form.open(entry.payload())?),
+        Variant::Absent if is_hit => Part::Absent,
+        _ => return None,
+    })?;
+    header.usage.record();
+    core.observer.count(site.function, Event::MemoryHit);
+    Some(output)
 }

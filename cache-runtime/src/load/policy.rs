@@ -207,16 +207,16 @@ impl<S: Shape> Policy<S> {
 
     pub(super) fn open(&self, entry: &Entry) -> Option<S::Output> {
         S::join(match entry.header.variant {
-            Variant::Value => Part::Value(self.value.open(&entry.payload)?),
+            Variant::Value => Part::Value(self.value.open(entry.payload())?),
             Variant::Absent => Part::Absent,
-            Variant::Error => Part::Failed(self.errors?.0.open(&entry.payload)?),
+            Variant::Error => Part::Failed(self.errors?.0.open(entry.payload())?),
         })
     }
 
     /// An entry from Redis, holding a clone of its decoded value so that later hits need not decode.
     pub(super) fn as_clone(&self, output: &S::Output, entry: &Entry) -> Option<Arc<Entry>> {
         match S::split(output) {
-            Part::Value(value) if self.value.can_copy() && entry.payload.is::<Encoded>() => {
+            Part::Value(value) if self.value.can_copy() && entry.payload().is::<Encoded>() => {
                 self.value.seal(
                     value,
                     self.value.measure(value).heap,

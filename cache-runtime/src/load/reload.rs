@@ -6,6 +6,7 @@ use tokio::sync::OwnedSemaphorePermit;
 
 use super::call::{Call, Hit, Source};
 use super::fill::Load;
+use crate::clock;
 
 /// Room for one reload on the caller's runtime.
 pub(crate) struct Detached {
@@ -26,6 +27,7 @@ impl Call {
     pub(crate) fn claims_reload(&self, hit: &Hit) -> bool {
         let life = &hit.entry.header.life;
         hit.source != Source::Flight
+            && !life.is_calm(self.core().clock.at(clock::coarse()))
             && life.claim_reload(self.site.function, self.core().clock.now())
     }
 

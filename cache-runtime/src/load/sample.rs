@@ -37,7 +37,7 @@ pub(crate) struct Suspects(Mutex<HashSet<u32>>);
 
 impl Core {
     /// Whether a memory hit is to take the slow path, and be sampled there.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn diverts_hit(&self) -> bool {
         self.settings.sample.is_some_and(divert)
     }

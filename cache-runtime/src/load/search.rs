@@ -97,7 +97,7 @@ impl Call {
     /// Makes a hit of an entry that is valid and young enough. One that only `stale_if_error` could
     /// use becomes the spare.
     pub(crate) async fn admit(&mut self, entry: Arc<Entry>, source: Source) -> Option<Hit> {
-        if self.core().clock.now() >= entry.header.keep_until() {
+        if self.core().clock.has_passed(entry.header.keep_until()) {
             return None;
         }
         let stamp = self.validate(&entry).await?;
@@ -109,7 +109,7 @@ impl Call {
     }
 
     pub(crate) fn admit_valid(&mut self, hit: Hit) -> Option<Hit> {
-        if self.core().clock.now() < hit.entry.header.serve_until() {
+        if !self.core().clock.has_passed(hit.entry.header.serve_until()) {
             return Some(hit);
         }
         self.spare = Some(hit);

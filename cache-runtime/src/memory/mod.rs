@@ -6,23 +6,26 @@
 mod ghosts;
 mod policy;
 mod queues;
-mod retired;
+mod slot;
 mod table;
 #[cfg(test)]
 mod tests;
 
 use std::sync::Arc;
 
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 
 use policy::Policy;
 pub(crate) use policy::Usage;
-use retired::{Reclaimer, Retired};
-use table::{Slot, Table, Writer};
+use slot::Reading;
+use table::{Changes, Table};
 
-/// What one hash costs beyond its entry's weight: the table's node (48) and buckets (about 28),
-/// the policy's link (32) and ghost (4), and the allocator's header on the entry (16).
-const OVERHEAD: usize = 128;
+/// What one hash costs beyond its entry's weight: its share of the buckets (13 to 26), and the
+/// policy's link (24) and ghost (4).
+const OVERHEAD: usize = 56;
+
+/// Freeing interrupts every running thread, so small entries wait for company.
+const MAX_RETIRED_BYTES: usize = 64 << 10;
 
 /// How many places a sweep looks at each time it takes the lock.
 const SWEEP_STEP: usize = 128;
@@ -43,94 +46,90 @@ pub(crate) struct Sweep {
 }
 
 /// Holds at most one entry per hash, and forgets the least useful ones to stay within its capacity.
-pub(crate) struct Memory<E: Resident + ?Sized> {
+pub(crate) struct Memory<E> {
     table: Table<E>,
     capacity: usize,
-    reclaimer: Reclaimer,
-    writing: Apart<Mutex<Writing>>,
+    books: Apart<Mutex<Books>>,
 }
 
 /// Keeps what writers change off the cache lines that readers load.
 #[repr(align(128))]
 struct Apart<T>(T);
 
-#[derive(Default)]
-struct Writing {
-    books: Books,
-    retired: Option<Retired>,
-}
-
-#[derive(Default)]
 struct Books {
     policy: Policy,
-    /// The slots without an entry, each of which is still charged [`OVERHEAD`].
-    vacant: usize,
+    changes: Changes,
 }
 
-impl<E: Resident + ?Sized> Memory<E> {
+/// The table and the policy, under the lock.
+struct Writer<'a, E> {
+    table: &'a Table<E>,
+    reading: &'a Reading<'a>,
+    policy: &'a mut Policy,
+    changes: &'a mut Changes,
+}
+
+impl<E: Resident> Memory<E> {
     pub(crate) fn new(capacity_bytes: usize) -> Self {
-        let reclaimer = Reclaimer::new(capacity_bytes);
+        let (table, changes) = Table::new(capacity_bytes);
+        let policy = Policy::default();
         Self {
-            table: Table::new(capacity_bytes, &reclaimer),
-            reclaimer,
+            table,
             capacity: capacity_bytes,
-            writing: Apart(Mutex::default()),
+            books: Apart(Mutex::new(Books { policy, changes })),
         }
     }
 
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(crate) fn enter(&self) -> Reading<'_> {
+        self.table.enter()
+    }
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(crate) fn get<'a>(&'a self, hash: u64, reading: &'a Reading<'_>) -> Option<&'a E> {
+        Some(self.table.get(hash, reading)?.get())
+    }
+
     /// Shows `read` the entry of this hash, and records a use if it returns `Some`.
-    #[inline]
     pub(crate) fn read<R>(&self, hash: u64, read: impl FnOnce(&Arc<E>) -> Option<R>) -> Option<R> {
-        self.table.read(hash, |entry| {
-            let result = read(entry)?;
-            entry.usage().record();
-            Some(result)
-        })
+        let reading = self.table.enter();
+        let entry = self.table.get(hash, &reading)?;
+        let result = read(&entry)?;
+        entry.usage().record();
+        Some(result)
     }
 
     /// Stores the entry in place of any other of its hash, and evicts to make it fit.
     pub(crate) fn insert(&self, entry: Arc<E>) {
         let hash = entry.hash();
-        let charge = entry.weight().saturating_add(OVERHEAD);
-        if charge > self.capacity {
-            return self.write(|books, table| books.discard(table, hash));
-        }
-        self.write(|books, table| {
-            let place = match table.get(hash) {
-                Some(Slot { entry: old, place }) => {
-                    match old {
-                        Some(old) => entry.usage().inherit(old.usage()),
-                        None => books.vacant -= 1,
-                    }
-                    table.retired.add(books.policy.recharge(*place, 0));
-                    *place
+        let charge = u32::try_from(entry.weight().saturating_add(OVERHEAD)).ok();
+        let Some(charge) = charge.filter(|&charge| charge as usize <= self.capacity) else {
+            return self.write(|writer| writer.discard(hash));
+        };
+        self.write(|writer| {
+            let (table, reading) = (writer.table, writer.reading);
+            let usage = |hash| Some(table.get(hash, reading)?.get().usage());
+            let place = match usage(hash) {
+                Some(old) => {
+                    entry.usage().inherit(old);
+                    writer.changes.retired_bytes += writer.policy.recharge(old.place(), 0);
+                    old.place()
                 }
-                None => books.policy.admit(hash),
+                None => writer.policy.admit(hash),
             };
-            while books.policy.exceeds(self.capacity - charge) {
-                let usage = |hash| Some(table.get(hash)?.entry.as_ref()?.usage());
-                let victim = books.policy.choose_victim(place, usage);
-                books.discard(table, victim);
+            while writer.policy.exceeds(self.capacity - charge as usize) {
+                let victim = writer.policy.choose_victim(place, usage);
+                writer.discard(victim);
             }
-            books.policy.recharge(place, charge);
-            let entry = Some(entry);
-            table.put(hash, Slot { entry, place });
+            writer.policy.recharge(place, charge);
+            entry.usage().set_place(place);
+            table.put(entry, reading, writer.changes);
         });
     }
 
     /// Removes this very entry, and leaves any that has replaced it.
-    ///
-    /// Its slot stays until it is swept or evicted. A removed key tends to come straight back, and
-    /// papaya rebuilds a table after some dozens of removals of one key.
     pub(crate) fn remove(&self, entry: &Arc<E>) {
-        let hash = entry.hash();
-        self.write(|books, table| {
-            if let Some(&Slot { place, .. }) = table.get(hash).filter(|slot| slot.holds(entry)) {
-                table.retired.add(books.policy.recharge(place, OVERHEAD));
-                table.put(hash, Slot { entry: None, place });
-                books.vacant += 1;
-            }
-        });
+        self.write(|writer| writer.discard_if_there(entry));
     }
 
     /// Visits up to `budget` entries and removes those not kept. Returns true at the end of a pass,
@@ -147,31 +146,17 @@ impl<E: Resident + ?Sized> Memory<E> {
             let step = cursor.next..stop.min(cursor.next + SWEEP_STEP);
             cursor.next = step.end;
             let (hashes, places) = {
-                let policy = &self.writing.0.lock().books.policy;
+                let policy = &self.books.0.lock().policy;
                 (policy.hashes(step), policy.places())
             };
-            let doomed: Vec<_> = hashes
-                .into_iter()
-                .filter_map(|hash| {
-                    let visit = |entry: &Arc<E>| Some((!keep(entry)).then(|| Arc::clone(entry)));
-                    match self.table.read(hash, visit) {
-                        Some(None) => None,
-                        seen => Some((hash, seen.flatten())),
-                    }
-                })
-                .collect();
+            let judge = |hash| {
+                let reading = self.table.enter();
+                let entry = self.table.get(hash, &reading)?;
+                (!keep(&entry)).then(|| Arc::clone(&entry))
+            };
+            let doomed: Vec<_> = hashes.into_iter().filter_map(judge).collect();
+            self.write(|writer| doomed.iter().for_each(|e| writer.discard_if_there(e)));
             let complete = cursor.next >= places;
-            self.write(|books, table| {
-                for (hash, seen) in &doomed {
-                    let unchanged = |slot: &Slot<E>| match seen {
-                        Some(entry) => slot.holds(entry),
-                        None => slot.entry.is_none(),
-                    };
-                    if table.get(*hash).is_some_and(unchanged) {
-                        books.discard(table, *hash);
-                    }
-                }
-            });
             if complete {
                 self.free_removed();
                 *cursor = Sweep::default();
@@ -184,49 +169,50 @@ impl<E: Resident + ?Sized> Memory<E> {
 
     /// Frees what has left the table, without waiting for more to gather.
     pub(crate) fn free_removed(&self) {
-        self.flush(self.writing.0.lock());
+        let _retired = self.table.take_retired(&mut self.books.0.lock().changes);
     }
 
     pub(crate) fn len(&self) -> usize {
-        let books = &self.writing.0.lock().books;
-        books.policy.len() - books.vacant
+        self.books.0.lock().policy.len()
     }
 
     /// The weight of the entries, with what it costs to hold them.
     pub(crate) fn bytes(&self) -> usize {
-        let books = &self.writing.0.lock().books;
-        books.policy.bytes() - books.vacant * OVERHEAD
+        self.books.0.lock().policy.bytes()
     }
 
     pub(crate) fn capacity(&self) -> usize {
         self.capacity
     }
 
-    fn write(&self, change: impl FnOnce(&mut Books, &Writer<'_, E>)) {
-        let mut writing = self.writing.0.lock();
-        let Writing { books, retired } = &mut *writing;
-        let retired = retired.get_or_insert_with(|| self.reclaimer.begin());
-        change(books, &self.table.writer(retired));
-        if self.reclaimer.is_due(retired) {
-            self.flush(writing);
-        }
-    }
-
-    fn flush(&self, mut writing: MutexGuard<'_, Writing>) {
-        if let Some(retired) = writing.retired.take() {
-            self.reclaimer.flush(&retired);
-            // A value's `Drop` may be slow, or use the cache.
-            drop(writing);
-            drop(retired);
-        }
+    fn write(&self, change: impl FnOnce(&mut Writer<'_, E>)) {
+        let (table, reading) = (&self.table, &self.table.enter());
+        let mut books = self.books.0.lock();
+        let Books { policy, changes } = &mut *books;
+        change(&mut Writer {
+            table,
+            reading,
+            policy,
+            changes,
+        });
+        let is_due = changes.retired_bytes > MAX_RETIRED_BYTES.min(self.capacity / 8);
+        let _retired = is_due.then(|| table.take_retired(changes));
+        // A value's `Drop` may be slow, or use the cache.
+        drop(books);
     }
 }
 
-impl Books {
-    fn discard<E: Resident + ?Sized>(&mut self, table: &Writer<'_, E>, hash: u64) {
-        if let Some(slot) = table.remove(hash) {
-            self.vacant -= usize::from(slot.entry.is_none());
-            table.retired.add(self.policy.forget(slot.place));
+impl<E: Resident> Writer<'_, E> {
+    fn discard(&mut self, hash: u64) {
+        if let Some(entry) = self.table.remove(hash, self.reading, self.changes) {
+            self.changes.retired_bytes += self.policy.forget(entry.usage().place());
+        }
+    }
+
+    fn discard_if_there(&mut self, entry: &Arc<E>) {
+        let held = self.table.get(entry.hash(), self.reading);
+        if held.is_some_and(|held| Arc::ptr_eq(&held, entry)) {
+            self.discard(entry.hash());
         }
     }
 }

@@ -5,7 +5,7 @@
 //! return. In the main queue each recorded use buys one more round. A hit moves nothing.
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU8, AtomicU32, Ordering::Relaxed};
 
 use super::ghosts::Ghosts;
 use super::queues::{Place, Queue, Queues};
@@ -17,14 +17,17 @@ const GHOSTS_PER_ENTRY: usize = 2;
 /// Bounds the pause of one eviction when nearly every entry is in use.
 const MAX_REPRIEVES: usize = 256;
 
-/// How much an entry has been used of late.
+/// How much an entry has been used of late, and where it is in the queues.
 #[derive(Default)]
-pub(crate) struct Usage(AtomicU8);
+pub(crate) struct Usage {
+    uses: AtomicU8,
+    place: AtomicU32,
+}
 
 impl Usage {
     /// The count saturates, so a hot entry's readers write nothing. A race may lose a use.
     #[inline]
-    pub(super) fn record(&self) {
+    pub(crate) fn record(&self) {
         let uses = self.get();
         if uses < MAX_USES {
             self.set(uses + 1);
@@ -35,14 +38,22 @@ impl Usage {
         self.set(replaced.get());
     }
 
+    pub(super) fn place(&self) -> Place {
+        self.place.load(Relaxed)
+    }
+
+    pub(super) fn set_place(&self, place: Place) {
+        self.place.store(place, Relaxed);
+    }
+
     #[inline]
     fn get(&self) -> u8 {
-        self.0.load(Relaxed)
+        self.uses.load(Relaxed)
     }
 
     #[inline]
     fn set(&self, uses: u8) {
-        self.0.store(uses, Relaxed);
+        self.uses.store(uses, Relaxed);
     }
 }
 
@@ -84,7 +95,7 @@ impl Policy {
     }
 
     /// Returns the former charge.
-    pub(super) fn recharge(&mut self, place: Place, charge: usize) -> usize {
+    pub(super) fn recharge(&mut self, place: Place, charge: u32) -> usize {
         self.queues.recharge(place, charge)
     }
 

@@ -16,7 +16,7 @@ pub(super) enum Queue {
 pub(super) struct Link {
     pub(super) hash: u64,
     pub(super) queue: Queue,
-    charge: usize,
+    charge: u32,
     older: Place,
     newer: Place,
 }
@@ -76,11 +76,11 @@ impl Queues {
     }
 
     /// Returns the former charge.
-    pub(super) fn recharge(&mut self, place: Place, charge: usize) -> usize {
+    pub(super) fn recharge(&mut self, place: Place, charge: u32) -> usize {
         let link = &mut self.links[place as usize];
         let ring = &mut self.rings[link.queue as usize];
-        ring.bytes = ring.bytes - link.charge + charge;
-        std::mem::replace(&mut link.charge, charge)
+        ring.bytes = ring.bytes - link.charge as usize + charge as usize;
+        std::mem::replace(&mut link.charge, charge) as usize
     }
 
     /// Makes a place the newest of a queue.
@@ -94,7 +94,7 @@ impl Queues {
         let (older, newer) = (link.older, link.newer);
         let ring = &mut self.rings[link.queue as usize];
         ring.len -= 1;
-        ring.bytes -= link.charge;
+        ring.bytes -= link.charge as usize;
         if ring.oldest == place {
             ring.oldest = newer;
         }
@@ -110,7 +110,7 @@ impl Queues {
             link.older = place;
         }
         ring.len += 1;
-        ring.bytes += link.charge;
+        ring.bytes += link.charge as usize;
         let oldest = ring.oldest;
         self.join(self.link(oldest).older, place);
         self.join(place, oldest);

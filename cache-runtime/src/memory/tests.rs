@@ -95,6 +95,45 @@ fn whatever_fits_is_readable_right_after_its_insert() {
 }
 
 #[test]
+fn the_table_agrees_with_a_map_however_the_hashes_crowd() {
+    // From hashes that all differ, to those that share one bucket and one mark.
+    for mask in [u64::MAX, 0xff00_0000_ffff_0003, 0xffff_0000] {
+        let (memory, mut model) = (room_for(1_000), std::collections::HashMap::new());
+        let mut random = fastrand::Rng::with_seed(mask);
+        for _ in 0..10_000 {
+            let mut entry = entry(random.u64(..600), SMALL);
+            Arc::get_mut(&mut entry).unwrap().hash &= mask;
+            let found = memory.read(entry.hash, |found| Some(Arc::clone(found)));
+            let expected = model.remove(&entry.hash);
+            assert_eq!(
+                found.as_ref().map(Arc::as_ptr),
+                expected.as_ref().map(Arc::as_ptr)
+            );
+            match found.filter(|_| random.bool()) {
+                Some(found) => memory.remove(&found),
+                None => {
+                    model.insert(entry.hash, Arc::clone(&entry));
+                    memory.insert(entry);
+                }
+            }
+        }
+        assert_eq!(memory.len(), model.len());
+    }
+}
+
+#[test]
+fn an_entry_is_found_throughout_while_the_table_grows_around_it() {
+    let memory = room_for(100_000);
+    fill(&memory, 0..20);
+    thread::scope(|scope| {
+        let writer = scope.spawn(|| fill(&memory, 10..50_000));
+        while !writer.is_finished() {
+            assert!((0..20).all(|key| get(&memory, key).is_some()));
+        }
+    });
+}
+
+#[test]
 fn an_entry_too_large_removes_the_older_one_of_its_hash_and_no_other() {
     let memory = room_for(10);
     fill(&memory, 0..2);
@@ -228,7 +267,7 @@ fn an_entry_may_use_the_memory_as_it_is_dropped() {
         let mut entry = entry(key % 40, SMALL);
         Arc::get_mut(&mut entry).unwrap().on_drop = Some(Box::new(move || {
             let memory = weak.upgrade().unwrap();
-            let free = !memory.writing.0.is_locked();
+            let free = !memory.books.0.is_locked();
             unlocked.send(free).unwrap();
             if free {
                 memory.remove(&self::entry(0, 0));
@@ -267,6 +306,6 @@ fn the_books_balance_after_concurrent_use() {
     assert_eq!(memory.len(), charges.len());
     assert_eq!(memory.bytes(), charges.iter().sum::<usize>());
     sweep_all(&memory, |_| false);
-    assert_eq!(memory.writing.0.lock().books.policy.bytes(), 0);
+    assert_eq!(memory.bytes(), 0);
     assert_eq!(alive(&watches), 0);
 }

@@ -87,7 +87,7 @@ impl Default for Hits {
 
 impl Hits {
     /// False if this thread has no cell for the function, and so nothing was counted.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn add(&self, function: &Function) -> bool {
         let lane = self.0.get(LANE.get() as usize).and_then(OnceLock::get);
         let cell = lane.and_then(|lane| lane.get(function.number.0.load(Relaxed) as usize));

@@ -103,7 +103,7 @@ impl Observer {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn count(&self, function: &'static Function, event: Event) {
         if !(matches!(event, Event::MemoryHit) && self.hits.add(function)) {
             self.count_shared(function, event);

@@ -134,7 +134,7 @@ impl Control {
     pub async fn check_with(&self, script: &Script, checks: &[Check]) -> Option<Vec<Stamp>> {
         let mut marks = HashMap::<String, i64>::new();
         for (tags, _) in checks.iter().flat_map(|check| &check.0) {
-            marks.extend(covering(tags).map(|tag| (tag.into_owned(), -1)));
+            marks.extend(covering(tags).map(|tag| (tag.into(), -1)));
         }
         let tags: Vec<String> = marks.keys().cloned().collect();
         let mut first: Option<State> = None;

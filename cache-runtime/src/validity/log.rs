@@ -1,8 +1,8 @@
 //! A process's copy of the marks and holds, and the rule applied to it. Tags appear as hashes.
 
-use std::collections::{HashMap, HashSet};
 use std::sync::LazyLock;
 
+use foldhash::{HashMap, HashSet};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::{Stamp, Verdict};
@@ -49,10 +49,10 @@ impl Log {
             floor: 0,
             cursor: 0,
             head: 0,
-            marks: HashMap::new(),
+            marks: HashMap::default(),
             max_marks,
-            held: HashSet::new(),
-            pending: HashMap::new(),
+            held: HashSet::default(),
+            pending: HashMap::default(),
             tick: 1,
         }
     }

@@ -1,7 +1,8 @@
 //! Tags that this process holds uncached by itself, while it writes or has an eviction to deliver.
 
-use std::collections::HashSet;
 use std::sync::Arc;
+
+use foldhash::HashSet;
 
 use super::{View, log};
 use crate::cluster::{TagSet, marked_by};
@@ -16,7 +17,7 @@ impl Pending {
     pub fn new(view: &Arc<View>) -> Self {
         Self {
             view: view.clone(),
-            tags: HashSet::new(),
+            tags: HashSet::default(),
         }
     }
 

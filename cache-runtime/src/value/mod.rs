@@ -92,9 +92,28 @@ impl<T> Wire<T> {
 
     /// The value's bytes, if the codec writes at most `limit` and they bring the value back.
     pub(crate) fn encode(&self, value: &T, limit: usize) -> Result<Vec<u8>, Unstorable> {
-        // First, because it stops at a depth where a codec would go on to overflow the stack.
-        let digest = self.digest(value).ok_or(Unstorable::Lossy)?;
-        let mut output = Output::new(header(Shape::of(self.probe), digest), limit);
+        self.encode_measured(value, limit, None)
+    }
+
+    /// As `encode`. `heap` is what [`measure`] has found, which saves a second walk of most values.
+    pub(crate) fn encode_measured(
+        &self,
+        value: &T,
+        limit: usize,
+        heap: Option<usize>,
+    ) -> Result<Vec<u8>, Unstorable> {
+        let (shape, heap) = (Shape::of(self.probe), heap.filter(|&heap| heap <= limit));
+        let digest = match heap.is_some() && shape.complete && self.equal.is_some() {
+            true => 0,
+            // Either walk stops at a depth where a codec would go on to overflow the stack.
+            false => self.digest(value).ok_or(Unstorable::Lossy)?,
+        };
+        let mut header = Vec::with_capacity(heap.unwrap_or(0) + 128);
+        match shape.complete {
+            true => header.push(TRACED),
+            false => header.extend([SEALED].into_iter().chain(digest.to_le_bytes())),
+        }
+        let mut output = Output::new(header, limit);
         let written = (self.write)(value, &mut output);
         let bytes = output.finish().ok_or(Unstorable::TooLarge)?;
         let same = |copy: T| match self.equal {
@@ -140,17 +159,6 @@ impl<T> Wire<T> {
     fn digest(&self, value: &T) -> Option<u64> {
         (self.survey)(value, Goal::Digest).digest
     }
-}
-
-fn header(shape: Shape, digest: u64) -> Vec<u8> {
-    let mut bytes = Vec::with_capacity(128);
-    if shape.complete {
-        bytes.push(TRACED);
-    } else {
-        bytes.push(SEALED);
-        bytes.extend(digest.to_le_bytes());
-    }
-    bytes
 }
 
 impl<T> Clone for Wire<T> {

@@ -8,7 +8,7 @@
 mod validity;
 
 #[allow(dead_code, reason = "the models use only a part")]
-#[path = "../../../cache-runtime/src/cluster/tag.rs"]
+#[path = "../../../cache-runtime/src/cluster/tag/mod.rs"]
 mod cluster;
 
 mod races;

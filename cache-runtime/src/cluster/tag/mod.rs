@@ -10,11 +10,15 @@
 //!
 //! Releases that run side by side must agree on this text, so it never changes.
 
-use std::borrow::{Borrow, Cow};
-use std::collections::BTreeSet;
+mod sets;
+
+use std::borrow::Borrow;
 use std::fmt::{self, Display, Write};
 use std::str::FromStr;
 
+use compact_str::CompactString;
+
+pub(crate) use self::sets::{TagList, TagSet, covering, marked_by};
 use crate::Error;
 
 /// Longer tags end in a digest of the rest, so an id of any length costs the same in Redis.
@@ -33,7 +37,7 @@ const EVERYTHING: &str = "*";
 /// # Ok::<(), cache_runtime::Error>(())
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Tag(Box<str>);
+pub struct Tag(CompactString);
 
 impl Tag {
     /// The cluster that a type of this kind, with these fields, names.
@@ -51,13 +55,14 @@ impl Tag {
             text.truncate(keep);
             text.push('#');
             text.push_str(&digest[..DIGEST_LEN]);
+            text.shrink_to_fit();
         }
-        Self(text.into())
+        Self(text)
     }
 
     /// Every cluster of a kind.
     pub fn kind(kind: &str) -> Self {
-        Self((escaped(kind) + ":*").into())
+        Self(escaped(kind) + ":*")
     }
 
     /// Everything in the namespace.
@@ -83,7 +88,7 @@ impl Tag {
     fn of_kind(&self, suffix: &str) -> Self {
         match self.kind_name() {
             EVERYTHING => Self::everything(),
-            kind => Self([kind, suffix].concat().into()),
+            kind => Self(of_kind(kind, suffix)),
         }
     }
 }
@@ -146,16 +151,19 @@ fn is_plain(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || b"-_.".contains(&byte)
 }
 
-fn escaped(text: &str) -> String {
-    let mut out = String::with_capacity(text.len() + 24);
+fn escaped(text: &str) -> CompactString {
+    let mut out = CompactString::default();
     let _ = Escape(&mut out).write_str(text);
     out
 }
 
-struct Escape<'a>(&'a mut String);
+struct Escape<'a>(&'a mut CompactString);
 
 impl Write for Escape<'_> {
     fn write_str(&mut self, text: &str) -> fmt::Result {
+        if text.bytes().all(is_plain) {
+            return self.0.write_str(text);
+        }
         text.bytes().try_for_each(|byte| match is_plain(byte) {
             true => self.0.write_char(byte.into()),
             false => write!(self.0, "%{byte:02X}"),
@@ -181,113 +189,13 @@ fn kind_of(tag: &str) -> &str {
     tag.split_once(':').map_or(tag, |(kind, _)| kind)
 }
 
+fn of_kind(kind: &str, suffix: &str) -> CompactString {
+    CompactString::new(kind) + suffix
+}
+
 /// Whether a tag names a whole kind or the namespace.
 pub(crate) fn is_wide(tag: &str) -> bool {
     tag.ends_with('*')
-}
-
-/// The tags whose eviction ends an entry that has these tags.
-pub(crate) fn covering(tags: &TagList) -> impl Iterator<Item = Cow<'_, str>> {
-    let own = tags
-        .iter()
-        .flat_map(|tag| [tag.into(), [kind_of(tag), ":*"].concat().into()]);
-    own.chain([EVERYTHING.into()])
-}
-
-/// The tags that evicting these marks.
-pub(crate) fn marked_by(tags: &TagSet) -> impl Iterator<Item = Cow<'_, str>> {
-    let mut last_kind = "";
-    tags.iter().flat_map(move |tag| {
-        let kind = tag.kind_name();
-        let is_first = !is_wide(&tag.0) && std::mem::replace(&mut last_kind, kind) != kind;
-        let some = is_first.then(|| [kind, ":?"].concat().into());
-        std::iter::once(tag.as_str().into()).chain(some)
-    })
-}
-
-/// Distinct tags, in order.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct TagSet(pub BTreeSet<Tag>);
-
-impl TagSet {
-    pub fn iter(&self) -> impl Iterator<Item = &Tag> {
-        self.0.iter()
-    }
-
-    pub fn len(&self) -> usize {
-        self.0.len()
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    pub fn extend(&mut self, other: &Self) {
-        self.0.extend(other.iter().cloned());
-    }
-
-    /// Past `limit` tags, replaces them with their kinds, or failing that with the namespace. What
-    /// the set names only grows.
-    pub fn widen(&mut self, limit: usize) -> bool {
-        let is_over = self.len() > limit;
-        if is_over {
-            self.widen_to_kinds();
-        }
-        if self.len() > limit {
-            self.0 = [Tag::everything()].into();
-        }
-        is_over
-    }
-
-    pub fn widen_to_kinds(&mut self) {
-        self.0 = self.iter().map(|tag| tag.of_kind(":*")).collect();
-    }
-
-    pub fn extend_from_list(&mut self, list: &TagList) {
-        self.0.extend(list.iter().map(|tag| Tag(tag.into())));
-    }
-}
-
-/// The tags of an entry, in one allocation.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct TagList(Box<str>);
-
-impl TagList {
-    /// An entry with more tags depends on their whole kinds instead, so that checking it stays cheap.
-    const MAX: usize = 1024;
-
-    pub fn new(tags: &TagSet) -> Self {
-        let is_over = tags.len() > Self::MAX;
-        if !is_over && !tags.iter().any(|tag| is_wide(&tag.0)) {
-            return Self::join(tags.iter());
-        }
-        let as_dependency = |tag: &Tag| match is_over || is_wide(&tag.0) {
-            true => tag.of_kind(":?"),
-            false => tag.clone(),
-        };
-        Self::join(
-            tags.iter()
-                .map(as_dependency)
-                .collect::<BTreeSet<_>>()
-                .iter(),
-        )
-    }
-
-    fn join<'a>(tags: impl Iterator<Item = &'a Tag>) -> Self {
-        Self(tags.map(Tag::as_str).collect::<Vec<_>>().join(" ").into())
-    }
-
-    pub fn from_text(text: &str) -> Self {
-        Self(text.into())
-    }
-
-    pub fn as_text(&self) -> &str {
-        &self.0
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = &str> {
-        self.0.split_ascii_whitespace()
-    }
 }
 
 #[cfg(test)]
@@ -333,15 +241,5 @@ mod tests {
         for ambiguous in ["", ":1", "tenant:100%", "label_set:7:*", "*:1"] {
             assert!(ambiguous.parse::<Tag>().is_err(), "{ambiguous}");
         }
-    }
-
-    #[test]
-    fn widening_keeps_every_kind() {
-        let tags = (0..10).map(|id| Tag::cluster(["a", "b"][id % 2], [id]));
-        let mut set = TagSet(tags.collect());
-        assert!(set.widen(4));
-        assert_eq!(set.0, [Tag::kind("a"), Tag::kind("b")].into());
-        assert!(set.widen(1));
-        assert_eq!(set.0, [Tag::everything()].into());
     }
 }
