@@ -2,11 +2,11 @@
 //!
 //! This gives the memory back. Correctness never rests on it, so whatever fails is left to its TTL.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use ::redis::RedisResult;
+use foldhash::HashMap;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
@@ -77,7 +77,8 @@ impl Drain {
         loop {
             self.wake.notified().await;
             tokio::time::sleep(DELAY).await;
-            let (clusters, _) = std::mem::replace(&mut *self.queue.lock(), (HashMap::new(), true));
+            let (clusters, _) =
+                std::mem::replace(&mut *self.queue.lock(), (HashMap::default(), true));
             let mut waiting = clusters.into_iter();
             let mut jobs = Vec::new();
             loop {
@@ -200,7 +201,11 @@ impl Request for Pop {
         all: &[&Self],
     ) -> RedisResult<Vec<Self::Reply>> {
         let args: Vec<_> = all.iter().map(|pop| pop.count).collect();
-        connection.eval(&scripts::POP, &Self::keys(all), args).await
+        let mut popped: Vec<_> = connection
+            .eval(&scripts::POP, &Self::keys(all), args)
+            .await?;
+        popped.resize(all.len(), Self::Reply::default());
+        Ok(popped)
     }
 }
 

@@ -2,16 +2,14 @@
 
 use std::sync::Arc;
 
-use ::redis::{RedisResult, Value};
+use ::redis::{Cmd, RedisResult, Value};
 use bytes::Bytes;
 use foldhash::{HashMap, HashMapExt};
+use futures_util::future::join;
 
 use super::link::Request;
-use super::scripts;
+use super::locks::{Action, Lock, end_all};
 use super::transport::Connection;
-
-/// A script ends with the record that passes this, so that Redis can serve others between two.
-const SCRIPT_BYTES: usize = 1 << 20;
 
 pub(super) struct Get(pub Arc<str>);
 
@@ -20,9 +18,8 @@ pub(super) struct Store {
     pub record: Vec<u8>,
     /// In milliseconds.
     pub life: u64,
-    pub lock: String,
-    /// Of the lock to release, if the loader has one.
-    pub token: String,
+    /// To release, if the loader has one.
+    pub lock: Option<Lock>,
 }
 
 impl Request for Get {
@@ -39,7 +36,8 @@ impl Request for Get {
         all: &[&Self],
     ) -> RedisResult<Vec<Self::Reply>> {
         // Unlike `GET`, `MGET` takes a key of another type for a missing one.
-        let mut command = ::redis::cmd("MGET");
+        let mut command = Cmd::with_capacity(all.len() + 1, all.len() * all[0].0.len() + 32);
+        command.arg("MGET");
         let mut places = HashMap::with_capacity(all.len());
         let mut order = Vec::with_capacity(all.len());
         for get in all {
@@ -58,6 +56,9 @@ impl Request for Get {
             }
         };
         let values: Vec<_> = values.into_iter().map(bytes).collect();
+        if places.len() == all.len() {
+            return Ok(values);
+        }
         Ok(order
             .into_iter()
             .map(|place| values.get(place)?.clone())
@@ -77,20 +78,22 @@ impl Request for Store {
         channel: &str,
         all: &[&Self],
     ) -> RedisResult<Vec<()>> {
-        let (mut keys, mut args, mut bytes) = (Vec::new(), Vec::new(), 0);
-        for (index, store) in all.iter().enumerate() {
-            keys.extend([store.key(), &store.lock]);
-            args.push((&store.record, store.life, &store.token));
-            bytes += store.record.len();
-            if bytes >= SCRIPT_BYTES || index + 1 == all.len() {
-                connection
-                    .eval::<()>(&scripts::STORE, &keys, (channel, &args))
-                    .await?;
-                keys.clear();
-                args.clear();
-                bytes = 0;
-            }
+        // Not in a script, which would copy and hash each value.
+        let mut sets = ::redis::Pipeline::with_capacity(all.len());
+        for store in all {
+            let mut set = Cmd::with_capacity(5, store.entry.len() + store.record.len() + 32);
+            set.arg("SET")
+                .arg((store.key(), &store.record, "PX", store.life));
+            sets.add_command(set).ignore();
         }
+        let locks = || all.iter().filter_map(|store| store.lock.as_ref());
+        let claims: Vec<_> = locks().map(Lock::claim).collect();
+        // They leave in this order, so a waiter that is woken finds the entry.
+        let release = end_all(connection.clone(), channel, Action::Release, &claims);
+        let (stored, released) = join(sets.exec_async(&mut connection), release).await;
+        released?;
+        locks().for_each(Lock::forget);
+        stored?;
         Ok(vec![(); all.len()])
     }
 }

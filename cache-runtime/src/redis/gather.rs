@@ -1,6 +1,7 @@
 //! Turns concurrent requests into few commands, without ever making one wait for company.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, mpsc, oneshot};
@@ -10,6 +11,7 @@ use crate::worker;
 const BATCH: usize = 256;
 const BATCHES_IN_FLIGHT: usize = 4;
 const QUEUE: usize = 1 << 18;
+const UNHURRIED: Duration = Duration::from_millis(2);
 
 type Job<Q, A> = (Q, Option<oneshot::Sender<A>>);
 
@@ -29,7 +31,7 @@ impl<Q: Send + 'static, A: Send + 'static> Gather<Q, A> {
     where
         F: Future<Output = Vec<Option<A>>> + Send + 'static,
     {
-        Self::new(runtime, BATCHES_IN_FLIGHT, send)
+        Self::new(runtime, BATCHES_IN_FLIGHT, None, send)
     }
 
     /// For requests that must keep their order.
@@ -37,20 +39,39 @@ impl<Q: Send + 'static, A: Send + 'static> Gather<Q, A> {
     where
         F: Future<Output = Vec<Option<A>>> + Send + 'static,
     {
-        Self::new(worker::runtime(), 1, send)
+        Self::new(worker::runtime(), 1, None, send)
     }
 
-    fn new<F>(runtime: &Handle, places: usize, send: impl Fn(Vec<Q>) -> F + Send + 'static) -> Self
+    /// For requests that nobody waits for: after each batch, it lets the next one grow.
+    pub fn unhurried<F>(send: impl Fn(Vec<Q>) -> F + Send + 'static) -> Self
+    where
+        F: Future<Output = Vec<Option<A>>> + Send + 'static,
+    {
+        Self::new(worker::runtime(), BATCHES_IN_FLIGHT, Some(UNHURRIED), send)
+    }
+
+    fn new<F>(
+        runtime: &Handle,
+        places: usize,
+        pause: Option<Duration>,
+        send: impl Fn(Vec<Q>) -> F + Send + 'static,
+    ) -> Self
     where
         F: Future<Output = Vec<Option<A>>> + Send + 'static,
     {
         let (sender, mut queue) = mpsc::channel::<Job<Q, A>>(QUEUE);
-        let places = Arc::new(Semaphore::new(places));
+        let (others, places) = (places - 1, Arc::new(Semaphore::new(places)));
         runtime.spawn(async move {
             let mut jobs = Vec::new();
             while let Ok(place) = places.clone().acquire_owned().await
                 && queue.recv_many(&mut jobs, BATCH).await > 0
             {
+                // Under load, the callers that are ready to run get to join this batch.
+                if places.available_permits() < others && jobs.len() < BATCH {
+                    tokio::task::yield_now().await;
+                    let room = BATCH - jobs.len();
+                    jobs.extend(std::iter::from_fn(|| queue.try_recv().ok()).take(room));
+                }
                 let is_wanted =
                     |job: &Job<Q, A>| !job.1.as_ref().is_some_and(oneshot::Sender::is_closed);
                 let (requests, callers): (Vec<_>, Vec<_>) =
@@ -67,6 +88,9 @@ impl<Q: Send + 'static, A: Send + 'static> Gather<Q, A> {
                     }
                     drop(place);
                 });
+                if let Some(pause) = pause.filter(|_| queue.len() < BATCH) {
+                    tokio::time::sleep(pause).await;
+                }
             }
         });
         Self(sender)

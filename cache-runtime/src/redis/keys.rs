@@ -11,6 +11,8 @@
 
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 use crate::Tag;
 
 /// Of entries and cluster sets. A release that changes it only misses the entries of others.
@@ -22,6 +24,7 @@ pub(crate) struct Keys {
     pub control: [String; 6],
     pub channel: String,
     pub entries: String,
+    sets: String,
 }
 
 /// Where one entry lives, and what identifies it there.
@@ -40,16 +43,17 @@ impl Keys {
             control: control.map(|name| format!("{namespace}:control:{{{namespace}}}:{name}")),
             channel: format!("{namespace}:control"),
             entries: format!("{namespace}:{FORMAT}:"),
+            sets: format!("{namespace}:set:{FORMAT}:"),
         }
     }
 
     pub fn entry(&self, cluster: Option<&Tag>, function: &str, hash: u64) -> Arc<str> {
         let cluster = cluster.map_or("-", Tag::as_str);
-        format!("{}{cluster}:{function}:{{{hash:016x}}}", self.entries).into()
+        tagged(&[&self.entries, cluster, ":", function, ":"], hash)
     }
 
-    pub fn lock(&self, hash: u64) -> String {
-        format!("{}:lock:{{{hash:016x}}}", self.namespace)
+    pub fn lock(&self, hash: u64) -> Arc<str> {
+        tagged(&[&self.namespace, ":lock:"], hash)
     }
 
     pub fn census(&self, id: u64) -> String {
@@ -57,7 +61,7 @@ impl Keys {
     }
 
     pub fn set(&self, cluster: &str) -> String {
-        format!("{}:set:{FORMAT}:{cluster}", self.namespace)
+        [&self.sets, cluster].concat()
     }
 
     /// An entry's key, less what the set's own name says. Members over 64 bytes would cost Redis its
@@ -73,6 +77,19 @@ impl Keys {
         let cluster = if member.starts_with(':') { cluster } else { "" };
         [&self.entries, cluster, member].concat()
     }
+}
+
+/// The parts, and then the hash as Redis Cluster's tag. Quicker than `format!`.
+fn tagged(parts: &[&str], hash: u64) -> Arc<str> {
+    let mut key = SmallVec::<[u8; 128]>::new();
+    for part in parts {
+        key.extend_from_slice(part.as_bytes());
+    }
+    let digit = |place: usize| b"0123456789abcdef"[(hash >> (60 - 4 * place)) as usize & 15];
+    key.push(b'{');
+    key.extend_from_slice(&std::array::from_fn::<_, 16, _>(digit));
+    key.push(b'}');
+    str::from_utf8(&key).expect("every part is text").into()
 }
 
 /// Whether a tag names one cluster, and so has a set.

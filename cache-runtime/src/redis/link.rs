@@ -1,15 +1,17 @@
 //! A connection that comes back by itself, behind a circuit breaker.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use ::redis::{ErrorKind, RedisError, RedisResult};
-use futures_util::future::{join_all, select_all};
+use futures_util::future::{BoxFuture, join_all, select_all};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
+use super::gather::Gather;
 use super::transport::{Connection, Endpoint};
 use crate::{Error, clock};
 
@@ -214,6 +216,21 @@ impl Link {
         Err(error)
     }
 
+    /// A queue for this link, on the cache's thread.
+    pub fn gather<R: Request>(self: &Arc<Self>) -> Gather<R, R::Reply> {
+        Gather::start(self.sender())
+    }
+
+    pub fn sender<R: Request>(
+        self: &Arc<Self>,
+    ) -> impl Fn(Vec<R>) -> BoxFuture<'static, Vec<Option<R::Reply>>> + use<R> {
+        let link = self.clone();
+        move |requests| {
+            let link = link.clone();
+            Box::pin(async move { link.send_all(&requests).await })
+        }
+    }
+
     /// Sends the requests of each slot together. A request that failed has no reply.
     pub async fn send_all<R: Request>(&self, requests: &[R]) -> Vec<Option<R::Reply>> {
         let mut replies: Vec<_> = requests.iter().map(|_| None).collect();
@@ -229,6 +246,12 @@ impl Link {
         let Ok(connection) = connected else {
             return replies;
         };
+        if matches!(connection, Connection::Single(..)) && !requests.is_empty() {
+            let all = self.send_group(&Vec::from_iter(requests)).await;
+            let pairs = replies.iter_mut().zip(all.unwrap_or_default());
+            pairs.for_each(|(place, reply)| *place = Some(reply));
+            return replies;
+        }
         let mut slots = BTreeMap::<u16, (Vec<usize>, Vec<&R>)>::new();
         for (index, request) in requests.iter().enumerate() {
             let (indexes, group) = slots

@@ -2,19 +2,21 @@
 //!
 //! A lock only saves work. Two loaders of one key both store right values.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use ::redis::RedisResult;
+use compact_str::{CompactString, format_compact};
+use foldhash::HashMap;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::sync::futures::OwnedNotified;
 
 use super::gather::Gather;
+use super::lanes::Lanes;
 use super::link::{Link, Request};
+use super::scripts;
 use super::transport::Connection;
-use super::{gather_on, scripts};
 use crate::{clock, random};
 
 /// How long the lock of a process that died keeps others waiting.
@@ -27,16 +29,22 @@ const REST: Duration = Duration::from_millis(500);
 const WAKERS: usize = 256;
 
 pub(crate) struct Locks {
-    takes: Gather<Take, (u64, Vec<u8>)>,
     ends: Gather<End, ()>,
     /// By token.
-    owned: Mutex<HashMap<u64, Owned>>,
+    owned: Mutex<HashMap<CompactString, Owned>>,
     /// Keys share these, so a waiter can be woken for nothing.
     wakers: [Arc<Notify>; WAKERS],
 }
 
+/// A lock's key, and the token with which one load takes it.
+#[derive(Clone)]
+pub(super) struct Claim {
+    key: Arc<str>,
+    token: CompactString,
+}
+
 struct Owned {
-    key: String,
+    key: Arc<str>,
     since: u64,
     /// An older load may be stuck, so its lock is left to run out.
     tenure: Duration,
@@ -45,7 +53,7 @@ struct Owned {
 /// A lock that is, or may be, this process's. Dropping it releases it.
 pub(crate) struct Lock {
     locks: Arc<Locks>,
-    token: u64,
+    claim: Claim,
 }
 
 pub(crate) struct Attempt {
@@ -61,8 +69,7 @@ impl Locks {
     pub(super) fn new(link: &Arc<Link>) -> Self {
         let wakers = std::array::from_fn(|_| Arc::default());
         Self {
-            takes: gather_on(link),
-            ends: gather_on(link),
+            ends: link.gather(),
             owned: Mutex::default(),
             wakers,
         }
@@ -83,30 +90,30 @@ impl Locks {
 
     pub(super) async fn try_take(
         self: &Arc<Self>,
+        lanes: &Arc<Lanes>,
         entry: Arc<str>,
-        key: String,
+        key: Arc<str>,
         is_reload: bool,
     ) -> Option<Attempt> {
-        // It exists before the request does, so a caller that is cancelled meanwhile releases it.
-        let lock = Lock {
-            locks: self.clone(),
-            token: random::id(),
-        };
         let owned = Owned {
             key: key.clone(),
-            since: clock::precise(),
+            since: clock::coarse(),
             tenure: MIN_TENURE,
         };
-        self.owned.lock().insert(lock.token, owned);
-        let (life, id) = self
-            .takes
-            .ask(Take {
-                entry,
-                lock: key,
-                token: text(lock.token),
-                is_reload,
-            })
-            .await?;
+        let token = format_compact!("{:016x}", random::id());
+        self.owned.lock().insert(token.clone(), owned);
+        // It exists before the request does, so a caller that is cancelled meanwhile releases it.
+        let lock = Arc::new(Lock {
+            locks: self.clone(),
+            claim: Claim { key, token },
+        });
+        let take = Take {
+            entry,
+            lock: lock.clone(),
+            is_reload,
+        };
+        let (life, id) = lanes.ask(|queues| &queues.takes, take).await?;
+        let lock = Arc::into_inner(lock)?;
         let lock = if life == 0 {
             Ok(lock)
         } else {
@@ -123,14 +130,11 @@ impl Locks {
         loop {
             tokio::time::sleep(RENEWAL).await;
             let now = clock::precise();
-            for (&token, owned) in &*self.owned.lock() {
+            for (token, owned) in &*self.owned.lock() {
                 let age = Duration::from_nanos(now.saturating_sub(owned.since));
                 if (RENEWAL / 2..owned.tenure).contains(&age) {
-                    self.ends.tell(End {
-                        lock: owned.key.clone(),
-                        token: text(token),
-                        action: "renew",
-                    });
+                    let (key, token) = (owned.key.clone(), token.clone());
+                    self.ends.tell(End(Claim { key, token }, Action::Renew));
                 }
             }
         }
@@ -138,62 +142,59 @@ impl Locks {
 }
 
 impl Lock {
-    pub(super) fn token(&self) -> String {
-        text(self.token)
+    pub(super) fn claim(&self) -> &Claim {
+        &self.claim
     }
 
     /// Keeps it for as long as callers `wait` for a load. Any longer, and a load that is stuck
     /// would make every later miss in other processes wait in vain, or be refused.
     pub fn renewed_for(self, wait: Duration) -> Self {
-        if let Some(owned) = self.locks.owned.lock().get_mut(&self.token) {
-            owned.tenure = wait.max(MIN_TENURE);
+        if wait > MIN_TENURE
+            && let Some(owned) = self.locks.owned.lock().get_mut(&self.claim.token)
+        {
+            owned.tenure = wait;
         }
         self
     }
 
     /// Releases it, but holds off other reloads for a moment.
     pub fn rest(self) {
-        self.end("rest");
+        self.end(Action::Rest);
     }
 
     /// It is not this process's, or no longer.
     pub(super) fn forget(&self) {
-        self.locks.owned.lock().remove(&self.token);
+        self.locks.owned.lock().remove(&self.claim.token);
     }
 
-    fn end(&self, action: &'static str) {
-        let owned = self.locks.owned.lock().remove(&self.token);
-        if let Some(Owned { key: lock, .. }) = owned {
-            self.locks.ends.tell(End {
-                lock,
-                token: self.token(),
-                action,
-            });
+    fn end(&self, action: Action) {
+        let owned = self.locks.owned.lock().remove(&self.claim.token);
+        if owned.is_some() {
+            self.locks.ends.tell(End(self.claim.clone(), action));
         }
     }
 }
 
 impl Drop for Lock {
     fn drop(&mut self) {
-        self.end("release");
+        self.end(Action::Release);
     }
 }
 
-fn text(token: u64) -> String {
-    format!("{token:016x}")
-}
-
-struct Take {
+pub(super) struct Take {
     entry: Arc<str>,
-    lock: String,
-    token: String,
+    /// Shared until Redis has answered, or the release could overtake this on another connection.
+    lock: Arc<Lock>,
     is_reload: bool,
 }
 
-struct End {
-    lock: String,
-    token: String,
-    action: &'static str,
+struct End(Claim, Action);
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Action {
+    Renew,
+    Rest,
+    Release,
 }
 
 impl Request for Take {
@@ -208,17 +209,17 @@ impl Request for Take {
         _: &str,
         all: &[&Self],
     ) -> RedisResult<Vec<Self::Reply>> {
-        let keys: Vec<_> = all
-            .iter()
-            .flat_map(|take| [take.key(), &take.lock])
-            .collect();
-        let args: Vec<_> = all
-            .iter()
-            .map(|take| (&take.token, take.is_reload))
-            .collect();
-        connection
-            .eval(&scripts::LOCK, &keys, (LIFE.as_millis() as u64, args))
-            .await
+        let claims = || all.iter().map(|take| &take.lock.claim);
+        let mut keys = Self::keys(all);
+        keys.extend(claims().map(|claim| &*claim.key));
+        let digit = |take: &&Self| b'0' + u8::from(take.is_reload);
+        let reloads: Vec<_> = all.iter().map(digit).collect();
+        let tokens: Vec<_> = claims().map(|claim| claim.token.as_str()).collect();
+        let args = (LIFE.as_millis() as u64, reloads, tokens);
+        let (lives, mut ids): (Vec<u64>, Vec<Vec<u8>>) =
+            connection.eval(&scripts::LOCK, &keys, args).await?;
+        ids.resize(lives.len(), Vec::new());
+        Ok(lives.into_iter().zip(ids).collect())
     }
 }
 
@@ -226,24 +227,36 @@ impl Request for End {
     type Reply = ();
 
     fn key(&self) -> &str {
-        &self.lock
+        &self.0.key
     }
 
-    async fn send(
-        mut connection: Connection,
-        channel: &str,
-        all: &[&Self],
-    ) -> RedisResult<Vec<()>> {
-        let args: Vec<_> = all.iter().map(|end| (&end.token, end.action)).collect();
-        let args = (
-            channel,
-            LIFE.as_millis() as u64,
-            REST.as_millis() as u64,
-            args,
-        );
-        connection
-            .eval::<()>(&scripts::UNLOCK, &Self::keys(all), args)
-            .await?;
+    async fn send(connection: Connection, channel: &str, all: &[&Self]) -> RedisResult<Vec<()>> {
+        for action in [Action::Release, Action::Rest, Action::Renew] {
+            let chosen = all.iter().filter(|end| end.1 == action);
+            let claims: Vec<_> = chosen.map(|end| &end.0).collect();
+            end_all(connection.clone(), channel, action, &claims).await?;
+        }
         Ok(vec![(); all.len()])
     }
+}
+
+/// The locks must be of one slot.
+pub(super) async fn end_all(
+    mut connection: Connection,
+    channel: &str,
+    action: Action,
+    claims: &[&Claim],
+) -> RedisResult<()> {
+    if claims.is_empty() {
+        return Ok(());
+    }
+    let (action, life) = match action {
+        Action::Renew => ("renew", LIFE),
+        Action::Rest => ("rest", REST),
+        Action::Release => ("release", Duration::ZERO),
+    };
+    let pairs = claims.iter().map(|claim| (&*claim.key, &*claim.token));
+    let (keys, tokens): (Vec<_>, Vec<_>) = pairs.unzip();
+    let args = (channel, action, life.as_millis() as u64, tokens);
+    connection.eval(&scripts::UNLOCK, &keys, args).await
 }

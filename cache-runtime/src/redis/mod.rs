@@ -13,10 +13,10 @@ mod health;
 mod inspect;
 mod journal;
 mod keys;
+mod lanes;
 mod link;
 mod listener;
 mod locks;
-mod nearby;
 mod readers;
 mod record;
 mod replicas;
@@ -27,11 +27,11 @@ mod transport;
 mod write_behind;
 
 use std::any::TypeId;
-use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use bytes::Bytes;
+use foldhash::HashMap;
 use parking_lot::RwLock;
 use tokio::task::JoinHandle;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
@@ -46,7 +46,8 @@ pub(crate) use self::inspect::{Described, Inspector, Scanner};
 pub(crate) use self::keys::Address;
 #[cfg(feature = "admin")]
 pub(crate) use self::keys::{Keys, has_set};
-use self::link::{Link, Request};
+use self::lanes::Lanes;
+use self::link::Link;
 use self::locks::Locks;
 pub(crate) use self::locks::{Attempt, Lock};
 pub(crate) use self::record::Record;
@@ -75,23 +76,14 @@ pub(crate) struct Remote {
     evictor: Arc<Evictor>,
     drain: Arc<Drain>,
     pub locks: Arc<Locks>,
-    reads: Arc<nearby::Reads>,
+    lanes: Arc<Lanes>,
     checks: Gather<Check, Stamp>,
-    stores: Gather<Store, ()>,
     enlists: Gather<Enlist, ()>,
     filter_tests: Gather<bloom::Test, Option<bool>>,
     build_id: String,
     functions: RwLock<HashMap<Instance, Option<Identity>>>,
     follower: OnceLock<JoinHandle<()>>,
     tasks: Vec<JoinHandle<()>>,
-}
-
-fn gather_on<R: Request>(link: &Arc<Link>) -> Gather<R, R::Reply> {
-    let link = link.clone();
-    Gather::start(move |requests: Vec<R>| {
-        let link = link.clone();
-        async move { link.send_all(&requests).await }
-    })
 }
 
 impl Remote {
@@ -132,10 +124,9 @@ impl Remote {
             }
         });
         Self {
-            reads: nearby::Reads::new(&data),
-            stores: gather_on(&data),
-            filter_tests: gather_on(&data),
-            enlists: gather_on(&data),
+            lanes: Lanes::new(&data),
+            filter_tests: data.gather(),
+            enlists: Gather::unhurried(data.sender()),
             build_id: settings.build_id.clone(),
             functions: RwLock::default(),
             follower: OnceLock::new(),
@@ -224,8 +215,8 @@ impl Remote {
 
     /// Here and below, `None` means that Redis did not answer or refused.
     pub async fn get(&self, address: &Address) -> Option<Option<Bytes>> {
-        self.data.is_up().then_some(())?;
-        self.reads.get(Get(address.key.clone())).await
+        let get = Get(address.key.clone());
+        self.lanes.ask(|queues| &queues.gets, get).await
     }
 
     /// The head, if the entry is valid there or none is given; otherwise `Stamp::NONE`.
@@ -234,12 +225,9 @@ impl Remote {
     }
 
     pub async fn try_lock(&self, address: &Address, is_reload: bool) -> Option<Attempt> {
+        let (entry, lock) = (address.key.clone(), self.control.keys.lock(address.hash));
         self.locks
-            .try_take(
-                address.key.clone(),
-                self.control.keys.lock(address.hash),
-                is_reload,
-            )
+            .try_take(&self.lanes, entry, lock, is_reload)
             .await
     }
 
@@ -261,19 +249,13 @@ impl Remote {
                 life,
             });
         }
-        let token = lock.as_ref().map(Lock::token).unwrap_or_default();
-        let (entry, record) = (address.key.clone(), record.encode());
-        self.stores
-            .ask(Store {
-                entry,
-                record,
-                life,
-                lock: keys.lock(address.hash),
-                token,
-            })
-            .await?;
-        lock.inspect(Lock::forget);
-        Some(())
+        let store = Store {
+            entry: address.key.clone(),
+            record: record.encode(),
+            life,
+            lock,
+        };
+        self.lanes.ask(|queues| &queues.stores, store).await
     }
 
     pub fn submit(&self, change: Change<'_>) -> Receipt {

@@ -22,12 +22,11 @@ scripts! {
     LEAVE = "#!lua flags=allow-oom\n" + "control" + "leave";
     REAP = "#!lua flags=allow-oom\n" + "control" + "reap";
     RENEW = "#!lua flags=allow-oom\n" + "control" + "renew";
-    UNLOCK = "#!lua flags=allow-oom\n" + "release" + "unlock";
-    STORE = "#!lua\n" + "release" + "store";
     CENSUS = "" + "census";
     ENLIST = "" + "enlist";
     LOCK = "" + "lock";
     PERMISSIONS = "" + "permissions";
     POP = "" + "pop";
     UNLINK = "" + "unlink";
+    UNLOCK = "" + "unlock";
 }

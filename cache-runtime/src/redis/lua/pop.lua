@@ -3,8 +3,11 @@
 --
 -- KEYS  set, ...
 -- ARGV  for each: how many
--- Reply for each: {members left, {member, remaining life in milliseconds, ...}}
+-- Reply for each: {members left, {member, remaining life in milliseconds, ...}}; empty if no set exists
 
+if redis.call('EXISTS', unpack(KEYS)) == 0 then
+  return {}
+end
 local clock = redis.call('TIME')
 local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
 local reply = {}

@@ -1,17 +1,30 @@
+#!lua flags=allow-oom
 -- Releases, rests or renews locks, each only if it is still the caller's.
 --
 -- KEYS  lock, ...
--- ARGV  1 the channel, 2 a lock's lifetime and 3 a rest's, in milliseconds, then for each: token, action
+-- ARGV  1 the channel, 2 'release', 'rest' or 'renew', 3 the lifetime that the last two give, in
+--       milliseconds, then each lock's token
 -- Reply 0
 
-for i, lock in ipairs(KEYS) do
-  local token, action = ARGV[2 * i + 2], ARGV[2 * i + 3]
-  if action == 'renew' then
-    if owner_if(lock, token) then
-      redis.call('PEXPIRE', lock, ARGV[2])
+local action, released = ARGV[2], {}
+for i, owner in ipairs(redis.call('MGET', unpack(KEYS))) do
+  local lock = KEYS[i]
+  if owner == ARGV[i + 3] or owner == ARGV[i + 3] .. 'w' then
+    if action == 'renew' then
+      redis.call('PEXPIRE', lock, ARGV[3])
+    else
+      if action == 'rest' then
+        redis.call('SET', lock, 'rest', 'PX', ARGV[3])
+      else
+        released[#released + 1] = lock
+      end
+      if #owner > 16 then
+        redis.call('PUBLISH', ARGV[1], 'l' .. string.sub(lock, -17, -2))
+      end
     end
-  elseif release(lock, token) and action == 'rest' then
-    redis.call('SET', lock, 'rest', 'PX', ARGV[3])
   end
+end
+if #released > 0 then
+  redis.call('UNLINK', unpack(released))
 end
 return 0
