@@ -1,4 +1,4 @@
-//! The attributes and derives of `cache-runtime`, which exports and documents them.
+//! The attributes and derives of `cache-runtime`, which exports them.
 //!
 //! An attribute goes through four stages: `options` and `function` read what the user wrote,
 //! `check` compares the two, and `expand` writes calls into the runtime. Policy lives there.
@@ -21,6 +21,45 @@ use syn::{DeriveInput, Error, Result, parse_macro_input};
 use crate::function::{Function, Item};
 
 /// Caches an async function's result until its TTL passes or one of its clusters is evicted.
+///
+/// ```
+/// use cache_runtime::{Cluster, cacheable};
+///
+/// #[derive(Cluster)]
+/// struct Project(u64);
+///
+/// struct Projects {
+///     locale: String,
+/// }
+///
+/// impl Projects {
+///     #[cacheable(cluster = Project(id), ttl = "5m", skip(self), key(self.locale))]
+///     async fn title(&self, id: u64) -> std::io::Result<String> {
+///         Ok(format!("Project {id} in {}", self.locale))
+///     }
+/// }
+/// ```
+///
+/// Every input is in the key, `self` included, unless `skip` names it. The value needs `Serialize`,
+/// `DeserializeOwned` and `PartialEq`. `Err` and `None` are not cached unless an option says so.
+/// Concurrent calls that miss run the body once, in all processes together.
+///
+/// | To | Write |
+/// |---|---|
+/// | Say what evicts it (required) | `cluster = Project(id)`, a tuple of clusters, or `cluster = none` |
+/// | Bound its life (required) | `ttl = "5m"`, a `Duration`, or `\|value\| Duration` |
+/// | Change the key | `skip(self)`, `key(self.locale)` |
+/// | Choose what is cached | `unless = \|value\| bool`, `none_ttl = "30s"`, `err_ttl = \|error\| Option<Duration>` |
+/// | Reload ahead of the callers | `refresh = "80%"`, `stale = "30s"`, `early = false` |
+/// | Outlast a failure | `stale_if_error = "10m"`, `offline = "1m"` |
+/// | Bound the waiting for a load | `wait = "5s"`, `max_waiters = 1000`, `overload = fail` |
+/// | Keep one entry for each id | `batch(id in ids)` |
+/// | Evict or peek at one entry | `entry = title_entry` |
+/// | Change how values are kept | `local`, `weight = \|value\| bytes`, `trust_serde`, `codec = json`, `replicas = 3` |
+/// | Retire old entries | `version = 2` |
+/// | Override what is inferred | `cache = self.cache`, `crate = path`, `in_transaction = false`, `sample = false` |
+///
+/// `docs/attributes.md`, in the repository, describes each option.
 #[proc_macro_attribute]
 pub fn cacheable(options: TokenStream, item: TokenStream) -> TokenStream {
     attribute("cacheable", item, |item| {
@@ -34,6 +73,35 @@ pub fn cacheable(options: TokenStream, item: TokenStream) -> TokenStream {
 }
 
 /// Evicts clusters when an async function has run, before its caller goes on.
+///
+/// ```
+/// use cache_runtime::{Cluster, evicts};
+///
+/// #[derive(Cluster)]
+/// struct Project(u64);
+/// #[derive(Cluster)]
+/// struct Group(u64);
+///
+/// /// Returns the project's group.
+/// #[evicts(Project(id), |group| Group(*group), on = ok)]
+/// async fn rename(id: u64, name: &str) -> std::io::Result<u64> {
+///     // One transaction.
+///     Ok(7)
+/// }
+/// ```
+///
+/// Each argument is a `Target`, or a closure that makes one of the `Ok` value. An `Err`, a panic or a
+/// dropped future may follow a commit, so they evict too, at once and again a second later. Cached
+/// calls inside the body run uncached.
+///
+/// | To | Write |
+/// |---|---|
+/// | Say that the body is one transaction, so `Err` evicts nothing | `on = ok` |
+/// | Evict again once replicas have caught up | `again_after = "2s"` |
+/// | Load the new value before returning | `refill = self.title(id)` |
+/// | Override what is inferred | `cache = self.cache`, `crate = path`, `in_transaction = true` |
+///
+/// `docs/attributes.md`, in the repository, describes each option.
 #[proc_macro_attribute]
 pub fn evicts(options: TokenStream, item: TokenStream) -> TokenStream {
     attribute("evicts", item, |item| {
@@ -45,12 +113,34 @@ pub fn evicts(options: TokenStream, item: TokenStream) -> TokenStream {
 }
 
 /// Makes a struct the name of a group of entries. Its fields are the group's id.
+///
+/// ```
+/// #[derive(cache_runtime::Cluster)]
+/// #[cluster(name = "acl", strict)]
+/// struct Permissions(u64); // acl:7
+/// ```
+///
+/// `name` lets the kind survive renaming the type. `strict` has writers keep the cluster uncached
+/// everywhere while they run. `external` tells the audit that another program evicts it.
 #[proc_macro_derive(Cluster, attributes(cluster))]
 pub fn derive_cluster(input: TokenStream) -> TokenStream {
     derive::cluster::expand(&parse_macro_input!(input as DeriveInput)).into()
 }
 
 /// Lets a type be an argument of a cached function, by writing each of its fields into the key.
+///
+/// ```
+/// #[derive(cache_runtime::CacheKey)]
+/// struct Query {
+///     page: u32,
+///     #[key(unordered)]
+///     label_ids: Vec<u64>,
+///     #[key(skip)]
+///     trace_id: String,
+/// }
+/// ```
+///
+/// `#[key(serde)]` and `#[key(display)]` take a field whose type is not a `CacheKey`.
 #[proc_macro_derive(CacheKey, attributes(key))]
 pub fn derive_cache_key(input: TokenStream) -> TokenStream {
     derive::key::expand(parse_macro_input!(input as DeriveInput))

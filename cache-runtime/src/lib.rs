@@ -28,6 +28,16 @@
 //! ```
 //!
 //! That needs no set-up, and caches in this process. [`Cache`] shows how to share it through Redis.
+//! The manual is the folder `docs` of the repository.
+//!
+//! # Features
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `redis` (default) | Sharing through Redis |
+//! | `chrono`, `jiff`, `rust_decimal`, `serde_json`, `time`, `uuid` | That crate's types as keys |
+//! | `bincode`, `json` | That [`codec`] for values |
+//! | `admin` | What `cachectl` does, as a library |
 
 // The parts that only the Redis tier calls stay compiled, and so checked, without it.
 #![cfg_attr(not(feature = "redis"), allow(dead_code, unused_imports))]
