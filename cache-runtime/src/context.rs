@@ -116,7 +116,7 @@ impl Context {
 }
 
 /// The scope's cache, out of the context for the length of a hit. A clone would have all threads
-/// write to one counter.
+/// write to one counter. Meanwhile a value's `Clone`, `Deserialize` or `Drop` sees no scope.
 pub(crate) struct Lent(Option<Cache>);
 
 impl Lent {

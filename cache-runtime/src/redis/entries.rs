@@ -11,6 +11,9 @@ use super::link::Request;
 use super::locks::{Action, Lock, end_all};
 use super::transport::Connection;
 
+/// A write ends with the record that passes this, so that others' commands get between two.
+const WRITE_BYTES: usize = 1 << 20;
+
 pub(super) struct Get(pub Arc<str>);
 
 pub(super) struct Store {
@@ -73,27 +76,46 @@ impl Request for Store {
         &self.entry
     }
 
-    async fn send(
-        mut connection: Connection,
-        channel: &str,
-        all: &[&Self],
-    ) -> RedisResult<Vec<()>> {
-        // Not in a script, which would copy and hash each value.
-        let mut sets = ::redis::Pipeline::with_capacity(all.len());
-        for store in all {
-            let mut set = Cmd::with_capacity(5, store.entry.len() + store.record.len() + 32);
-            set.arg("SET")
-                .arg((store.key(), &store.record, "PX", store.life));
-            sets.add_command(set).ignore();
+    async fn send(connection: Connection, channel: &str, all: &[&Self]) -> RedisResult<Vec<()>> {
+        let mut bytes = 0;
+        let is_full = |store: &&Self| {
+            bytes += store.record.len();
+            let is_full = bytes >= WRITE_BYTES;
+            bytes *= usize::from(!is_full);
+            is_full
+        };
+        for chunk in all.split_inclusive(is_full) {
+            set_and_release(connection.clone(), channel, chunk).await?;
         }
-        let locks = || all.iter().filter_map(|store| store.lock.as_ref());
-        let claims: Vec<_> = locks().map(Lock::claim).collect();
-        // They leave in this order, so a waiter that is woken finds the entry.
-        let release = end_all(connection.clone(), channel, Action::Release, &claims);
-        let (stored, released) = join(sets.exec_async(&mut connection), release).await;
-        released?;
-        locks().for_each(Lock::forget);
-        stored?;
         Ok(vec![(); all.len()])
     }
+}
+
+async fn set_and_release(
+    mut connection: Connection,
+    channel: &str,
+    all: &[&Store],
+) -> RedisResult<()> {
+    // Not in a script, which would copy and hash each value.
+    let mut sets = ::redis::Pipeline::with_capacity(all.len());
+    for store in all {
+        let mut set = Cmd::with_capacity(5, store.entry.len() + store.record.len() + 32);
+        set.arg(("SET", store.key(), &store.record, "PX", store.life));
+        sets.add_command(set).ignore();
+    }
+    let locks = || all.iter().filter_map(|store| store.lock.as_ref());
+    let claims: Vec<_> = locks().map(Lock::claim).collect();
+    // They leave in this order, so a waiter that is woken finds the entry. If a cluster redirects
+    // the first, the waiter may load it again.
+    let release = end_all(connection.clone(), channel, Action::Release, &claims);
+    let (stored, released) = join(sets.exec_async(&mut connection), release).await;
+    released?;
+    locks().for_each(Lock::forget);
+    // A pipeline's error has no code, and so would pass for a broken connection.
+    stored.map_err(
+        |error| match error.clone().into_server_errors().as_deref() {
+            Some([(_, first), ..]) => first.clone().into(),
+            _ => error,
+        },
+    )
 }

@@ -1,4 +1,4 @@
-//! Turns concurrent requests into few commands, without ever making one wait for company.
+//! Turns concurrent requests into few commands, without making a lone caller wait for company.
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
+use bytes::Bytes;
 use futures_util::FutureExt;
 use parking_lot::RwLock;
 use tokio::runtime::{Handle, Id, RuntimeFlavor};
@@ -20,15 +21,17 @@ use crate::{clock, worker};
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(2);
 const RECONNECT_PAUSE: Duration = Duration::from_secs(1);
+/// A larger one is stored by the cache's thread, so that reads do not wait behind it.
+const MAX_RECORD: usize = 64 << 10;
 const NEVER: u64 = u64::MAX;
 
 type Queue<R> = Gather<R, <R as Request>::Reply>;
 
 /// One for each request that a caller waits for.
-pub(super) struct Queues {
-    pub gets: Queue<Get>,
-    pub takes: Queue<Take>,
-    pub stores: Queue<Store>,
+struct Queues {
+    gets: Queue<Get>,
+    takes: Queue<Take>,
+    stores: Queue<Store>,
 }
 
 pub(super) struct Lanes {
@@ -67,29 +70,39 @@ impl Lanes {
         })
     }
 
-    /// `None` if Redis did not answer or refused.
-    pub async fn ask<R: Request>(
-        self: &Arc<Self>,
-        queue: fn(&Queues) -> &Queue<R>,
-        request: R,
-    ) -> Option<R::Reply> {
+    /// Here and below, `None` means that Redis did not answer or refused.
+    pub async fn get(self: &Arc<Self>, get: Get) -> Option<Option<Bytes>> {
         self.link.is_up().then_some(())?;
-        let lane = self.lane();
-        let queues = match &lane {
-            // Each request in progress holds the lane. A lone one has nothing to gain from a queue.
-            Some(lane) if Arc::strong_count(lane) == 2 => {
-                return lane.route.send(vec![request]).boxed().await.pop()?;
-            }
-            Some(lane) => &lane.queues,
-            None => &self.on_worker,
+        let Some(lane) = self.lane() else {
+            return self.on_worker.gets.ask(get).await;
         };
-        queue(queues).ask(request).await
+        // Each request in progress holds the lane. A lone read has nothing to gain from a queue. A
+        // write does: the queue sees it through if its caller is cancelled.
+        if Arc::strong_count(&lane) == 2 {
+            return lane.route.send(vec![get]).boxed().await.pop()?;
+        }
+        lane.queues.gets.ask(get).await
+    }
+
+    pub async fn take(self: &Arc<Self>, take: Take) -> Option<<Take as Request>::Reply> {
+        let lane = self.lane();
+        self.queues(&lane).takes.ask(take).await
+    }
+
+    pub async fn store(self: &Arc<Self>, store: Store) -> Option<()> {
+        let lane = self.lane().filter(|_| store.record.len() <= MAX_RECORD);
+        self.queues(&lane).stores.ask(store).await
+    }
+
+    fn queues<'a>(&'a self, lane: &'a Option<Arc<Lane>>) -> &'a Queues {
+        lane.as_ref().map_or(&self.on_worker, |lane| &lane.queues)
     }
 
     fn lane(self: &Arc<Self>) -> Option<Arc<Lane>> {
         let runtime = Handle::try_current().ok()?;
         // A current-thread runtime may stop between calls, and leave its connection unattended.
         (runtime.runtime_flavor() == RuntimeFlavor::MultiThread).then_some(())?;
+        self.link.is_up().then_some(())?;
         let lane = self.nearby.read().clone().filter(|lane| lane.is_open());
         if lane.is_none() {
             self.connect(&runtime);

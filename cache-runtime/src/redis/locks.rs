@@ -112,7 +112,7 @@ impl Locks {
             lock: lock.clone(),
             is_reload,
         };
-        let (life, id) = lanes.ask(|queues| &queues.takes, take).await?;
+        let (life, id) = lanes.take(take).await?;
         let lock = Arc::into_inner(lock)?;
         let lock = if life == 0 {
             Ok(lock)

@@ -1,4 +1,4 @@
-//! The Redis tier. Callers hand their requests to tasks on the cache's own thread.
+//! The Redis tier. Background tasks, most of them on the cache's own thread, send the callers' requests.
 
 mod bloom;
 mod census;
@@ -215,8 +215,7 @@ impl Remote {
 
     /// Here and below, `None` means that Redis did not answer or refused.
     pub async fn get(&self, address: &Address) -> Option<Option<Bytes>> {
-        let get = Get(address.key.clone());
-        self.lanes.ask(|queues| &queues.gets, get).await
+        self.lanes.get(Get(address.key.clone())).await
     }
 
     /// The head, if the entry is valid there or none is given; otherwise `Stamp::NONE`.
@@ -255,7 +254,7 @@ impl Remote {
             life,
             lock,
         };
-        self.lanes.ask(|queues| &queues.stores, store).await
+        self.lanes.store(store).await
     }
 
     pub fn submit(&self, change: Change<'_>) -> Receipt {

@@ -70,7 +70,14 @@ impl World {
 
     pub fn run(&self, test: std::pin::Pin<Box<dyn Future<Output = ()>>>) {
         let test = async { tokio::time::timeout(4 * PATIENCE, test).await };
-        block_on(self.cache.scope(test)).expect("the test hangs");
+        // The two kinds of runtime reach Redis by different ways, so each gets a tier.
+        let mut runtime = match self.tier {
+            Tier::Redis => tokio::runtime::Builder::new_multi_thread(),
+            _ => tokio::runtime::Builder::new_current_thread(),
+        };
+        let runtime = runtime.worker_threads(2).enable_all().build().unwrap();
+        let outcome = runtime.block_on(self.cache.scope(test));
+        outcome.expect("the test hangs");
     }
 
     pub fn builder(&self) -> Builder {

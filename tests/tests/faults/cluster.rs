@@ -9,7 +9,7 @@ use crate::service::{
     DEADLINE, RECOVERY, Row, Service, builder, control_key, exercise, refusal, timed,
 };
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 #[ignore = "needs Redis: run scripts/test"]
 async fn entries_in_two_clusters_stay_right_while_their_slots_move() {
     let cluster = Cluster::start();
@@ -68,7 +68,7 @@ async fn assert_memory_works(writer: &Service, reader: &Service) {
     assert_eq!(reader.read(1).await, version);
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 #[ignore = "needs Redis: run scripts/test"]
 async fn calls_stop_paying_for_a_node_that_hangs_or_is_down() {
     let mut cluster = Cluster::start();

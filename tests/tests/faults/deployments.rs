@@ -5,7 +5,7 @@ use cache_tests::{Certificates, Cluster, Proxy, Redis, Sentinel, eventually};
 use crate::permissions::documented_rules;
 use crate::service::{Service, builder, exercise, refusal};
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 #[ignore = "needs Redis: run scripts/test"]
 async fn one_server_is_reached_by_password_and_by_socket() {
     let redis = Redis::with(&["requirepass p@ss/w#rd"]);
@@ -22,7 +22,7 @@ async fn one_server_is_reached_by_password_and_by_socket() {
     );
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 #[ignore = "needs Redis: run scripts/test"]
 async fn a_replica_and_unrelated_servers_are_refused() {
     let redis = Redis::start();
@@ -33,7 +33,7 @@ async fn a_replica_and_unrelated_servers_are_refused() {
     assert!(error.contains("not part of a Redis Cluster"), "{error}");
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 #[ignore = "needs Redis: run scripts/test"]
 async fn tls_checks_both_sides_in_every_deployment() {
     let certificates = Certificates::generate();
@@ -47,7 +47,7 @@ async fn tls_checks_both_sides_in_every_deployment() {
     exercise(&Cluster::tls(&certificates).url()).await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 #[ignore = "needs Redis: run scripts/test"]
 async fn a_failover_is_followed_despite_dead_and_hanging_sentinels() {
     let mut sentinel = Sentinel::start();

@@ -15,7 +15,7 @@ async fn assert_current(old: &Service, url: &str, version: u64) {
     new.cache.shutdown().await.unwrap();
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 #[ignore = "needs Redis: run scripts/test"]
 async fn a_restart_from_an_old_snapshot_brings_back_no_evicted_value() {
     let mut redis = Redis::start();
@@ -28,7 +28,7 @@ async fn a_restart_from_an_old_snapshot_brings_back_no_evicted_value() {
     assert_current(&service, &redis.url(), version).await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 #[ignore = "needs Redis: run scripts/test"]
 async fn a_lagging_replica_that_is_promoted_brings_back_no_evicted_value() {
     let (mut primary, replica) = (Redis::start(), Redis::start());
@@ -48,7 +48,7 @@ async fn a_lagging_replica_that_is_promoted_brings_back_no_evicted_value() {
     assert_current(&service, &address.url(), version).await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 #[ignore = "needs Redis: run scripts/test"]
 async fn a_client_left_talking_to_a_read_only_replica_finds_the_primary() {
     let old = Redis::start();
@@ -66,7 +66,7 @@ async fn a_client_left_talking_to_a_read_only_replica_finds_the_primary() {
     reader.share_with(&writer).await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 #[ignore = "needs Redis: run scripts/test"]
 async fn flushed_scripts_and_keys_fail_no_eviction() {
     let redis = Redis::start();
@@ -83,7 +83,7 @@ async fn flushed_scripts_and_keys_fail_no_eviction() {
 }
 
 /// `maxmemory` may choose any key, so each is dropped in turn.
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 #[ignore = "needs Redis: run scripts/test"]
 async fn an_eviction_outlasts_the_loss_of_any_bookkeeping() {
     let redis = Redis::start();
@@ -99,7 +99,7 @@ async fn an_eviction_outlasts_the_loss_of_any_bookkeeping() {
     }
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 #[ignore = "needs Redis: run scripts/test"]
 async fn calls_succeed_and_evictions_take_effect_when_redis_is_full() {
     for policy in ["noeviction", "allkeys-lru"] {
@@ -121,4 +121,30 @@ async fn calls_succeed_and_evictions_take_effect_when_redis_is_full() {
         redis.command(&["CONFIG", "SET", "maxmemory", "0"]);
         reader.share_with(&writer).await;
     }
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs Redis: run scripts/test"]
+async fn a_value_that_a_full_redis_refuses_costs_no_connection_and_keeps_no_lock() {
+    #[cache_runtime::cacheable(cluster = none, ttl = "1h")]
+    async fn large(id: u8) -> String {
+        id.to_string().repeat(4 << 20)
+    }
+
+    let redis = Redis::with(&["maxmemory-policy noeviction"]);
+    let cache = builder(&redis.url()).connect().await.unwrap();
+    let number = |field| redis.info(field).unwrap().parse::<u64>().unwrap();
+    // There is room for a lock, but not for a value.
+    let limit = number("used_memory") + (2 << 20);
+    redis.command(&["CONFIG", "SET", "maxmemory", &limit.to_string()]);
+    let before = number("total_connections_received");
+    for id in 0..10 {
+        assert_eq!(cache.scope(large(id)).await.len(), 4 << 20);
+    }
+    assert!(redis.info("errorstat_OOM").is_some());
+    assert!(number("total_connections_received") < before + 10);
+    assert_eq!(
+        redis.query::<Vec<String>>(&["KEYS", "shop:lock:*"]),
+        [""; 0]
+    );
 }

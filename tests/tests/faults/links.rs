@@ -5,7 +5,7 @@ use cache_tests::{Proxy, Redis, eventually};
 
 use crate::service::{DEADLINE, Service, builder};
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 #[ignore = "needs Redis: run scripts/test"]
 async fn a_reader_that_misses_an_eviction_serves_nothing_old_during_or_after() {
     let redis = Redis::start();
@@ -35,7 +35,7 @@ async fn a_reader_that_misses_an_eviction_serves_nothing_old_during_or_after() {
     }
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 #[ignore = "needs Redis: run scripts/test"]
 async fn a_reply_that_an_eviction_overtakes_is_not_kept() {
     let redis = Redis::start();
@@ -60,7 +60,7 @@ async fn a_reply_that_an_eviction_overtakes_is_not_kept() {
     assert_eq!(reader.read(1).await, version);
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 #[ignore = "needs Redis: run scripts/test"]
 async fn an_eviction_reconnects_and_resends_before_it_counts_as_failed() {
     let redis = Redis::start();
@@ -82,7 +82,7 @@ async fn an_eviction_reconnects_and_resends_before_it_counts_as_failed() {
     assert_eq!(writer.cache.stats().failed_evictions, 0);
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 #[ignore = "needs Redis: run scripts/test"]
 async fn a_subscription_that_is_cut_or_hangs_is_replaced() {
     let redis = Redis::start();
@@ -105,7 +105,7 @@ async fn large(service: &Service) -> (u64, String) {
 }
 
 /// The client library has a limit of its own, of half a second for each reply.
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 #[ignore = "needs Redis: run scripts/test"]
 async fn a_longer_deadline_lets_a_large_value_cross_a_slow_link() {
     let redis = Redis::start();

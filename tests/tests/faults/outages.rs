@@ -42,26 +42,33 @@ async fn ride_out(log: Log, fault: fn(&Proxy), end: fn(&Proxy)) {
     assert_eq!(log.lines("hunter2"), [""; 0]);
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 #[ignore = "needs Redis: run scripts/test"]
 async fn a_redis_that_drops_connections_is_one_short_delay_and_one_warning() {
     ride_out(Log("dropping"), Proxy::refuse, Proxy::heal).await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 #[ignore = "needs Redis: run scripts/test"]
 async fn a_redis_that_accepts_connections_and_hangs_is_one_short_delay_and_one_warning() {
     ride_out(Log("hanging"), Proxy::stall, Proxy::heal).await;
 }
 
+/// It has no connection of its own, so every request goes through the cache's thread.
 #[tokio::test]
+#[ignore = "needs Redis: run scripts/test"]
+async fn a_current_thread_runtime_rides_out_a_hanging_redis_too() {
+    ride_out(Log("single"), Proxy::stall, Proxy::heal).await;
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 #[ignore = "needs Redis: run scripts/test"]
 async fn a_redis_slower_than_the_deadline_is_one_short_delay_and_one_warning() {
     let slow = |proxy: &Proxy| proxy.delay(DEADLINE * 11 / 20);
     ride_out(Log("crawling"), slow, Proxy::heal).await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 #[ignore = "needs Redis: run scripts/test"]
 async fn all_the_commands_of_a_call_share_one_deadline() {
     let redis = Redis::start();
@@ -75,7 +82,7 @@ async fn all_the_commands_of_a_call_share_one_deadline() {
     assert!((deadline..deadline * 2).contains(&took), "{took:?}");
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 #[ignore = "needs Redis: run scripts/test"]
 async fn a_lazy_cache_starts_without_redis_and_joins_when_it_comes() {
     let mut redis = Redis::start();
@@ -110,7 +117,7 @@ async fn stampede(service: &Service, ids: impl Iterator<Item = u64>, expected: u
     tokio::join!(join_all(ids.map(|id| service.read(id))), count).1
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 #[ignore = "needs Redis: run scripts/test"]
 async fn the_database_is_spared_a_stampede_while_redis_is_away() {
     let mut redis = Redis::start();
@@ -130,7 +137,7 @@ async fn the_database_is_spared_a_stampede_while_redis_is_away() {
     assert_eq!(stampede(&service, 100..300, 4).await, 4);
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 #[ignore = "needs Redis: run scripts/test"]
 async fn offline_serves_from_memory_for_its_time_and_not_past_an_own_write() {
     let mut redis = Redis::start();

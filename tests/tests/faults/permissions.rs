@@ -44,7 +44,7 @@ async fn revoke(service: &Service) -> anyhow::Result<u64> {
     Ok(service.change())
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 #[ignore = "needs Redis: run scripts/test"]
 async fn the_documented_acl_is_enough() {
     let redis = Redis::start();
@@ -56,7 +56,7 @@ async fn the_documented_acl_is_enough() {
     assert_nothing_was_denied(&redis);
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 #[ignore = "needs Redis: run scripts/test"]
 async fn connect_names_each_permission_that_is_missing() {
     let redis = Redis::start();
@@ -83,7 +83,7 @@ async fn connect_names_each_permission_that_is_missing() {
     assert!(error.contains("`shop:*`"), "{error}");
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 #[ignore = "needs Redis: run scripts/test"]
 async fn connect_names_a_command_that_the_server_has_disabled() {
     for command in ["INFO", "EVALSHA"] {
@@ -93,7 +93,7 @@ async fn connect_names_a_command_that_the_server_has_disabled() {
     }
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 #[ignore = "needs Redis: run scripts/test"]
 async fn a_lazy_cache_logs_a_missing_permission_and_starts_once_it_is_granted() {
     let redis = Redis::start();
@@ -106,7 +106,7 @@ async fn a_lazy_cache_logs_a_missing_permission_and_starts_once_it_is_granted() 
     service.warm(1).await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 #[ignore = "needs Redis: run scripts/test"]
 async fn a_server_without_hello_is_too_old() {
     let error = refusal(&Redis::with(&["rename-command HELLO \"\""]).url()).await;
@@ -114,7 +114,7 @@ async fn a_server_without_hello_is_too_old() {
 }
 
 /// No Redis 6 is at hand, so this plays its greeting.
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn a_server_before_7_is_too_old() {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("redis://{}", listener.local_addr().unwrap());
