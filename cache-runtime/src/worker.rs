@@ -8,6 +8,8 @@ use tokio::runtime::{Builder, Handle};
 use tokio::task::JoinHandle;
 use tokio::time::{Sleep, Timeout};
 
+use crate::Error;
+
 static WORKER: LazyLock<Handle> = LazyLock::new(|| {
     let runtime = Builder::new_current_thread().enable_all().build();
     let runtime = runtime.expect("the cache needs a runtime of its own");
@@ -27,6 +29,14 @@ pub(crate) fn spawn<T: Send + 'static>(
     task: impl Future<Output = T> + Send + 'static,
 ) -> JoinHandle<T> {
     WORKER.spawn(task)
+}
+
+/// Runs a task that talks to Redis. If it panics, Redis counts as unreachable.
+pub(crate) async fn run<T: Send + 'static>(
+    task: impl Future<Output = Result<T, Error>> + Send + 'static,
+) -> Result<T, Error> {
+    let outcome = spawn(task).await;
+    outcome.unwrap_or_else(|panic| Err(Error::Unreachable(panic.to_string())))
 }
 
 /// A timer that works under any executor, and under a tokio runtime whose time is paused.

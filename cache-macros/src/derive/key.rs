@@ -1,12 +1,14 @@
 //! `derive(CacheKey)`.
 
-use proc_macro2::{Span, TokenStream, TokenTree};
+use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::{
     Attribute, Data, DeriveInput, Error, Field, Fields, Generics, Ident, Path, Result, Type,
     ext::IdentExt, parse_quote, spanned::Spanned,
 };
 use xxhash_rust::xxh3::xxh3_64;
+
+use crate::function::tokens::mentions;
 
 /// How one field enters the key.
 #[derive(Clone, Copy, PartialEq)]
@@ -138,11 +140,12 @@ impl Derive<'_> {
             .generics
             .type_params()
             .map(|parameter| parameter.ident.clone())
-            .filter(|parameter| mentions(tokens.clone(), &|word| word == parameter))
+            .filter(|parameter| mentions(tokens.clone(), parameter))
             .collect();
         // Bounding the field's type suits `T::Id` and `PhantomData<T>`, but the compiler cannot
         // prove such a bound on a type that contains itself.
-        let recursive = mentions(tokens, &|word| word == self.name || word == "Self");
+        let this = Ident::new("Self", Span::call_site());
+        let recursive = mentions(tokens.clone(), self.name) || mentions(tokens, &this);
         let predicates = &mut self.generics.make_where_clause().predicates;
         if recursive {
             let bound = if mode == Mode::Unordered {
@@ -165,14 +168,6 @@ impl Derive<'_> {
         let key = &self.key;
         quote_spanned!(ty.span()=> #runtime::#function(#binding, #key);)
     }
-}
-
-fn mentions(tokens: TokenStream, wanted: &dyn Fn(&Ident) -> bool) -> bool {
-    tokens.into_iter().any(|token| match token {
-        TokenTree::Ident(word) => wanted(&word),
-        TokenTree::Group(group) => mentions(group.stream(), wanted),
-        _ => false,
-    })
 }
 
 fn key_attrs(attrs: &[Attribute]) -> impl Iterator<Item = &Attribute> {

@@ -111,15 +111,11 @@ impl Remote {
         args: impl ToRedisArgs + Send + Sync + 'static,
     ) -> Result<T, Error> {
         let link = self.data.clone();
-        let sent = worker::spawn(async move {
-            let (keys, args) = (&keys, &args);
-            let send = |mut connection: Connection| async move {
-                connection.eval(script, keys, args).await
-            };
-            link.run(Effort::Persistent, link.timeout, send).await
-        });
-        let reply = sent.await;
-        reply.unwrap_or_else(|panic| Err(Error::Unreachable(panic.to_string())))
+        worker::run(async move {
+            link.eval(Effort::Persistent, link.timeout, script, &keys, args)
+                .await
+        })
+        .await
     }
 }
 

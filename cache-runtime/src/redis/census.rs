@@ -15,11 +15,10 @@ pub(super) fn answer(control: &Arc<Control>, observer: &Observer, id: u64, round
     let control = control.clone();
     tokio::spawn(async move {
         let (link, keys) = (&control.link, &[control.keys.census(id)]);
-        let args = &(&control.reader, format!("{round}\n{report}"));
-        let send = |mut connection: super::transport::Connection| async move {
-            connection.eval::<()>(&scripts::CENSUS, keys, args).await
-        };
+        let args = (&control.reader, format!("{round}\n{report}"));
         // The next round makes up for a failure.
-        let _ = link.run(Effort::Light, link.timeout, send).await;
+        let _ = link
+            .eval::<()>(Effort::Light, link.timeout, &scripts::CENSUS, keys, args)
+            .await;
     });
 }

@@ -184,7 +184,7 @@ impl Inspector {
     ) -> Result<(State, T), Error> {
         let control = self.control.clone();
         let limit = control.link.timeout;
-        on_worker(async move { control.run(Effort::Probe, limit, script, args).await }).await
+        worker::run(async move { control.run(Effort::Probe, limit, script, args).await }).await
     }
 
     async fn query<T: FromRedisValue + Send + 'static>(&self, command: Cmd) -> Result<T, Error> {
@@ -214,7 +214,7 @@ impl Inspector {
     ) -> Result<T, Error> {
         let control = self.control.clone();
         let limit = control.link.timeout;
-        on_worker(async move { control.link.run(Effort::Probe, limit, operation).await }).await
+        worker::run(async move { control.link.run(Effort::Probe, limit, operation).await }).await
     }
 }
 
@@ -222,11 +222,4 @@ fn command(name: &str, args: impl ToRedisArgs) -> Cmd {
     let mut command = cmd(name);
     command.arg(args);
     command
-}
-
-async fn on_worker<T: Send + 'static>(
-    task: impl Future<Output = Result<T, Error>> + Send + 'static,
-) -> Result<T, Error> {
-    let outcome = worker::spawn(task).await;
-    outcome.unwrap_or_else(|panic| Err(Error::Unreachable(panic.to_string())))
 }

@@ -5,14 +5,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use ::redis::{ErrorKind, RedisError, RedisResult};
+use ::redis::{ErrorKind, FromRedisValue, RedisError, RedisResult, ToRedisArgs};
 use futures_util::future::{BoxFuture, join_all, select_all};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
 use super::gather::Gather;
-use super::transport::{Connection, Endpoint};
+use super::transport::{Connection, Endpoint, Script};
 use crate::{Error, clock};
 
 /// How long an attempt to connect may hang before another is made beside it.
@@ -214,6 +214,21 @@ impl Link {
             self.alarm.notify_one();
         }
         Err(error)
+    }
+
+    /// As `run`, for one script.
+    pub async fn eval<T: FromRedisValue>(
+        &self,
+        effort: Effort,
+        limit: Duration,
+        script: &Script,
+        keys: &[String],
+        args: impl ToRedisArgs + Sync,
+    ) -> Result<T, Error> {
+        let args = &args;
+        let send =
+            |mut connection: Connection| async move { connection.eval(script, keys, args).await };
+        self.run(effort, limit, send).await
     }
 
     /// A queue for this link, on the cache's thread.

@@ -141,8 +141,7 @@ impl Remote {
     }
 
     pub async fn verify(&self) -> Result<(), Error> {
-        let verified = worker::spawn(health::verify(self.control.clone(), self.data.clone())).await;
-        verified.unwrap_or_else(|panic| Err(Error::Unreachable(panic.to_string())))
+        worker::run(health::verify(self.control.clone(), self.data.clone())).await
     }
 
     /// Has the same checks made in the background, where a failure is an outage.

@@ -8,9 +8,8 @@ use bytes::Bytes;
 use futures_util::future::join_all;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+use super::transport::{SLOTS, slot};
 use super::{Address, Lock, Record, Remote};
-
-const SLOTS: usize = 16384;
 
 impl Address {
     /// Copy `index` of `count`, where 0 is the entry itself. The slots are cut into `count` ranges, as
@@ -18,8 +17,7 @@ impl Address {
     fn replica(&self, index: usize, count: usize) -> Self {
         let range = |hash: u64| {
             let tag = format!("{hash:016x}");
-            let checksum = crc16::State::<crc16::XMODEM>::calculate(tag.as_bytes());
-            usize::from(checksum) % SLOTS * count / SLOTS
+            usize::from(slot(tag.as_bytes())) * count / usize::from(SLOTS)
         };
         let wanted = (range(self.hash) + index) % count;
         let (mut hash, mut tries) = (self.hash, 0);

@@ -53,7 +53,7 @@ impl Remote {
             names: parts.map(|part| format!("{namespace}:{{{name}}}:{part}")),
             limit: self.data.timeout.max(PATIENCE),
         });
-        on_worker(keys.clone().check_policy()).await?;
+        worker::run(keys.clone().check_policy()).await?;
         let forbidden: Vec<String> = keys.run(&FLUSH, "forbidden").await?;
         if !forbidden.is_empty() {
             let commands = forbidden.join(", ");
@@ -71,13 +71,6 @@ impl Remote {
     }
 }
 
-async fn on_worker<T: Send + 'static>(
-    task: impl Future<Output = Result<T, Error>> + Send + 'static,
-) -> Result<T, Error> {
-    let reply = worker::spawn(task).await;
-    reply.unwrap_or_else(|panic| Err(Error::Unreachable(panic.to_string())))
-}
-
 impl Keys {
     async fn run<T: FromRedisValue + Send + 'static>(
         self: &Arc<Self>,
@@ -85,12 +78,10 @@ impl Keys {
         args: impl ToRedisArgs + Send + Sync + 'static,
     ) -> Result<T, Error> {
         let keys = self.clone();
-        on_worker(async move {
-            let (names, args) = (&keys.names, &args);
-            let send = |mut connection: Connection| async move {
-                connection.eval(script, names, args).await
-            };
-            keys.link.run(Effort::Persistent, keys.limit, send).await
+        worker::run(async move {
+            let Keys { link, names, limit } = &*keys;
+            link.eval(Effort::Persistent, *limit, script, names, args)
+                .await
         })
         .await
     }

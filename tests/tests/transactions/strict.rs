@@ -101,6 +101,15 @@ async fn inside_deferred_the_hold_lasts_until_after_the_commit() {
     service.cache_grants().await;
 }
 
+async fn late_commit_shows_at_once(cache: &TestCache, service: &Service) {
+    cache.advance(Duration::from_secs(20));
+    assert_eq!(service.grants().await, 0);
+    service.row.set(1);
+    assert_eq!(service.grants().await, 1);
+    cache.advance(Duration::from_secs(11));
+    assert!(service.hits(|| service.grants()).await);
+}
+
 #[tokio::test]
 async fn a_statement_that_commits_long_after_its_caller_was_dropped_shows_at_once() {
     let cache = TestCache::new();
@@ -108,12 +117,7 @@ async fn a_statement_that_commits_long_after_its_caller_was_dropped_shows_at_onc
     let write = service.start_strict_write().await;
     write.task.abort();
     assert!(write.task.await.is_err());
-    cache.advance(Duration::from_secs(20));
-    assert_eq!(service.grants().await, 0);
-    service.row.set(1);
-    assert_eq!(service.grants().await, 1);
-    cache.advance(Duration::from_secs(11));
-    assert!(service.hits(|| service.grants()).await);
+    late_commit_shows_at_once(&cache, &service).await;
 }
 
 #[tokio::test]
@@ -146,10 +150,5 @@ async fn a_statement_that_commits_long_after_its_call_timed_out_shows_at_once() 
     assert!(service.hits(|| service.grants()).await);
 
     time_out(&service).await.unwrap_err();
-    cache.advance(Duration::from_secs(20));
-    assert_eq!(service.grants().await, 0);
-    service.row.set(1);
-    assert_eq!(service.grants().await, 1);
-    cache.advance(Duration::from_secs(11));
-    assert!(service.hits(|| service.grants()).await);
+    late_commit_shows_at_once(&cache, &service).await;
 }

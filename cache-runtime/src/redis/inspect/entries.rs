@@ -4,13 +4,13 @@ use ::redis::RedisResult;
 use bytes::Bytes;
 use futures_util::future::try_join_all;
 
-use super::{CHECK, DESCRIBE, Inspector, command, on_worker};
-use crate::Error;
+use super::{CHECK, DESCRIBE, Inspector, command};
 use crate::observe::Total;
 use crate::redis::Record;
 use crate::redis::control::Check;
 use crate::redis::transport::{Connection, Primary};
 use crate::validity::Stamp;
+use crate::{Error, worker};
 
 /// Keys in one command, or commands on their way at once.
 const BATCH: usize = 256;
@@ -61,7 +61,7 @@ impl Inspector {
             |entry: &Described| Check(Some((entry.record.tags.clone(), entry.record.stamp)));
         let checks: Vec<_> = found.iter().map(check).collect();
         let control = self.control.clone();
-        let verdicts = on_worker(async move {
+        let verdicts = worker::run(async move {
             // Nothing else closes it after a refusal.
             control.link.close_breaker();
             let verdicts = control.check_with(&CHECK, &checks).await;

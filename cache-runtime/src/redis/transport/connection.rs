@@ -12,7 +12,7 @@ use ::redis::{
 
 use super::endpoint::Address;
 
-const SLOTS: u16 = 16384;
+pub(crate) const SLOTS: u16 = 16384;
 
 /// Clones share their sockets. A cluster may be sent a command more than once.
 #[derive(Clone)]
@@ -114,7 +114,7 @@ impl Connection {
 }
 
 /// `redis` computes this too, but keeps the number private.
-fn slot(key: &[u8]) -> u16 {
+pub(crate) fn slot(key: &[u8]) -> u16 {
     let tag = || {
         let rest = &key[key.iter().position(|&byte| byte == b'{')? + 1..];
         let tag = &rest[..rest.iter().position(|&byte| byte == b'}')?];

@@ -18,6 +18,6 @@ mod url;
 
 #[cfg(feature = "admin")]
 pub(crate) use connection::Primary;
-pub(crate) use connection::{Connection, Script};
+pub(crate) use connection::{Connection, SLOTS, Script, slot};
 pub(crate) use endpoint::Endpoint;
 pub(crate) use subscription::Subscription;
