@@ -6,7 +6,8 @@ use ::redis::{FromRedisValue, RedisResult, ToRedisArgs};
 use futures_util::future::join_all;
 
 use super::Remote;
-use super::link::{Effort, Request};
+use super::link::Effort;
+use super::request::Request;
 use super::transport::{Connection, Script};
 use crate::bloom::{Bits, Hashed, Size};
 use crate::{Error, Tag, random, worker};

@@ -12,8 +12,9 @@ use tokio::sync::Notify;
 
 use super::control::Control;
 use super::keys::has_set;
-use super::link::{Link, Request};
+use super::link::Link;
 use super::record::stamp_bytes;
+use super::request::Request;
 use super::scripts;
 use super::transport::Connection;
 use crate::Tag;

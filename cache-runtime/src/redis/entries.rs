@@ -7,8 +7,8 @@ use bytes::Bytes;
 use foldhash::{HashMap, HashMapExt};
 use futures_util::future::join;
 
-use super::link::Request;
 use super::locks::{Action, Lock, end_all};
+use super::request::Request;
 use super::transport::Connection;
 
 /// A write ends with the record that passes this, so that others' commands get between two.

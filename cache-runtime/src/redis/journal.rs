@@ -7,7 +7,7 @@ use std::time::Duration;
 use ::redis::RedisResult;
 
 use super::drain::Enlist;
-use super::link::Request;
+use super::request::Request;
 use super::transport::{Connection, Script};
 use super::{Remote, keys};
 use crate::validity::Stamp;

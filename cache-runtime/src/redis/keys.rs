@@ -27,14 +27,6 @@ pub(crate) struct Keys {
     sets: String,
 }
 
-/// Where one entry lives, and what identifies it there.
-#[derive(Debug)]
-pub(crate) struct Address {
-    pub key: Arc<str>,
-    pub hash: u64,
-    pub digest: [u8; 32],
-}
-
 impl Keys {
     pub fn new(namespace: &str) -> Self {
         let control = ["state", "marks", "readers", "rows", "holds", "held"];

@@ -15,8 +15,9 @@ use tokio::runtime::{Handle, Id, RuntimeFlavor};
 
 use super::entries::{Get, Store};
 use super::gather::Gather;
-use super::link::{Link, Request};
+use super::link::Link;
 use super::locks::Take;
+use super::request::Request;
 use crate::{clock, worker};
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(2);

@@ -14,7 +14,8 @@ use tokio::sync::futures::OwnedNotified;
 
 use super::gather::Gather;
 use super::lanes::Lanes;
-use super::link::{Link, Request};
+use super::link::Link;
+use super::request::Request;
 use super::scripts;
 use super::transport::Connection;
 use crate::{clock, random};

@@ -1,5 +1,6 @@
 //! The Redis tier. Background tasks, most of them on the cache's own thread, send the callers' requests.
 
+mod address;
 mod bloom;
 mod census;
 mod control;
@@ -20,22 +21,21 @@ mod locks;
 mod readers;
 mod record;
 mod replicas;
+mod request;
 mod scripts;
 mod survey;
 mod time;
 mod transport;
 mod write_behind;
 
-use std::any::TypeId;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use bytes::Bytes;
-use foldhash::HashMap;
-use parking_lot::RwLock;
 use tokio::task::JoinHandle;
-use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+pub(crate) use self::address::Address;
+use self::address::Functions;
 use self::control::{Check, Control};
 use self::drain::{Drain, Enlist};
 use self::entries::{Get, Store};
@@ -43,7 +43,6 @@ use self::evictor::Evictor;
 use self::gather::Gather;
 #[cfg(feature = "admin")]
 pub(crate) use self::inspect::{Described, Inspector, Scanner};
-pub(crate) use self::keys::Address;
 #[cfg(feature = "admin")]
 pub(crate) use self::keys::{Keys, has_set};
 use self::lanes::Lanes;
@@ -57,18 +56,12 @@ pub(crate) use self::write_behind::Stream;
 use crate::cache::Settings;
 use crate::cluster::TagList;
 use crate::evict::{Change, Receipt};
-use crate::load::Site;
-use crate::observe::{Observer, Warning};
+use crate::observe::Observer;
 use crate::validity::{Stamp, View};
-use crate::{Error, Tag, Targets, clock, worker};
+use crate::{Error, clock, worker};
 
 /// How long a cache that nobody holds any more keeps trying to deliver its evictions.
 const LINGER: Duration = Duration::from_secs(60);
-
-/// With the name, since read-through families of the same types share a `TypeId`.
-type Instance = (TypeId, &'static str);
-/// The digest of all that separates a function's builds, and its name in keys.
-type Identity = ([u8; 32], Tag);
 
 pub(crate) struct Remote {
     control: Arc<Control>,
@@ -80,8 +73,7 @@ pub(crate) struct Remote {
     checks: Gather<Check, Stamp>,
     enlists: Gather<Enlist, ()>,
     filter_tests: Gather<bloom::Test, Option<bool>>,
-    build_id: String,
-    functions: RwLock<HashMap<Instance, Option<Identity>>>,
+    functions: Functions,
     follower: OnceLock<JoinHandle<()>>,
     tasks: Vec<JoinHandle<()>>,
 }
@@ -127,8 +119,7 @@ impl Remote {
             lanes: Lanes::new(&data),
             filter_tests: data.gather(),
             enlists: Gather::unhurried(data.sender()),
-            build_id: settings.build_id.clone(),
-            functions: RwLock::default(),
+            functions: Functions::new(&settings.build_id),
             follower: OnceLock::new(),
             control,
             data,
@@ -161,55 +152,6 @@ impl Remote {
 
     pub fn time(&self) -> &RedisTime {
         &self.control.time
-    }
-
-    /// `shape` hashes the codec and the shape of the value. `None` if the function has no name that
-    /// means the same in every process.
-    pub fn address(
-        &self,
-        site: Site,
-        shape: &dyn Fn() -> u64,
-        key: &[u8],
-        targets: &Targets,
-    ) -> Option<Address> {
-        let locate = |(identity, name): &Identity| {
-            let hash = xxh3_64_with_seed(
-                key,
-                u64::from_le_bytes(std::array::from_fn(|i| identity[i])),
-            );
-            let cluster = targets.iter().find(|tag| keys::has_set(tag.as_str()));
-            let digest = blake3::keyed_hash(identity, key).into();
-            Address {
-                key: self.control.keys.entry(cluster, name.as_str(), hash),
-                hash,
-                digest,
-            }
-        };
-        let instance = (site.instance, site.function.name);
-        if let Some(function) = self.functions.read().get(&instance) {
-            return function.as_ref().map(locate);
-        }
-        let function = site.function;
-        let build = (
-            (site.path)(),
-            function.name,
-            function.fingerprint,
-            function.version,
-            shape(),
-            &self.build_id,
-        );
-        let identity = blake3::hash(format!("{build:?}").as_bytes()).into();
-        let name = Tag::cluster(function.name, None::<u8>);
-        let named = site.has_own_path().then_some((identity, name));
-        if named.is_none() {
-            function.warn(Warning::UnnamedType);
-        }
-        self.functions
-            .write()
-            .entry(instance)
-            .or_insert(named)
-            .as_ref()
-            .map(locate)
     }
 
     /// Here and below, `None` means that Redis did not answer or refused.

@@ -10,7 +10,7 @@ use ::redis::{
     ServerErrorKind, ToRedisArgs, Value, from_redis_value,
 };
 
-use super::endpoint::Address;
+use super::address::Address;
 
 pub(crate) const SLOTS: u16 = 16384;
 

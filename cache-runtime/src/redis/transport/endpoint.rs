@@ -2,22 +2,18 @@
 
 use std::collections::HashMap;
 use std::fmt;
-use std::path::PathBuf;
 use std::time::Duration;
 
 use ::redis::aio::MultiplexedConnection;
 use ::redis::cluster::ClusterClient;
-use ::redis::io::tcp::TcpSettings;
-use ::redis::{
-    AsyncConnectionConfig, Client, ConnectionAddr, ErrorKind, IntoConnectionInfo,
-    RedisConnectionInfo, RedisError, RedisResult, ServerErrorKind, Value,
-};
+use ::redis::{Client, ErrorKind, RedisError, RedisResult, ServerErrorKind, Value};
 use futures_util::FutureExt;
 use futures_util::future::select_ok;
 
+use super::address::{Address, Login, misconfigured, open, tcp_settings};
 use super::nodes::Nodes;
 use super::sentinel::Sentinels;
-use super::tls::{self, Tls};
+use super::tls::Tls;
 use super::{Connection, Subscription, url};
 
 /// How long the hosts in the URL have before other nodes of their cluster are tried.
@@ -38,30 +34,6 @@ pub(super) enum Deployment {
     /// One server, or the seeds of a Redis Cluster: the server says which. Never empty.
     Direct(Vec<Address>),
     Sentinel(Sentinels),
-}
-
-#[derive(Clone, PartialEq)]
-pub(crate) enum Address {
-    Tcp(String, u16),
-    Unix(PathBuf),
-}
-
-#[derive(Clone, Default)]
-pub(super) struct Login {
-    pub(super) user: Option<String>,
-    pub(super) password: Option<String>,
-}
-
-impl Login {
-    pub(super) fn new(user: Option<String>, password: Option<String>) -> Result<Self, String> {
-        let user = user.filter(|user| !user.is_empty());
-        if user.is_some() && password.is_none() {
-            return Err("a user is given without a password".into());
-        }
-        // A `nopass` user still has to log in, and an empty password does for it.
-        let password = password.filter(|password| user.is_some() || !password.is_empty());
-        Ok(Self { user, password })
-    }
 }
 
 /// A server that has answered: a primary, or any node of a cluster.
@@ -206,78 +178,11 @@ impl Endpoint {
     }
 }
 
-impl Address {
-    pub(super) fn client(&self, login: &Login, db: u32, tls: Option<&Tls>) -> RedisResult<Client> {
-        let mut settings = RedisConnectionInfo::default().set_db(db.into());
-        if let Some(user) = &login.user {
-            settings = settings.set_username(user);
-        }
-        if let Some(password) = &login.password {
-            settings = settings.set_password(password);
-        }
-        let info = self.resolve(tls.is_some()).into_connection_info()?;
-        let info = info
-            .set_redis_settings(settings)
-            .set_tcp_settings(tcp_settings());
-        let Some(tls) = tls else {
-            return Client::open(info);
-        };
-        tls::ensure_crypto_provider();
-        Client::build_with_tls(info, tls.certificates().map_err(misconfigured)?)
-    }
-
-    fn resolve(&self, encrypted: bool) -> ConnectionAddr {
-        match self.clone() {
-            Self::Tcp(host, port) if encrypted => ConnectionAddr::TcpTls {
-                host,
-                port,
-                insecure: false,
-                tls_params: None,
-            },
-            Self::Tcp(host, port) => ConnectionAddr::Tcp(host, port),
-            Self::Unix(path) => ConnectionAddr::Unix(path),
-        }
-    }
-}
-
-/// Opens a connection without the crate's default timeouts, which would cut a large value short.
-pub(super) async fn open(client: &Client) -> RedisResult<MultiplexedConnection> {
-    let config = AsyncConnectionConfig::new()
-        .set_connection_timeout(None)
-        .set_response_timeout(None);
-    client
-        .get_multiplexed_async_connection_with_config(&config)
-        .await
-}
-
-fn tcp_settings() -> TcpSettings {
-    TcpSettings::default().set_nodelay(true)
-}
-
 /// Before 7.0, a script can neither run on a full server nor ask what its user may do.
 fn too_old(address: &Address, sign: &str) -> RedisError {
     misconfigured(format!(
         "{address} {sign}, and the cache needs Redis 7.0 or later, or Valkey"
     ))
-}
-
-pub(super) fn misconfigured(detail: String) -> RedisError {
-    (
-        ErrorKind::InvalidClientConfig,
-        "the Redis URL cannot be used",
-        detail,
-    )
-        .into()
-}
-
-impl fmt::Display for Address {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Tcp(host, port) if host.contains(':') => write!(f, "[{host}]:{port}"),
-            Self::Tcp(host, port) => write!(f, "{host}:{port}"),
-            Self::Unix(path) => path.display().fmt(f),
-        }
-    }
 }
 
 impl fmt::Display for Endpoint {

@@ -8,6 +8,7 @@
 //! `percent-encoding` for URLs, `crc16` for slots and `rustls` to choose the
 //! cryptography.
 
+mod address;
 mod connection;
 mod endpoint;
 mod nodes;

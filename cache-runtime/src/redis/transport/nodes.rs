@@ -6,7 +6,7 @@ use ::redis::aio::MultiplexedConnection;
 use ::redis::{RedisResult, Value, from_redis_value_ref};
 use parking_lot::Mutex;
 
-use super::endpoint::Address;
+use super::address::Address;
 
 /// Any one node will do, and all are tried at once.
 const MAX: usize = 8;

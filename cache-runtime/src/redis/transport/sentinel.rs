@@ -11,7 +11,7 @@ use futures_util::{StreamExt, future::join};
 use parking_lot::Mutex;
 use tokio::time::{Instant, timeout_at};
 
-use super::endpoint::{Address, Login, misconfigured, open};
+use super::address::{Address, Login, misconfigured, open};
 use super::tls::Tls;
 
 /// How long to wait for the first answer.

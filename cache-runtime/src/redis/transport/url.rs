@@ -8,7 +8,8 @@ use std::net::Ipv6Addr;
 
 use percent_encoding::percent_decode_str;
 
-use super::endpoint::{Address, Deployment, Endpoint, Login};
+use super::address::{Address, Login};
+use super::endpoint::{Deployment, Endpoint};
 use super::sentinel::Sentinels;
 use super::tls::Tls;
 
