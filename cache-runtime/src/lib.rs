@@ -52,6 +52,8 @@ mod cache;
 mod clock;
 mod cluster;
 mod context;
+#[allow(missing_docs, reason = "its public types are for generated code")]
+mod declared;
 mod error;
 #[allow(missing_docs, reason = "its public types are for generated code")]
 mod evict;
@@ -67,6 +69,7 @@ mod pattern;
 mod random;
 #[cfg(feature = "redis")]
 mod redis;
+mod settings;
 mod sync;
 pub mod testing;
 mod validity;

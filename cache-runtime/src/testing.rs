@@ -7,7 +7,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use crate::cluster::TagList;
-use crate::load::Function;
+use crate::declared::Function;
 use crate::observe::{Counts, Event};
 use crate::validity::{Proof, Stamp, Verdict};
 use crate::{Cache, Tag, Target, Targets, clock, impact};

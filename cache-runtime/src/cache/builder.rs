@@ -3,8 +3,9 @@
 use std::fmt;
 use std::time::Duration;
 
-use super::{Cache, Core, Settings};
+use super::{Cache, Core};
 use crate::Error;
+use crate::settings::Settings;
 
 /// The settings of a cache. Start with [`Cache::builder`].
 ///

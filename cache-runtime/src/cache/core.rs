@@ -13,42 +13,11 @@ use crate::evict::{Change, Later, Receipt};
 use crate::load::{Entry, Flights, Suspects};
 use crate::memory::Memory;
 use crate::observe::Observer;
+use crate::settings::Settings;
 use crate::validity::View;
 
 const SHUTDOWN_LIMIT: Duration = Duration::from_secs(5);
 const BACKGROUND_RELOADS: usize = 64;
-
-/// What the builder's methods of the same names set.
-#[derive(Clone, Debug)]
-pub(crate) struct Settings {
-    pub namespace: String,
-    pub local_capacity: usize,
-    pub max_value_size: usize,
-    pub max_marks: usize,
-    pub max_loads: Option<usize>,
-    pub timeout: Duration,
-    pub build_id: String,
-    pub wait_for_readers: bool,
-    pub sample: Option<f64>,
-    pub sample_grace: Duration,
-}
-
-impl Default for Settings {
-    fn default() -> Self {
-        Self {
-            namespace: String::new(),
-            local_capacity: 64 << 20,
-            max_value_size: 16 << 20,
-            max_marks: 250_000,
-            max_loads: None,
-            timeout: Duration::from_millis(500),
-            build_id: String::new(),
-            wait_for_readers: true,
-            sample: None,
-            sample_grace: Duration::from_secs(10),
-        }
-    }
-}
 
 pub(crate) struct Core {
     pub settings: Settings,

@@ -9,9 +9,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
 pub use builder::Builder;
-pub(crate) use core::{Core, Settings};
+pub(crate) use core::Core;
 
 use crate::context::Context;
+use crate::settings::Settings;
 use crate::{Error, Target, Targets, evict};
 
 static DEFAULT: OnceLock<Cache> = OnceLock::new();

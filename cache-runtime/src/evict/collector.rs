@@ -5,7 +5,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::debt::Debt;
-use super::mutation::Mutation;
+use crate::declared::Mutation;
 
 pub(crate) struct Collector {
     pub(super) outer: Option<Arc<Collector>>,

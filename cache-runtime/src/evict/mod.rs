@@ -5,13 +5,13 @@ mod collector;
 mod debt;
 mod hold;
 mod later;
-mod mutation;
 mod scope;
 pub mod transaction;
+mod write;
 
 pub(crate) use change::{Change, Receipt};
 pub(crate) use collector::Collector;
 pub(crate) use later::Later;
-pub use mutation::{Mutation, Write, may_refill};
 pub(crate) use scope::by_hand;
 pub use scope::deferred;
+pub use write::{Write, may_refill};

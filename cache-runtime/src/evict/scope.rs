@@ -12,9 +12,9 @@ use super::collector::Collector;
 use super::debt::Debt;
 use super::hold::Hold;
 use super::later::Later;
-use super::mutation::Mutation;
 use crate::cluster::TagSet;
 use crate::context::Context;
+use crate::declared::Mutation;
 use crate::observe::{Warning, spans};
 use crate::{Cache, Error, Targets, Unavailable};
 

@@ -72,11 +72,12 @@ pub use inventory::submit as register;
 pub use probe::*;
 
 pub use crate::cluster::add_cluster;
-pub use crate::evict::{Mutation, Write, may_refill};
-pub use crate::impact::{Declared, Mention, TargetType};
+pub use crate::declared::{Function, Mention, Mutation, Site};
+pub use crate::evict::{Write, may_refill};
+pub use crate::impact::{Declared, TargetType};
 pub use crate::key::expansion::*;
 pub use crate::load::{
-    Batch, Call, Copier, Fallible, FallibleOptional, Form, Function, Optional, Plain, Policy,
-    Shape, Site, Ttl, entry_tag, lookup,
+    Batch, Call, Copier, Fallible, FallibleOptional, Form, Optional, Plain, Policy, Shape, Ttl,
+    entry_tag, lookup,
 };
 pub use crate::value::Wire;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use super::registry::{Named, TargetType, reads, types, writes};
-use crate::load::Function;
+use crate::declared::Function;
 
 /// Every `#[cacheable]` and `#[evicts]` function that is linked into this program.
 ///

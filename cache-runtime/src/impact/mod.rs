@@ -5,5 +5,5 @@ mod registry;
 mod render;
 
 pub use audit::{Audit, audit};
-pub use registry::{Declared, Mention, TargetType};
+pub use registry::{Declared, TargetType};
 pub(crate) use registry::{ends_with, kinds_label, reads};

@@ -6,8 +6,7 @@
 use std::collections::BTreeSet;
 
 use crate::Kind;
-use crate::evict::Mutation;
-use crate::load::Function;
+use crate::declared::{Function, Mention, Mutation};
 
 pub enum Declared {
     Read(&'static Function),
@@ -16,11 +15,6 @@ pub enum Declared {
 }
 
 inventory::collect!(Declared);
-
-/// One target in an attribute: the path of the type or function that makes it, or `""` if its
-/// syntax shows none, and its source text.
-#[derive(Debug)]
-pub struct Mention(pub &'static str, pub &'static str);
 
 pub struct TargetType {
     pub module: &'static str,

@@ -5,15 +5,16 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use xxhash_rust::xxh3::Xxh3;
 
-use super::entry::{Entry, Header, Key, Variant, hash};
+use super::entry::{Entry, Header, Key, hash};
 use super::flight::Turn;
-use super::function::{Function, Site};
 use super::life::Life;
 use crate::cache::Core;
 use crate::context::Context;
+use crate::declared::{Function, Site};
 use crate::key::Words;
 use crate::observe::{Event, Warning};
 use crate::validity::{Proof, Stamp, Verdict};
+use crate::value::Variant;
 use crate::{Cache, KeyWriter, Tag, Target, Targets, clock};
 
 /// An entry that this call may return.

@@ -8,12 +8,13 @@ use foldhash::fast::RandomState;
 use smallbox::{SmallBox, smallbox};
 use smallvec::SmallVec;
 
-use super::function::Function;
 use super::life::Life;
 use crate::clock::nanos;
+use crate::declared::Function;
 use crate::key::Words;
 use crate::memory::{Resident, Usage};
 use crate::validity::Proof;
+use crate::value::Variant;
 
 /// Room for a cluster and a few short arguments.
 pub(crate) type Key = SmallVec<[u8; 40]>;
@@ -26,14 +27,6 @@ pub(crate) fn hash(instance: TypeId, key: Words<'_>) -> u64 {
     key.hash_into(&mut hasher);
     instance.hash(&mut hasher);
     hasher.finish()
-}
-
-/// Which part of an output an entry holds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Variant {
-    Value,
-    Absent,
-    Error,
 }
 
 pub(crate) struct Header {

@@ -9,7 +9,7 @@ use tokio::sync::OwnedSemaphorePermit;
 use tracing::{Instrument, Span};
 
 use super::call::{Call, Hit, Source};
-use super::entry::{Entry, Header, Variant};
+use super::entry::{Entry, Header};
 use super::form::{Encoded, Form};
 use super::life::Life;
 use super::lineage::Lineage;
@@ -18,7 +18,7 @@ use crate::cluster::TagList;
 use crate::context::Context;
 use crate::observe::{Counted, Event, Warning, spans};
 use crate::validity::{Proof, Stamp, Verdict};
-use crate::value::Unstorable;
+use crate::value::{Unstorable, Variant};
 use crate::worker;
 
 const MAX_TTL: Duration = Duration::from_secs(365 * 24 * 60 * 60);

@@ -2,8 +2,8 @@
 
 use std::sync::atomic::{AtomicU8, AtomicU64, Ordering::Relaxed};
 
-use super::function::Function;
 use crate::clock::TICK;
+use crate::declared::Function;
 
 const MILLISECOND: u64 = 1_000_000;
 /// The chance of an early reload, per read, is under e^-8 this many load times before the expiry.

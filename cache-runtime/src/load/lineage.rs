@@ -4,8 +4,8 @@ use parking_lot::{Mutex, MutexGuard};
 
 use super::call::Call;
 use super::entry::Header;
-use super::function::Function;
 use crate::cluster::TagSet;
+use crate::declared::Function;
 use crate::observe::Warning;
 use crate::validity::Stamp;
 use crate::{Cache, Targets};

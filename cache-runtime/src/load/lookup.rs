@@ -1,11 +1,12 @@
 //! The memory hit: no allocation, no lock, no write to shared memory.
 
-use super::entry::{Variant, hash};
+use super::entry::hash;
 use super::form::Form;
-use super::function::Site;
 use super::shape::{Part, Shape};
 use crate::context::Context;
+use crate::declared::Site;
 use crate::observe::Event;
+use crate::value::Variant;
 use crate::{Cache, KeyWriter, clock};
 
 /// The output, if memory has it and nothing more is to be done. Every other case, some hits among

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::call::{Call, Hit};
-use super::entry::{Entry, Variant};
+use super::entry::Entry;
 use super::fill::{Filled, Load};
 use super::form::{Encoded, Form};
 use super::sample::differs;
@@ -15,7 +15,7 @@ use super::search::Step;
 use super::shape::{Part, Shape};
 use crate::Unavailable;
 use crate::observe::{Event, Warning};
-use crate::value::Top;
+use crate::value::{Top, Variant};
 
 pub enum Ttl<V> {
     Fixed(Duration),

@@ -10,17 +10,18 @@ use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 
 use super::call::{Call, Hit, Source};
-use super::entry::{Entry, Variant};
+use super::entry::Entry;
 use super::fill::Load;
 use super::form::Form;
-use super::function::Function;
 use super::shape::{Part, Shape};
 use crate::Cache;
 use crate::cache::Core;
 use crate::cluster::TagSet;
+use crate::declared::Function;
 use crate::evict::Change;
 use crate::observe::Event;
 use crate::validity::{Proof, Verdict};
+use crate::value::Variant;
 use crate::worker;
 
 const MAX_SUSPECTS: usize = 1024;

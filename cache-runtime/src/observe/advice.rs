@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::observer::Counts;
 use super::{Event, Warning};
 use crate::clock::nanos;
-use crate::load::Function;
+use crate::declared::Function;
 
 /// Fewer could be a cold start or one stall.
 const SLOW_LOADS: u64 = 3;

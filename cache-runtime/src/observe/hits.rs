@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
-use crate::load::Function;
+use crate::declared::Function;
 
 /// Threads and functions beyond these share an atomic counter: slower, and still exact.
 const LANES: usize = 512;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use metrics::{Key, Label, Level, Metadata, Unit, with_recorder};
 
 use super::{Event, Stats, Total};
-use crate::load::Function;
+use crate::declared::Function;
 
 static METADATA: Metadata<'_> = Metadata::new("cache_runtime", Level::INFO, None);
 

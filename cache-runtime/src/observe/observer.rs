@@ -13,7 +13,7 @@ use super::hits::{self, Hits};
 use super::names;
 use super::server::Server;
 use crate::cluster::TagSet;
-use crate::load::Function;
+use crate::declared::Function;
 
 /// Kinds can be named at run time, by a `Tag`. Those past this many are counted together.
 const MAX_KINDS: usize = 1024;

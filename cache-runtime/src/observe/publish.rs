@@ -11,6 +11,7 @@ use super::advice::Adviser;
 use super::observer::{Counts, Evictions};
 use super::{Observer, Stats, names};
 use crate::cache::Core;
+use crate::declared::Function;
 use crate::worker;
 
 const PERIOD: Duration = Duration::from_secs(1);
@@ -94,7 +95,7 @@ pub(crate) fn publish() {
 
 impl Watched {
     /// Increments of 0 are sent too: an alert sees a first event only if the series began before it.
-    fn publish_counters(&mut self, functions: &[(&'static crate::load::Function, Counts)]) {
+    fn publish_counters(&mut self, functions: &[(&'static Function, Counts)]) {
         let observer = &self.observer;
         for &(function, now) in functions {
             let before = self.functions.insert(function.number(), now);

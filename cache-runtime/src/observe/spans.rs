@@ -5,8 +5,7 @@ use std::collections::BTreeSet;
 use tracing::{Span, info_span};
 
 use crate::cluster::TagSet;
-use crate::evict::Mutation;
-use crate::load::Function;
+use crate::declared::{Function, Mutation};
 
 pub(crate) fn load(function: &'static Function, is_sample: bool) -> Span {
     let labels = function.labels();

@@ -2,8 +2,7 @@
 
 use std::sync::atomic::{AtomicU16, Ordering::Relaxed};
 
-use crate::evict::Mutation;
-use crate::load::Function;
+use crate::declared::{Function, Mutation};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Warning {

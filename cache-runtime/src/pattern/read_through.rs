@@ -8,9 +8,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::codec::Binary;
-use crate::load::{
-    Call, Copier, Fallible, Form, Function, Plain, Policy, Site, Ttl, entry_tag, lookup,
-};
+use crate::declared::{Function, Site};
+use crate::load::{Call, Copier, Fallible, Form, Plain, Policy, Ttl, entry_tag, lookup};
 use crate::value::Wire;
 use crate::{Cache, CacheKey, KeyWriter, Tag, Target};
 

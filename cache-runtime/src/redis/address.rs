@@ -8,7 +8,7 @@ use parking_lot::RwLock;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::{Remote, keys};
-use crate::load::Site;
+use crate::declared::Site;
 use crate::observe::Warning;
 use crate::{Tag, Targets};
 

@@ -12,8 +12,8 @@ use super::link::{Effort, Link};
 use super::scripts;
 use super::time::RedisTime;
 use super::transport::{Endpoint, Script};
-use crate::cache::Settings;
 use crate::cluster::{TagList, covering};
+use crate::settings::Settings;
 use crate::validity::{Stamp, View};
 use crate::{Error, clock, random};
 

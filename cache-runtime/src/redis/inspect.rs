@@ -14,8 +14,8 @@ use super::link::Effort;
 use super::scripts::{self, scripts};
 use super::transport::{Connection, Endpoint, Primary, Script};
 use super::{Remote, survey};
-use crate::cache::Settings;
 use crate::observe::{Observer, RedisStats};
+use crate::settings::Settings;
 use crate::validity::View;
 use crate::{Error, clock, worker};
 

@@ -53,10 +53,10 @@ pub(crate) use self::record::Record;
 pub(crate) use self::time::RedisTime;
 pub(crate) use self::transport::Endpoint;
 pub(crate) use self::write_behind::Stream;
-use crate::cache::Settings;
 use crate::cluster::TagList;
 use crate::evict::{Change, Receipt};
 use crate::observe::Observer;
+use crate::settings::Settings;
 use crate::validity::{Stamp, View};
 use crate::{Error, clock, worker};
 

@@ -16,8 +16,8 @@ use bytes::{Buf, BufMut, Bytes};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::cluster::TagList;
-use crate::load::Variant;
 use crate::validity::Stamp;
+use crate::value::Variant;
 
 const FIXED: usize = 78;
 const CHECKSUM: usize = 8;

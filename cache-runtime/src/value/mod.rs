@@ -55,6 +55,14 @@ pub(crate) enum Top {
     Err,
 }
 
+/// Which part of an output an entry holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Variant {
+    Value,
+    Absent,
+    Error,
+}
+
 pub(crate) fn measure<T: Serialize>(value: &T) -> Measure {
     survey::run(value, Goal::Size).measure
 }

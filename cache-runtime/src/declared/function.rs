@@ -5,7 +5,7 @@ use std::mem::ManuallyDrop;
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use crate::impact::Mention;
+use super::Mention;
 use crate::observe::{Labels, Number, Warnings};
 
 /// One `#[cacheable]` function and those of its options that are constants.
