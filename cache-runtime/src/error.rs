@@ -9,7 +9,7 @@ pub enum Error {
     /// The Redis URL cannot be used.
     #[error("invalid Redis URL: {0}")]
     InvalidUrl(String),
-    /// The namespace is missing or cannot be part of a key.
+    /// The namespace is empty or cannot be part of a key.
     #[error("invalid namespace {0:?}: expected 1 to 64 ASCII letters, digits, `-`, `_` or `.`")]
     InvalidNamespace(String),
     /// No cache has used this namespace in this Redis.

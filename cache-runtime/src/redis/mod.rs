@@ -1,4 +1,5 @@
-//! The Redis tier. Background tasks, most of them on the cache's own thread, send the callers' requests.
+//! The Redis tier. Its tasks run on the cache's own thread, and callers hand their requests to them
+//! unless `lanes` has a shorter way.
 
 mod address;
 mod bloom;

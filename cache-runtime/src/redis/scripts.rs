@@ -1,4 +1,5 @@
-//! The Lua scripts. Each is safe to run twice, since a cluster client may send it again.
+//! The Lua scripts of entries, locks and the control state. Each is safe to run twice, since a
+//! cluster client may send it again.
 
 use std::sync::LazyLock;
 

@@ -10,7 +10,7 @@ use crate::Error;
 use crate::codec::{Binary, Codec};
 use crate::value::{Unstorable, Wire};
 
-pub(super) const MAX_WRITE: usize = 1 << 20;
+const MAX_WRITE: usize = 1 << 20;
 /// The frames of `v`, `1` and `w`.
 const HEADER: &[u8] = b"\0\0\0\x01v\0\0\0\x011\0\0\0\x01w";
 /// What a record adds to its write.

@@ -3,10 +3,6 @@
 //!
 //! Deadlines and reconnection belong to the caller, which drops a [`Connection`]
 //! that failed and connects again.
-//!
-//! Beside `redis`, this uses three crates that `redis` itself depends on:
-//! `percent-encoding` for URLs, `crc16` for slots and `rustls` to choose the
-//! cryptography.
 
 mod address;
 mod connection;
