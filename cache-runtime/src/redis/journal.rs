@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use ::redis::RedisResult;
 
-use super::drain::Enlist;
 use super::request::Request;
 use super::transport::{Connection, Script};
 use super::{Remote, keys};
@@ -76,19 +75,9 @@ impl Remote {
         stamp: Stamp,
         record: &[u8],
     ) {
-        let (keys, journal) = (&self.control.keys, self.journal_key(id, targets));
+        let journal = self.journal_key(id, targets);
         let life = ttl.as_millis().max(1) as u64;
-        for cluster in targets
-            .iter()
-            .map(|tag| tag.as_str())
-            .filter(|tag| keys::has_set(tag))
-        {
-            self.enlists.tell(Enlist {
-                set: keys.set(cluster),
-                member: keys.member(cluster, &journal).into(),
-                life,
-            });
-        }
+        self.enlist(&journal, targets.iter().map(|tag| tag.as_str()), life);
         self.send_one(Append {
             journal,
             capacity,

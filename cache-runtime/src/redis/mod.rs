@@ -180,16 +180,8 @@ impl Remote {
         life: Duration,
         lock: Option<Lock>,
     ) -> Option<()> {
-        let keys = &self.control.keys;
         let life = life.as_millis().max(1) as u64;
-        for cluster in record.tags.iter().filter(|tag| keys::has_set(tag)) {
-            let member = keys.member(cluster, &address.key).into();
-            self.enlists.tell(Enlist {
-                set: keys.set(cluster),
-                member,
-                life,
-            });
-        }
+        self.enlist(&address.key, record.tags.iter(), life);
         let store = Store {
             entry: address.key.clone(),
             record: record.encode(),
@@ -197,6 +189,18 @@ impl Remote {
             lock,
         };
         self.lanes.store(store).await
+    }
+
+    /// Lists a key that lives for `life` milliseconds in the sets of its clusters.
+    fn enlist<'a>(&self, key: &str, tags: impl Iterator<Item = &'a str>, life: u64) {
+        let keys = &self.control.keys;
+        for cluster in tags.filter(|tag| keys::has_set(tag)) {
+            self.enlists.tell(Enlist {
+                set: keys.set(cluster),
+                member: keys.member(cluster, key).into(),
+                life,
+            });
+        }
     }
 
     pub fn submit(&self, change: Change<'_>) -> Receipt {
