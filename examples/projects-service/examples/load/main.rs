@@ -2,12 +2,14 @@
 //!
 //! ```sh
 //! cargo run --release -p projects-service --example load -- [seconds] [clients]
+//! cargo run --release -p projects-service --example load -- soak [minutes]
 //! ```
 
 #[path = "../../tests/service/client.rs"]
 #[allow(dead_code, reason = "the tests use the rest")]
 mod client;
 mod recipe;
+mod soak;
 mod workload;
 
 use std::time::{Duration, Instant};
@@ -21,8 +23,10 @@ use workload::Subject;
 fn main() -> anyhow::Result<()> {
     if let Some(role) = Role::current() {
         let recipe = role.name.strip_prefix("recipe ").map(str::to_owned);
+        let is_soak = role.name == "soak";
         client::be_an_instance(role, async |app| match recipe {
             Some(redis) => recipe::around(app, &redis).await,
+            None if is_soak => soak::around(app),
             None => app,
         });
         return Ok(());
@@ -32,6 +36,9 @@ fn main() -> anyhow::Result<()> {
             .nth(n)
             .map_or(Ok(default), |text| text.parse())
     };
+    if std::env::args().nth(1).is_some_and(|mode| mode == "soak") {
+        return soak::run(argument(2, 20).context("expected a number of minutes")?);
+    }
     let seconds: u64 = argument(1, 10).context("expected a number of seconds")?;
     let clients = argument(2, 16).context("expected a number of clients")?;
     ensure!((1..=3600).contains(&seconds), "expected 1 to 3,600 seconds");

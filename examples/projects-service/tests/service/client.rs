@@ -96,12 +96,12 @@ pub async fn be_an_instance(role: Role, wrap: impl AsyncFnOnce(Router) -> Router
     let cache = if redis.is_empty() {
         Cache::disabled()
     } else {
-        let builder = Cache::builder().namespace("projects").redis(redis);
-        builder
-            .timeout(Duration::from_secs(10))
-            .connect()
-            .await
-            .unwrap()
+        let mut builder = Cache::builder().namespace("projects").redis(redis);
+        if cfg!(test) {
+            // On a busy machine, the default could turn a pause into an outage.
+            builder = builder.timeout(Duration::from_secs(10));
+        }
+        builder.connect().await.unwrap()
     };
     let app = wrap(projects_service::start(&database, cache).await.unwrap()).await;
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
