@@ -131,7 +131,7 @@ async fn reads(cache: &Cache, other: &Cache) {
         time(sum(ids)).await
     })
     .await;
-    line("Fill, `depends_on` clusters", 100, async |ids| {
+    line("Fill, `depends_on` clusters", 20, async |ids| {
         time(dependent(ids[0], ids)).await
     })
     .await;
@@ -179,7 +179,7 @@ async fn reads(cache: &Cache, other: &Cache) {
 }
 
 async fn writes(cache: &Cache) -> Result<()> {
-    line("Targets of one eviction", 100, async |ids| {
+    line("Targets of one eviction", 20, async |ids| {
         time(write(ids)).await
     })
     .await;

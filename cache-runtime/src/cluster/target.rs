@@ -4,6 +4,8 @@ use std::collections::{BTreeSet, HashSet, VecDeque};
 use std::fmt::Display;
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 use super::{Kind, Tag, TagSet};
 use crate::{CacheKey, KeyWriter};
 
@@ -52,8 +54,7 @@ pub trait Target {
     /// Writes what this names into a key. Derived clusters do it without allocating.
     #[doc(hidden)]
     fn write_key(&self, key: &mut KeyWriter) {
-        let targets = Targets::of(self);
-        CacheKey::write_key(&targets.iter().map(Tag::as_str).collect::<Vec<_>>(), key);
+        Targets::of(self).write_key(key);
     }
 }
 
@@ -143,6 +144,11 @@ impl Target for Targets {
     fn add_to(&self, targets: &mut Targets) {
         targets.tags.extend(&self.tags);
         targets.strict.extend(&self.strict);
+    }
+
+    fn write_key(&self, key: &mut KeyWriter) {
+        let tags: SmallVec<[_; 4]> = self.iter().map(Tag::as_str).collect();
+        CacheKey::write_key(&*tags, key);
     }
 }
 

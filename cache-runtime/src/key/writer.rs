@@ -229,6 +229,11 @@ impl KeyWriter {
         let Some(tail) = self.since(start) else {
             return;
         };
+        // Ids, mostly. As big-endian numbers they have the order of their bytes.
+        if spans.iter().all(|span| span.len() == WORD) {
+            let words = tail.as_chunks_mut().0;
+            return words.sort_unstable_by_key(|word| u64::from_be_bytes(*word));
+        }
         let copy = SmallVec::<[u8; 2 * INLINE]>::from_slice(tail);
         let item = |span: &Range<u32>| &copy[(span.start - start) as usize..][..span.len()];
         spans.sort_unstable_by(|a, b| item(a).cmp(item(b)));

@@ -35,7 +35,7 @@ fn program(attribute: &str) -> String {
         calls += &format!("run(read{n}(1, 2));\n");
     }
     source
-        + "fn run(call: impl Future) { std::hint::black_box::<std::pin::Pin<Box<dyn Future<Output = ()>>>>(Box::pin(async { call.await; })); }\n"
+        + "fn run(call: impl Future) { let _ = std::hint::black_box::<std::pin::Pin<Box<dyn Future<Output = ()>>>>(Box::pin(async { call.await; })); }\n"
         + &format!("fn main() {{ {calls} }}")
 }
 

@@ -3,10 +3,10 @@
 mod claim;
 mod output;
 
-use std::collections::HashSet;
 use std::pin::Pin;
 use std::sync::Arc;
 
+use foldhash::{HashSet, HashSetExt};
 use parking_lot::Mutex;
 
 use self::claim::{Find, Refused, Reload, Stage, claim, together};

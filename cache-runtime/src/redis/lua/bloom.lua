@@ -34,10 +34,17 @@ local function open(key)
   end
 end
 
-local function place(filter, id, i)
+-- Runs `command` on each bit of an id, and stops with 0 if that is what GETBIT finds.
+local function each_bit(command, key, filter, id, ...)
   local bits = filter.bits
-  local bit = (math.fmod(ARGV[id], bits) + i * math.fmod(ARGV[id + 1], bits) + i * i * i) % bits
-  return string.format('%.0f', HEADER * 8 + bit)
+  local first, step = math.fmod(ARGV[id], bits), math.fmod(ARGV[id + 1], bits)
+  for i = 0, filter.hashes - 1 do
+    local place = string.format('%d', HEADER * 8 + (first + i * step + i * i * i) % bits)
+    if redis.call(command, key, place, ...) == 0 and command == 'GETBIT' then
+      return 0
+    end
+  end
+  return 1
 end
 
 local operations = {}
@@ -45,14 +52,7 @@ local operations = {}
 function operations.test()
   local filter, reply = open(current), {}
   for id = 2, #ARGV, 2 do
-    local answer = filter and 1 or -1
-    for i = 0, filter and filter.hashes - 1 or -1 do
-      answer = redis.call('GETBIT', current, place(filter, id, i))
-      if answer == 0 then
-        break
-      end
-    end
-    reply[#reply + 1] = answer
+    reply[#reply + 1] = filter and each_bit('GETBIT', current, filter, id) or -1
   end
   return reply
 end
@@ -61,9 +61,7 @@ function operations.add()
   for _, key in ipairs({current, next_filter}) do
     local filter = open(key)
     for id = 2, filter and #ARGV or 0, 2 do
-      for i = 0, filter.hashes - 1 do
-        redis.call('SETBIT', key, place(filter, id, i), 1)
-      end
+      each_bit('SETBIT', key, filter, id, '1')
     end
   end
   return 0
