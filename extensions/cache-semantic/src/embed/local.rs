@@ -22,9 +22,9 @@ const TOKENIZER: &str = "tokenizer.json";
 const WEIGHTS: &str = "model.safetensors";
 const WINDOW: &str = "sentence_bert_config.json";
 
-/// The thresholds that the `calibrate` example finds for an error of 2%, as the manual describes.
+/// The thresholds that the `calibrate` example finds, as the manual describes.
 const CALIBRATED: [(&str, f32); 2] = [
-    ("bert-mean-8087e9bf97c265f8435ed268733ecf37", 0.9136), // ENGLISH
+    ("bert-mean-8087e9bf97c265f8435ed268733ecf37", 0.9206), // ENGLISH
     ("bert-mean-5a37b8eae6a1199539544c5b5ff0cceb", 0.9300), // MULTILINGUAL
 ];
 
