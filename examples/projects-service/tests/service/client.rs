@@ -42,7 +42,8 @@ impl Client {
         let config = Agent::config_builder()
             .http_status_as_error(false)
             .proxy(None);
-        let agent = config.timeout_global(Some(PATIENCE)).build().into();
+        // With a limit on the whole request, ureq would start a thread for each to resolve its host.
+        let agent = config.timeout_recv_response(Some(PATIENCE)).build().into();
         Self { agent, address }
     }
 
