@@ -21,8 +21,10 @@ const SHORTLIST: usize = 256;
 const FINALISTS: usize = 16;
 /// Vectors at the least cosine that can match differ in a quarter of their signs, give or take a fortieth.
 const MAX_DIFFERING_SIGNS: f64 = 0.35;
+/// The same margin for the first 128 signs alone, which vary more.
+const MAX_DIFFERING_FIRST_SIGNS: f64 = 0.42;
 /// Bytes of an entry beside its vector and words, with the tables' slack.
-const OVERHEAD: usize = 300;
+const OVERHEAD: usize = 320;
 
 /// Identifies a prompt within its scope and exact part.
 pub(crate) type EntryId = [u8; 32];
@@ -36,6 +38,10 @@ fn sketch(vector: &[i8]) -> Sketch {
         *byte = eight.iter().fold(0, |bits, &x| bits << 1 | u8::from(x > 0));
     }
     sketch
+}
+
+fn first_signs(sketch: &Sketch) -> u128 {
+    u128::from_le_bytes(sketch.as_chunks().0[0])
 }
 
 /// Says where an answer may be. Only the cache knows whether it still is.
@@ -71,6 +77,8 @@ pub(crate) struct Limits {
 pub(crate) struct Index {
     hints: VecDeque<Option<Hint>>,
     sketches: VecDeque<Sketch>,
+    /// Apart from the sketches, so that most entries are ruled out by reading 16 bytes.
+    first_signs: VecDeque<u128>,
     /// Places, counted from the first entry ever added.
     places: HashMap<EntryId, usize>,
     front: usize,
@@ -96,7 +104,9 @@ impl Index {
         };
         self.hint_bytes += hint.bytes();
         self.places.insert(id, self.front + self.hints.len());
-        self.sketches.push_back(sketch(&hint.meaning.vector));
+        let sketch = sketch(&hint.meaning.vector);
+        self.first_signs.push_back(first_signs(&sketch));
+        self.sketches.push_back(sketch);
         self.hints.push_back(Some(hint));
         while self.hints.len() > limits.entries || self.bytes() > limits.bytes {
             self.pop();
@@ -161,16 +171,17 @@ impl Index {
 
     fn shortlist(&self, vector: &[i8]) -> impl Iterator<Item = &Hint> {
         let wanted = sketch(vector);
-        let signs = vector.len().min(8 * size_of::<Sketch>()) as f64;
-        let cutoff = if self.hints.len() > SHORTLIST {
-            signs * MAX_DIFFERING_SIGNS
-        } else {
-            signs
+        let cutoff = |signs: usize, share: f64| match self.hints.len() > SHORTLIST {
+            true => vector.len().min(signs) as f64 * share,
+            false => signs as f64,
         };
-        let mut near = Vec::new();
-        for (place, sketch) in self.sketches.iter().enumerate() {
-            if let Some(distance) =
-                u8::hamming(sketch, &wanted).filter(|&distance| distance <= cutoff)
+        let first_cutoff = cutoff(128, MAX_DIFFERING_FIRST_SIGNS) as u32;
+        let cutoff = cutoff(8 * size_of::<Sketch>(), MAX_DIFFERING_SIGNS);
+        let (wanted_first, mut near) = (first_signs(&wanted), Vec::new());
+        for (place, first) in self.first_signs.iter().enumerate() {
+            if (first ^ wanted_first).count_ones() <= first_cutoff
+                && let Some(distance) = u8::hamming(&self.sketches[place], &wanted)
+                && distance <= cutoff
             {
                 near.push((distance as u32, place));
             }
@@ -193,6 +204,7 @@ impl Index {
             self.hint_bytes -= hint.bytes();
         }
         self.sketches.pop_front();
+        self.first_signs.pop_front();
         self.front += 1;
     }
 }
