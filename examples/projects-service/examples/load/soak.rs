@@ -1,7 +1,7 @@
 //! Steady load on three instances, while one of them and Redis are killed again and again. It prints
 //! what the two that live on, and Redis, hold each minute. Needs Linux's `/proc`.
 
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{OnceLock, RwLock};
 use std::time::{Duration, Instant};
 
@@ -32,8 +32,7 @@ pub fn run(minutes: u64) -> anyhow::Result<()> {
     let (mut processes, instances): (Vec<_>, Vec<_>) = (0..3).map(|_| start()).unzip();
     let instances = Vec::from_iter(instances.into_iter().map(RwLock::new));
     let subjects = Vec::from_iter(workload::subjects());
-    let (counts, is_over) = (Counts::default(), AtomicBool::new(false));
-    let began = Instant::now();
+    let (counts, began) = (Counts::default(), Instant::now());
     let wait_until = |seconds| {
         std::thread::sleep(Duration::from_secs(seconds).saturating_sub(began.elapsed()));
     };
@@ -44,7 +43,7 @@ pub fn run(minutes: u64) -> anyhow::Result<()> {
     std::thread::scope(|scope| {
         for _ in 0..CLIENTS {
             scope.spawn(|| {
-                while !is_over.load(Relaxed) {
+                while began.elapsed().as_secs() < minutes * 60 {
                     let instance = &instances[fastrand::usize(..instances.len())];
                     request(&instance.read().unwrap(), &subjects, &counts);
                     std::thread::sleep(PAUSE);
@@ -79,7 +78,6 @@ pub fn run(minutes: u64) -> anyhow::Result<()> {
                 info("connected_clients"),
             );
         }
-        is_over.store(true, Relaxed);
     });
     let [stale, refused] = [counts.stale, counts.refused].map(AtomicU64::into_inner);
     let outbox = database.sql("SELECT count(*) FROM cache_outbox");
