@@ -75,6 +75,16 @@ async fn rows(ids: &[u64]) -> HashMap<u64, u64> {
     ids.iter().map(|&id| (id, id)).collect()
 }
 
+#[cacheable(cluster = Row(id), ttl = "5m", replicas = 3)]
+async fn hot_row(id: u64) -> u64 {
+    id
+}
+
+#[cacheable(cluster = Row(id), ttl = "5ms", stale = "5m")]
+async fn stale_row(id: u64) -> u64 {
+    id
+}
+
 #[evicts(each(ids.iter().copied().map(Row)))]
 async fn write(ids: &[u64]) {}
 
@@ -169,6 +179,16 @@ async fn reads(cache: &Cache, other: &Cache) {
     line("`peek` hits", 100, async |ids| {
         join_all(ids.iter().copied().map(row)).await;
         time(join_all(ids.iter().map(|&id| row_entry(id).peek()))).await
+    })
+    .await;
+    line("Fills with `replicas = 3`", 100, async |ids| {
+        time(join_all(ids.iter().copied().map(hot_row))).await
+    })
+    .await;
+    line("`stale` hits that start reloads", 100, async |ids| {
+        join_all(ids.iter().copied().map(stale_row)).await;
+        tokio::time::sleep(Duration::from_millis(10)).await;
+        time(join_all(ids.iter().copied().map(stale_row))).await
     })
     .await;
     line("Warm-up calls, 16 at once", 100, async |ids| {
