@@ -40,15 +40,6 @@ pub struct Function {
     pub(crate) number: Number,
 }
 
-macro_rules! setters {
-    ($($name:ident($($argument:ident: $type:ty)?) => $field:ident = $value:expr;)*) => {$(
-        pub const fn $name(mut self $(, $argument: $type)?) -> Self {
-            self.$field = $value;
-            self
-        }
-    )*};
-}
-
 impl Function {
     pub const fn new(module: &'static str, name: &'static str, fingerprint: u64) -> Self {
         Self {

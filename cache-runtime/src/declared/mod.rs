@@ -1,6 +1,16 @@
 //! What the attributes declare: the static description of each function, which calls, metrics and
 //! the audit all read.
 
+macro_rules! setters {
+    ($($(#[$doc:meta])* $name:ident($($argument:ident: $type:ty)?) => $field:ident = $value:expr;)*) => {$(
+        $(#[$doc])*
+        pub const fn $name(mut self $(, $argument: $type)?) -> Self {
+            self.$field = $value;
+            self
+        }
+    )*};
+}
+
 mod function;
 mod mutation;
 

@@ -39,47 +39,22 @@ impl Mutation {
         }
     }
 
-    pub const fn targets(mut self, targets: &'static [Mention]) -> Self {
-        self.targets = targets;
-        self
-    }
-
-    pub const fn on_ok(mut self) -> Self {
-        self.on_ok = true;
-        self
-    }
-
-    pub const fn again_after(mut self, delay: Duration) -> Self {
-        self.again_after = Some(delay);
-        self
-    }
-
-    /// It has `|ok|` targets.
-    pub const fn targets_output(mut self) -> Self {
-        self.targets_output = true;
-        self
-    }
-
-    pub const fn in_transaction(mut self) -> Self {
-        self.in_transaction = true;
-        self
+    setters! {
+        targets(targets: &'static [Mention]) => targets = targets;
+        on_ok() => on_ok = true;
+        again_after(delay: Duration) => again_after = Some(delay);
+        /// It has `|ok|` targets.
+        targets_output() => targets_output = true;
+        in_transaction() => in_transaction = true;
+        /// Its body awaits one call of `transaction`, and nothing else.
+        one_transaction() => is_one_transaction = true;
+        /// It has `in_transaction = false`.
+        commits_itself() => commits_itself = true;
     }
 
     /// That it writes in its caller's transaction is more than a guess.
     pub const fn undoable(mut self) -> Self {
         self.is_undoable = true;
         self.in_transaction()
-    }
-
-    /// Its body awaits one call of `transaction`, and nothing else.
-    pub const fn one_transaction(mut self) -> Self {
-        self.is_one_transaction = true;
-        self
-    }
-
-    /// It has `in_transaction = false`.
-    pub const fn commits_itself(mut self) -> Self {
-        self.commits_itself = true;
-        self
     }
 }

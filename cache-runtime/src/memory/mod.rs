@@ -85,6 +85,7 @@ impl<E: Resident> Memory<E> {
         self.table.enter()
     }
 
+    /// `reading` must come from this memory's `enter`: another's would not keep the entry alive.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn get<'a>(&'a self, hash: u64, reading: &'a Reading<'_>) -> Option<&'a E> {
         Some(self.table.get(hash, reading)?.get())

@@ -81,7 +81,9 @@ impl Request for Store {
         let is_full = |store: &&Self| {
             bytes += store.record.len();
             let is_full = bytes >= WRITE_BYTES;
-            bytes *= usize::from(!is_full);
+            if is_full {
+                bytes = 0;
+            }
             is_full
         };
         for chunk in all.split_inclusive(is_full) {

@@ -60,12 +60,6 @@ impl Link {
         let Ok(connection) = connected else {
             return replies;
         };
-        if matches!(connection, Connection::Single(..)) && !requests.is_empty() {
-            let all = self.send_group(&Vec::from_iter(requests)).await;
-            let pairs = replies.iter_mut().zip(all.unwrap_or_default());
-            pairs.for_each(|(place, reply)| *place = Some(reply));
-            return replies;
-        }
         let mut slots = BTreeMap::<u16, (Vec<usize>, Vec<&R>)>::new();
         for (index, request) in requests.iter().enumerate() {
             let (indexes, group) = slots
