@@ -40,8 +40,9 @@ use crate::function::{Function, Item};
 /// }
 /// ```
 ///
-/// Every input is in the key, `self` included, unless `skip` names it. The value needs `Serialize`,
-/// `DeserializeOwned` and `PartialEq`. `Err` and `None` are not cached unless an option says so.
+/// Every input is in the key, `self` included, unless `skip` names it. Any value that is `Clone`, `Send`
+/// and `Sync` is cached. One with `Serialize`, `Deserialize` and `PartialEq` is also shared between
+/// processes, if it decodes unchanged. `Err` and `None` are not cached unless an option says so.
 /// Concurrent calls that miss run the body once, in all processes together.
 ///
 /// | To | Write |
@@ -55,7 +56,7 @@ use crate::function::{Function, Item};
 /// | Bound the waiting for a load | `wait = "5s"`, `max_waiters = 1000`, `overload = fail` |
 /// | Keep one entry for each id | `batch(id in ids)` |
 /// | Evict or peek at one entry | `entry = title_entry` |
-/// | Change how values are kept | `local`, `weight = \|value\| bytes`, `trust_serde`, `codec = json`, `replicas = 3` |
+/// | Change how values are kept | `local`, `shared`, `weight = \|value\| bytes`, `capacity = 100`, `trust_serde`, `codec = json`, `replicas = 3` |
 /// | Retire old entries | `version = 2` |
 /// | Override what is inferred | `cache = self.cache`, `crate = path`, `in_transaction = false`, `sample = false` |
 ///

@@ -11,7 +11,8 @@ pub(crate) struct Settings {
     pub max_marks: usize,
     pub max_loads: Option<usize>,
     pub timeout: Duration,
-    pub build_id: String,
+    /// `None` stands for the identity of the executable.
+    pub build_id: Option<String>,
     pub wait_for_readers: bool,
     pub sample: Option<f64>,
     pub sample_grace: Duration,
@@ -26,7 +27,7 @@ impl Default for Settings {
             max_marks: 250_000,
             max_loads: None,
             timeout: Duration::from_millis(500),
-            build_id: String::new(),
+            build_id: None,
             wait_for_readers: true,
             sample: None,
             sample_grace: Duration::from_secs(10),

@@ -1,6 +1,6 @@
 //! The two halves of a `batch` function: the one that keys an id, and the one that loads the missing.
 
-use proc_macro2::{Delimiter, Group};
+use proc_macro2::{Delimiter, Group, TokenStream};
 use syn::{Error, Result, Type};
 
 use super::generate;
@@ -8,8 +8,13 @@ use crate::function::Function;
 use crate::function::inputs::{Input, Role, bare_type};
 use crate::options::batch::Batch;
 
-/// The function without its list of ids. Its body begins by taking the missing ones in their place.
-pub(super) fn without_ids(function: &Function, batch: &Batch) -> Result<Function> {
+/// The function without its list of ids. Its body begins by taking the missing ones in their place,
+/// and goes on with what `prelude` makes for that function.
+pub(super) fn without_ids(
+    function: &Function,
+    batch: &Batch,
+    prelude: impl FnOnce(&Function) -> Option<TokenStream>,
+) -> Result<Function> {
     let is_ids = |input: &Input| input.role == Role::Argument && input.is_named(&batch.ids);
     let Some(place) = function.inputs.iter().position(is_ids) else {
         let message = format!(
@@ -46,7 +51,8 @@ pub(super) fn without_ids(function: &Function, batch: &Batch) -> Result<Function
         list => (generate!(#list), generate!(__ids)),
     };
     let (bind, body) = (super::body::bind(&ids, &value), &function.body);
-    let statements = generate!(let __ids: #owned = __missing.take(); #bind #body);
+    let prelude = prelude(&rest);
+    let statements = generate!(let __ids: #owned = __missing.take(); #bind #prelude #[allow(unused_braces)] #body);
     rest.body = Group::new(Delimiter::Brace, statements);
     rest.body.set_span(body.span());
     Ok(rest)

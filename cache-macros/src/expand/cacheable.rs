@@ -1,12 +1,12 @@
 //! The expansion of `#[cacheable]`.
 
 use proc_macro2::{Ident, Span, TokenStream};
-use quote::ToTokens;
 use syn::spanned::Spanned;
-use syn::{Expr, Result, Type, parse_quote};
+use syn::{Result, Type, parse_quote};
 
-use super::{Runtime, batch, body, borrow, detach, generate, handle, key, mentions, name_at};
+use super::{Runtime, batch, body, borrow, detach, form, generate, handle, key, mentions, name_at};
 use crate::function::inputs::bare_type;
+use crate::function::tokens::regroup;
 use crate::function::{Function, transaction};
 use crate::options::batch::{Batch, Entry};
 use crate::options::cacheable::Options;
@@ -45,6 +45,10 @@ impl Expansion<'_> {
         let (runtime, shape, form, policy) =
             (self.runtime, self.shape(), self.value_form(), self.policy());
         let refusal = self.refusal();
+        let tagged = self.options.optional.entry.as_ref().map(|_| {
+            let tags = self.entry_tags();
+            generate!(.tagged(#tags))
+        });
         let call = generate! {
             let __site = #site;
             let __shape = #shape;
@@ -54,10 +58,15 @@ impl Expansion<'_> {
             {
                 return __hit;
             }
-            (#runtime::__private::Call::new(__site, __cache, &__key, __clusters), #policy #refusal)
+            (#runtime::__private::Call::new(__site, __cache, &__key, __clusters) #tagged, #policy #refusal)
         };
         let call = self.keyed(self.function, &self.cache(), &call);
-        let run = self.run(self.function, "__policy", &generate!(__call,))?;
+        let mut function = self.function.clone();
+        if let Some(check) = self.key_check(self.function, None) {
+            let body = &function.body;
+            function.body = regroup(body, generate!(#check #[allow(unused_braces)] #body));
+        }
+        let run = self.run(&function, "__policy", &generate!(__call,))?;
         Ok(generate! {
             let (__call, __policy) = #call;
             #run.await
@@ -67,7 +76,10 @@ impl Expansion<'_> {
     fn batch(&self, batch: &Batch, site: &TokenStream) -> Result<TokenStream> {
         let (runtime, cache, form, policy) =
             (self.runtime, self.cache(), self.value_form(), self.policy());
-        let (rest, Batch { id, ids }) = (batch::without_ids(self.function, batch)?, batch);
+        let Batch { id, ids } = batch;
+        let rest = batch::without_ids(self.function, batch, |rest| {
+            self.key_check(rest, Some(batch))
+        })?;
         let (output, refusal) = (&rest.output, self.refusal());
         let new = {
             let runtime = runtime.at(output.span());
@@ -96,14 +108,38 @@ impl Expansion<'_> {
     }
 
     fn handle(&self, entry: &Entry) -> Result<TokenStream> {
+        let (tags, cache) = (self.entry_tags(), self.cache());
+        let parts = generate!((#tags, #cache.cloned()));
+        handle::function(self.function, entry, &parts, self.runtime)
+    }
+
+    /// The tags that an entry carries and its handle evicts.
+    fn entry_tags(&self) -> TokenStream {
         let (runtime, name) = (self.runtime, self.function.name());
-        let parts = generate! {
-            static __NAME: #runtime::__private::Function =
-                #runtime::__private::Function::new(::core::module_path!(), #name, 0);
-            (#runtime::__private::entry_tag(&__NAME, &__key), __cache.cloned())
+        let texts = key::as_text(self.function, &self.options.optional, runtime);
+        let tags = generate! {
+            let __tag = #runtime::__private::entry_tag(::core::module_path!(), #name, &__key);
+            let mut __key = #runtime::KeyWriter::for_tag();
+            #texts
+            [__tag, #runtime::__private::portable_entry_tag(#name, __clusters, &__key)]
         };
-        let parts = self.keyed(self.function, &self.cache(), &parts);
-        handle::function(self.function, entry, &parts, runtime)
+        self.keyed_by(&generate!(for_tag), self.function, &generate!(()), &tags)
+    }
+
+    /// The statement with which a body that reloads in the background computes its keys again there.
+    /// Only `key(..)` and `cluster` can read anything but the inputs.
+    fn key_check(&self, function: &Function, batch: Option<&Batch>) -> Option<TokenStream> {
+        let (options, runtime) = (self.options, self.runtime);
+        options.background()?;
+        if options.clusters.is_empty() && options.optional.keys.is_empty() {
+            return None;
+        }
+        let id = batch
+            .map(|Batch { id, .. }| generate!(#runtime::CacheKey::write_key(#id, &mut __key);));
+        let each = batch.map(|Batch { id, ids }| generate!(for #id in #ids.iter()));
+        let confirm = generate!(#id #runtime::__private::confirm_key(&__key););
+        let check = self.keyed(function, &generate!(()), &confirm);
+        Some(generate!(if #runtime::__private::is_background_reload() { #each #check }))
     }
 
     fn cache(&self) -> TokenStream {
@@ -116,6 +152,17 @@ impl Expansion<'_> {
 
     /// A block in which `then` has `__cache`, `__clusters` and the `__key` of `function`'s inputs.
     fn keyed(&self, function: &Function, cache: &TokenStream, then: &TokenStream) -> TokenStream {
+        self.keyed_by(&generate!(new), function, cache, then)
+    }
+
+    /// As `keyed`, with the constructor of the `KeyWriter`.
+    fn keyed_by(
+        &self,
+        constructor: &TokenStream,
+        function: &Function,
+        cache: &TokenStream,
+        then: &TokenStream,
+    ) -> TokenStream {
         let (options, runtime) = (self.options, self.runtime);
         let key = key::statements(function, &options.optional, runtime);
         let clusters = options.clusters.iter().rfold(generate!(()), |rest, cluster| {
@@ -124,7 +171,7 @@ impl Expansion<'_> {
         });
         // `match` keeps the temporaries that clusters borrow, and drops them before the body runs.
         generate!({
-            let mut __key = #runtime::KeyWriter::new();
+            let mut __key = #runtime::KeyWriter::#constructor();
             match (#cache, &#clusters) {
                 (__cache, __clusters) => {
                     #key
@@ -217,53 +264,7 @@ impl Expansion<'_> {
     }
 
     fn value_form(&self) -> TokenStream {
-        self.form(
-            "value",
-            self.function.output.span(),
-            self.options.optional.weight.as_ref(),
-        )
-    }
-
-    /// How the output's `part` is kept. A missing trait is reported at `span`.
-    fn form(&self, part: &str, span: Span, weight: Option<&Expr>) -> TokenStream {
-        let (options, runtime) = (&self.options.optional, self.runtime.at(span));
-        let part = name_at(part, span);
-        let probe = generate!(at span => #runtime::__private::Probe::#part(__shape));
-        let method = |name| name_at(name, span);
-        if options.local {
-            let local = method(if weight.is_some() {
-                "local_weighed"
-            } else {
-                "local"
-            });
-            return generate!(at span => #probe.#local(#weight));
-        }
-        let shared = method(if options.trust_serde {
-            "trusted"
-        } else {
-            "checked"
-        });
-        let codec = self.codec();
-        // The type behind `impl Trait` is not inferred yet, so a probe cannot tell if it is `Clone`.
-        let copier = match self.function.has_opaque_output() {
-            true => generate!(::core::option::Option::None),
-            false => generate!(#probe.copier()),
-        };
-        let weight = weight.map(|weight| generate!(.weight(#weight)));
-        generate!(at span => #probe.#shared::<#codec>(#copier) #weight)
-    }
-
-    fn codec(&self) -> TokenStream {
-        let (name, span) = match &self.options.optional.codec {
-            None => ("Binary", Span::call_site()),
-            Some(codec) => match codec.to_token_stream().to_string().as_str() {
-                "json" | "Json" => ("Json", codec.span()),
-                "bincode" | "Bincode" => ("Bincode", codec.span()),
-                _ => return codec.to_token_stream(),
-            },
-        };
-        let (runtime, name) = (self.runtime.at(span), name_at(name, span));
-        generate!(at span => #runtime::codec::#name)
+        form::of_value(self.function, self.options, self.runtime)
     }
 
     fn policy(&self) -> TokenStream {
@@ -271,6 +272,9 @@ impl Expansion<'_> {
         let mut policy = match &self.options.ttl {
             Length::Computed(ttl) if is_closure(ttl) => {
                 generate!(#runtime::__private::Policy::with_ttl_from(__shape, __form, #ttl))
+            }
+            Length::Computed(ttl) => {
+                generate!(#runtime::__private::Policy::new(__shape, __form, #runtime::__private::Ttl::FromCall(#ttl)))
             }
             ttl => {
                 generate!(#runtime::__private::Policy::new(__shape, __form, #runtime::__private::Ttl::Fixed(#ttl)))
@@ -280,7 +284,7 @@ impl Expansion<'_> {
             policy.extend(generate!(.unless(#unless)));
         }
         if let (Some(option), Some(ttl)) = (self.options.list.given("err_ttl"), &options.err_ttl) {
-            let form = self.form("error", option.span(), None);
+            let form = form::of_error(self.function, self.options, runtime, option.span());
             policy.extend(generate!(.err_ttl(#form, #ttl)));
         }
         policy

@@ -7,7 +7,7 @@ use super::{Runtime, generate};
 use crate::function::Function;
 use crate::options::batch::Entry;
 
-/// `keyed` is an expression for the entry's tag and the chosen cache.
+/// `keyed` is an expression for the entry's tags and the chosen cache.
 pub(super) fn function(
     function: &Function,
     entry: &Entry,
@@ -69,8 +69,8 @@ pub(super) fn function(
         #[doc = #doc]
         #(#attrs)*
         #vis #sig {
-            let (__tag, __cache) = #keyed;
-            #runtime::EntryHandle::new(__tag, __cache, #call)
+            let (__tags, __cache) = #keyed;
+            #runtime::EntryHandle::new(__tags, __cache, #call)
         }
     })
 }

@@ -16,11 +16,34 @@ pub(super) fn statements(
     options: &Optional,
     runtime: &Runtime,
 ) -> TokenStream {
+    each_part(function, options, runtime, |_, write| write)
+}
+
+/// As `statements`, but a part that implements `Display` is written as its text.
+pub(super) fn as_text(function: &Function, options: &Optional, runtime: &Runtime) -> TokenStream {
+    each_part(function, options, runtime, |part, write| {
+        generate! {
+            let __is_written = match #part {
+                __part => #runtime::__private::Probe::of(&__part).write_text(&__part, &mut __key),
+            };
+            if !__is_written { #write }
+        }
+    })
+}
+
+/// `adapt` gets a reference to each part of the key, and the statements that write that part.
+fn each_part(
+    function: &Function,
+    options: &Optional,
+    runtime: &Runtime,
+    adapt: impl Fn(TokenStream, TokenStream) -> TokenStream,
+) -> TokenStream {
     let is_keyed = |input: &&Input| {
         input.role != Role::Ignored && !options.skip.iter().any(|name| input.is_named(name))
     };
     let inputs = function.inputs.iter().filter(is_keyed).filter_map(|input| {
         let (attrs, write) = (&input.attrs, write_input(input, runtime)?);
+        let write = adapt(borrow(&input.name), write);
         Some(generate!(#(#attrs)* { #write }))
     });
     let extras = options.keys.iter().map(|expr| {
@@ -30,6 +53,7 @@ pub(super) fn statements(
             "derive `CacheKey` for the type, or key its `.to_string()`",
             runtime,
         );
+        let write = adapt(borrow(expr), write);
         generate!({ #write })
     });
     inputs.chain(extras).collect()

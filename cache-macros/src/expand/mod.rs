@@ -5,6 +5,7 @@ mod body;
 pub(crate) mod cacheable;
 mod detach;
 pub(crate) mod evicts;
+mod form;
 mod handle;
 mod key;
 mod mentions;

@@ -30,6 +30,8 @@ const KNOWN: &[(&str, &str)] = &[
     ("max_waiters", "max_waiters = 1000"),
     ("overload", "overload = fail"),
     ("local", "local"),
+    ("shared", "shared"),
+    ("capacity", "capacity = 100"),
     ("weight", "weight = |value| value.len()"),
     ("trust_serde", "trust_serde"),
     ("codec", "codec = json"),
@@ -97,7 +99,7 @@ impl Parse for Options {
             Ok(())
         })?;
 
-        for serde_option in ["codec", "trust_serde"] {
+        for serde_option in ["codec", "trust_serde", "shared"] {
             list.exclude("local", serde_option, "a `local` value is never encoded")?;
         }
         list.exclude("local", "replicas", "a `local` value is not in Redis")?;
@@ -142,7 +144,7 @@ impl Optional {
             "none_ttl" | "stale" | "stale_if_error" | "offline" | "wait" => {
                 constant(&option.length()?)
             }
-            "max_waiters" | "replicas" | "version" => constant(&option.count()?),
+            "capacity" | "max_waiters" | "replicas" | "version" => constant(&option.count()?),
             "sample" => constant(&option.boolean()?),
             "refresh" => constant(&(option.percentage()? / 100.0)),
             "skip" => self.skip = option.list(skipped)?,
@@ -154,6 +156,10 @@ impl Optional {
                 self.refuses = (option.choice(["fail", "run"])? == "fail").then(|| name.span())
             }
             "local" => self.local = option.flag()?,
+            "shared" => {
+                option.flag()?;
+                constant(&TokenStream::new());
+            }
             "trust_serde" => self.trust_serde = option.flag()?,
             "codec" => self.codec = Some(option.codec()?),
             "in_transaction" => self.in_transaction = Some(option.boolean()?),

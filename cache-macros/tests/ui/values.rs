@@ -9,7 +9,7 @@ struct Handle;
 struct Incomparable;
 
 #[cacheable(cluster = none, ttl = "5m")]
-async fn not_serializable() -> std::io::Result<Vec<Opaque>> {
+async fn neither_clone_nor_serializable() -> std::io::Result<Vec<Opaque>> {
     Ok(Vec::new())
 }
 
@@ -23,8 +23,8 @@ async fn not_clone() -> Opaque {
     Opaque
 }
 
-#[cacheable(cluster = none, ttl = "5m", local)]
-async fn not_weighed() -> Handle {
+#[cacheable(cluster = none, ttl = "5m", shared)]
+async fn not_shareable() -> Handle {
     Handle
 }
 

@@ -71,10 +71,13 @@ impl Builder {
         self
     }
 
-    /// Keeps this build's entries apart from those of builds with another id. Evictions still reach
-    /// all of them.
+    /// Shares entries with every executable that has the same id, so that they survive a deploy. A
+    /// function must then raise its `version` when something that it calls changes its result.
+    ///
+    /// By default a process shares entries only with copies of its own executable. Evictions reach
+    /// every build either way.
     pub fn build_id(mut self, id: impl Into<String>) -> Self {
-        self.settings.build_id = id.into();
+        self.settings.build_id = Some(id.into());
         self
     }
 

@@ -7,7 +7,7 @@ use std::fmt;
 use std::marker::PhantomData;
 
 pub use tag::Tag;
-pub(crate) use tag::{TagList, TagSet, covering, is_wide, marked_by};
+pub(crate) use tag::{TagList, TagSet, covering, fold_case, folded, is_wide, marked_by};
 pub use target::{Target, Targets, add_cluster, each};
 
 /// A group of entries that are evicted together, such as everything about one project.

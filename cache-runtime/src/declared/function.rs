@@ -19,6 +19,10 @@ pub struct Function {
     pub(crate) wait: Duration,
     pub(crate) max_waiters: usize,
     pub(crate) early: bool,
+    /// The most entries that it keeps in memory.
+    pub(crate) capacity: Option<usize>,
+    /// The option `shared`: a value that cannot be shared is a fault.
+    pub(crate) must_share: bool,
     /// How many copies of an entry Redis keeps.
     pub(crate) replicas: usize,
     /// The share of the TTL after which a read starts a reload.
@@ -50,6 +54,8 @@ impl Function {
             wait: Duration::from_secs(5),
             max_waiters: 10_000,
             early: true,
+            capacity: None,
+            must_share: false,
             replicas: 1,
             refresh: None,
             stale: Duration::ZERO,
@@ -81,6 +87,7 @@ impl Function {
         clusters(clusters: &'static [Mention]) => clusters = clusters;
         handle(name: &'static str) => handle = Some(name);
         in_transaction() => in_transaction = true;
+        shared() => must_share = true;
         with_handle() => has_handle = true;
     }
 
@@ -90,6 +97,12 @@ impl Function {
             "`replicas` is out of range: expected 1 to 64"
         );
         self.replicas = count;
+        self
+    }
+
+    pub const fn capacity(mut self, count: usize) -> Self {
+        assert!(count > 0, "`capacity` is zero: expected 1 or more");
+        self.capacity = Some(count);
         self
     }
 

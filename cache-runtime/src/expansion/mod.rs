@@ -14,7 +14,7 @@
 //!         CacheKey::write_key(&id, &mut key);
 //!         CacheKey::write_key(&query, &mut key);
 //!         let shape = /* probed */ Fallible::<Detail, Error>::new();
-//!         let form = Form::shared(Wire::checked::<Binary>(), /* probed */ Some(Copier::new()));
+//!         let form = /* probed */ Form::new(Some(Copier::new()), Some(Wire::checked::<Binary>()));
 //!         if let Some(hit) = lookup(shape, form, site, cache, &key) {
 //!             return hit;
 //!         }
@@ -78,6 +78,6 @@ pub use crate::impact::{Declared, TargetType};
 pub use crate::key::expansion::*;
 pub use crate::load::{
     Batch, Call, Copier, Fallible, FallibleOptional, Form, Optional, Plain, Policy, Shape, Ttl,
-    entry_tag, lookup,
+    confirm_key, entry_tag, is_background_reload, lookup, portable_entry_tag,
 };
 pub use crate::value::Wire;

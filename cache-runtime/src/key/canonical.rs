@@ -17,6 +17,12 @@ pub(super) fn write<T: Serialize + ?Sized>(value: &T, key: &mut KeyWriter) {
     });
 }
 
+/// Whether the path of `T`, without its generic arguments, ends in one of these.
+fn is_named<T>(names: &[&str]) -> bool {
+    let path = type_name::<T>().split('<').next().unwrap_or_default();
+    names.iter().any(|name| path.ends_with(name))
+}
+
 /// The numbers are part of the key format: add at the end.
 #[rustfmt::skip]
 #[derive(Clone, Copy)]
@@ -156,7 +162,7 @@ impl<'a> Serializer for Canonical<'a> {
 
     fn collect_seq<I: IntoIterator<Item: Serialize>>(self, items: I) -> Done {
         // serde has no sets. Should this name change, equal sets would merely miss each other.
-        let is_set = type_name::<I>().starts_with("&std::collections::hash::set::HashSet<");
+        let is_set = is_named::<I>(&["::HashSet"]);
         let mut seq = self.open(Tag::Seq, ())?;
         for item in items {
             if is_set {
@@ -182,6 +188,23 @@ impl<'a> Serializer for Canonical<'a> {
 
     fn serialize_map(self, _: Option<usize>) -> Opened<'a> {
         self.open(Tag::Map, ())
+    }
+
+    /// Any other map may keep the order of insertion, which a body can see.
+    fn collect_map<K: Serialize, V: Serialize, I>(self, entries: I) -> Done
+    where
+        I: IntoIterator<Item = (K, V)>,
+    {
+        let is_unordered = self.0.sorts_all_maps || is_named::<I>(&["::HashMap", "::BTreeMap"]);
+        let mut map = self.open(Tag::Map, ())?;
+        for (key, value) in entries {
+            Canonical(map.key).child(&key)?;
+            match is_unordered {
+                true => map.finish_unordered(&value)?,
+                false => Canonical(map.key).child(&value)?,
+            }
+        }
+        map.close()
     }
 
     fn serialize_struct(self, name: Name, _: usize) -> Opened<'a> {
@@ -228,7 +251,10 @@ impl ser::SerializeMap for Compound<'_> {
     }
 
     fn serialize_value<T: Serialize + ?Sized>(&mut self, value: &T) -> Done {
-        self.finish_unordered(value)
+        match self.key.sorts_all_maps {
+            true => self.finish_unordered(value),
+            false => Canonical(self.key).child(value),
+        }
     }
 
     fn end(self) -> Done {

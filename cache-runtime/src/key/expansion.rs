@@ -14,7 +14,7 @@ pub fn unordered<T: Unordered + ?Sized>(items: &T, key: &mut KeyWriter) {
     items.write_unordered(key);
 }
 
-/// `#[key(serde)]`: all that the value serializes, with its maps and hash sets sorted.
+/// `#[key(serde)]`: all that the value serializes, with its hash maps and hash sets sorted.
 pub fn with_serde<T: SerdeKey + ?Sized>(value: &T, key: &mut KeyWriter) {
     canonical::write(value, key);
 }

@@ -102,7 +102,7 @@ mod jiff_keys {
 mod json_keys {
     use serde_json::{Map, Number, Value};
 
-    use crate::{CacheKey, KeyWriter, key::canonical};
+    use crate::{CacheKey, KeyWriter, key::canonical, key::collections::Unordered};
 
     macro_rules! through_serde {
         ($($ty:ty),*) => {$(
@@ -115,4 +115,31 @@ mod json_keys {
     }
 
     through_serde!(Value, Number, Map<String, Value>);
+
+    /// Ignores the order of each object's members, at every depth. Arrays keep theirs.
+    impl Unordered for Value {
+        fn write_unordered(&self, key: &mut KeyWriter) {
+            key.nested(|key| match self {
+                Self::Object(members) => {
+                    0u8.write_key(key);
+                    members.write_unordered(key);
+                }
+                Self::Array(items) => {
+                    1u8.write_key(key);
+                    key.count(items.len());
+                    key.each(items, Self::write_unordered);
+                }
+                scalar => (2u8, scalar).write_key(key),
+            });
+        }
+    }
+
+    impl Unordered for Map<String, Value> {
+        fn write_unordered(&self, key: &mut KeyWriter) {
+            key.sorted(self.iter(), |(name, value), key| {
+                name.write_key(key);
+                value.write_unordered(key);
+            });
+        }
+    }
 }

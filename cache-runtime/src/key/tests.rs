@@ -292,3 +292,34 @@ fn the_derive_takes_every_kind_of_type() {
         key(("a", "b", [1u8]))
     );
 }
+
+#[test]
+fn a_map_that_keeps_the_order_of_insertion_has_it_in_its_key() {
+    /// Serializes as `serde_json::Map` does with `preserve_order`.
+    struct Members([&'static str; 2]);
+    impl Serialize for Members {
+        fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+            use serde::ser::SerializeMap;
+            let mut map = serializer.serialize_map(Some(2))?;
+            self.0
+                .iter()
+                .try_for_each(|name| map.serialize_entry(name, &1))?;
+            map.end()
+        }
+    }
+    assert_ne!(
+        serde_key(Members(["name", "age"])),
+        serde_key(Members(["age", "name"]))
+    );
+}
+
+#[test]
+#[cfg(feature = "serde_json")]
+fn unordered_json_ignores_the_order_of_members_and_nothing_else() {
+    let unordered_key: fn(&Value) -> _ = |value| written(|key| unordered(value, key)).unwrap();
+    assert_unambiguous(json, unordered_key);
+    assert_eq!(
+        unordered_key(&json!([{"name": 1, "age": {"b": 1, "a": 2}}])),
+        unordered_key(&json!([{"age": {"a": 2, "b": 1}, "name": 1}]))
+    );
+}

@@ -9,7 +9,7 @@ use super::words::{SHORT, WORD, Words, tail};
 /// The longest key that is cached.
 const MAX_BYTES: usize = 1 << 20;
 /// Twice what `serde_json` parses, and far from the end of a thread's stack.
-const MAX_DEPTH: u32 = 256;
+const MAX_DEPTH: u16 = 256;
 const INLINE: usize = 128;
 
 /// The key of one call, as it is being written. See [`CacheKey`](crate::CacheKey).
@@ -28,7 +28,9 @@ pub struct KeyWriter {
     /// Above `INLINE` once the key is in `spilled` or abandoned, so that an ordinary write makes
     /// one comparison.
     len: u32,
-    depth: u32,
+    depth: u16,
+    /// Whether every map is sorted, even one that may keep the order of insertion.
+    pub(super) sorts_all_maps: bool,
     spilled: Vec<u8>,
 }
 
@@ -45,8 +47,18 @@ impl KeyWriter {
             inline: [0; INLINE],
             len: 0,
             depth: 0,
+            sorts_all_maps: false,
             spilled: Vec::new(),
         }
+    }
+
+    /// An empty key for the tag of an entry. A handle must find its entry in whatever order a map
+    /// happens to be.
+    #[doc(hidden)]
+    pub const fn for_tag() -> Self {
+        let mut key = Self::new();
+        key.sorts_all_maps = true;
+        key
     }
 
     /// Runs `write` one level deeper, unless the key is too deep or already abandoned.

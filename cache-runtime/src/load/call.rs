@@ -3,19 +3,17 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use xxhash_rust::xxh3::Xxh3;
-
 use super::entry::{Entry, Header, Key, hash};
 use super::flight::Turn;
 use super::life::Life;
 use crate::cache::Core;
 use crate::context::Context;
-use crate::declared::{Function, Site};
+use crate::declared::Site;
 use crate::key::Words;
 use crate::observe::{Event, Warning};
 use crate::validity::{Proof, Stamp, Verdict};
 use crate::value::Variant;
-use crate::{Cache, KeyWriter, Tag, Target, Targets, clock};
+use crate::{Cache, KeyWriter, Target, Targets, clock};
 
 /// An entry that this call may return.
 #[derive(Clone)]
@@ -44,6 +42,8 @@ pub struct Call {
     pub(crate) is_cached: bool,
     /// `overload = fail`.
     pub(crate) refuses: bool,
+    /// When the call was made, by the cache's clock.
+    pub(crate) made_at: u64,
     /// When it stops waiting for other loaders.
     pub(crate) wait_until: u64,
     /// Entries that it was given and could not decode.
@@ -62,7 +62,7 @@ impl Call {
         key: &KeyWriter,
         clusters: &T,
     ) -> Self {
-        let mut targets = Targets::of(clusters);
+        let targets = Targets::of(clusters);
         let function = site.function;
         let context = Context::current();
         let cache = context.choose(cache).clone();
@@ -78,9 +78,6 @@ impl Call {
             });
             is_cached = false;
         }
-        if function.has_handle {
-            targets.add(&entry_tag(function, key));
-        }
         let key = key.bytes().unwrap_or_default();
         Self {
             site,
@@ -90,6 +87,7 @@ impl Call {
             targets,
             is_cached,
             refuses: false,
+            made_at: cache.0.clock.now(),
             wait_until: clock::after(function.wait),
             rejections: 0,
             spare: None,
@@ -140,6 +138,7 @@ impl Call {
             variant,
             strict,
             heap: 0,
+            is_weighed: true,
             usage,
         }
     }
@@ -161,6 +160,11 @@ impl Call {
     pub(crate) fn reject(&mut self, hit: &Hit) {
         self.count(Event::Corrupt);
         self.core().memory.remove(&hit.entry);
+        self.pass_over();
+    }
+
+    /// Makes the next search pass over the entry that Redis has just given.
+    pub(crate) fn pass_over(&mut self) {
         self.rejections += 1;
         if self.rejections == 3 {
             self.is_cached = false;
@@ -208,20 +212,4 @@ impl Call {
             });
         }
     }
-}
-
-/// The tag of one entry. It leaves out the fingerprint, so that builds evict each other's entries.
-/// A key that was abandoned has no entry.
-pub fn entry_tag(function: &Function, key: &KeyWriter) -> Option<Tag> {
-    let mut hash = Xxh3::new();
-    for part in [
-        function.module.as_bytes(),
-        b" ",
-        function.name.as_bytes(),
-        b" ",
-        key.bytes()?,
-    ] {
-        hash.update(part);
-    }
-    Some(Tag::entry(hash.digest128()))
 }

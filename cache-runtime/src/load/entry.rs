@@ -12,9 +12,13 @@ use super::life::Life;
 use crate::clock::nanos;
 use crate::declared::Function;
 use crate::key::Words;
-use crate::memory::{Resident, Usage};
+use crate::memory::{Quota, Resident, Usage};
+use crate::observe::Warning;
 use crate::validity::Proof;
 use crate::value::Variant;
+
+/// How many values that cannot be weighed a function keeps in memory, unless it has a `capacity`.
+const UNWEIGHED_CAPACITY: usize = 1000;
 
 /// Room for a cluster and a few short arguments.
 pub(crate) type Key = SmallVec<[u8; 40]>;
@@ -43,6 +47,8 @@ pub(crate) struct Header {
     pub strict: bool,
     /// What the payload holds on the heap.
     pub heap: u32,
+    /// False if nothing could weigh the payload, so that `heap` says nothing.
+    pub is_weighed: bool,
     pub usage: Usage,
 }
 
@@ -68,6 +74,19 @@ impl Header {
             life: Life::new(self.function, born, expires, self.life.load_time()),
             usage: Usage::default(),
             ..*self
+        }
+    }
+
+    /// For the same result, but expiring at `expires`.
+    pub fn expiring(&self, expires: u64) -> Self {
+        Self {
+            life: Life::new(
+                self.function,
+                self.life.born,
+                expires,
+                self.life.load_time(),
+            ),
+            ..self.duplicate()
         }
     }
 
@@ -136,5 +155,20 @@ impl Resident for Entry {
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn usage(&self) -> &Usage {
         &self.header.usage
+    }
+
+    fn quota(&self) -> Option<Quota> {
+        let function = self.header.function;
+        let by_default = (!self.header.is_weighed).then_some(UNWEIGHED_CAPACITY);
+        Some(Quota {
+            group: std::ptr::from_ref(function).addr(),
+            limit: function.capacity.or(by_default)?,
+        })
+    }
+
+    fn on_quota_reached(&self) {
+        if self.header.function.capacity.is_none() {
+            self.header.function.warn(Warning::UnweighedValues);
+        }
     }
 }

@@ -21,7 +21,7 @@ use crate::validity::{Proof, Stamp, Verdict};
 use crate::value::{Unstorable, Variant};
 use crate::worker;
 
-const MAX_TTL: Duration = Duration::from_secs(365 * 24 * 60 * 60);
+pub(super) const MAX_TTL: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 /// The most that is taken off a TTL, so that entries filled together do not expire together.
 const JITTER: f64 = 0.1;
 
@@ -58,7 +58,14 @@ impl Filled {
 
 impl Load {
     pub fn is_cached(&self) -> bool {
-        self.is_cached
+        self.is_cached && !self.lineage.sources().has_other_key
+    }
+
+    /// For a body that runs outside its caller's task: its result is discarded unless the body
+    /// computes these same keys there.
+    pub fn expect_keys<'a>(&self, calls: impl IntoIterator<Item = &'a Call>) {
+        let keys = calls.into_iter().map(|call| call.key.clone()).collect();
+        self.lineage.sources().expected_keys = Some(keys);
     }
 
     /// Runs the body in the caller's task, gathering what it depends on.
@@ -99,7 +106,14 @@ impl Load {
         }
     }
 
-    pub fn header(&self, call: &Call, variant: Variant, ttl: Duration) -> Header {
+    /// The TTL counts from `since`, or else from now.
+    pub fn header(
+        &self,
+        call: &Call,
+        variant: Variant,
+        ttl: Duration,
+        since: Option<u64>,
+    ) -> Header {
         let function = call.site.function;
         if ttl > MAX_TTL {
             function.warn(Warning::TtlTooLong);
@@ -107,7 +121,7 @@ impl Load {
         let mut sources = self.lineage.sources();
         let now = call.core().clock.now();
         let span = nanos(ttl.min(MAX_TTL).mul_f64(1.0 - JITTER * fastrand::f64()));
-        let expires = sources.expires.min(now + span);
+        let expires = sources.expires.min(since.unwrap_or(now) + span);
         if variant == Variant::Value {
             // An outer entry must not outlive the value, even if the value itself is not kept.
             sources.expires = expires;
@@ -193,24 +207,26 @@ impl Call {
         header: Header,
         form: &Form<T>,
         value: &T,
-        heap: usize,
+        heap: Option<usize>,
     ) -> Option<Filled> {
-        let limit = self.core().settings.max_value_size;
-        let wire = form
-            .wire
-            .filter(|_| self.core().is_shared() || !form.can_copy());
-        let measured = form.is_measured().then_some(heap);
+        let (function, limit) = (self.site.function, self.core().settings.max_value_size);
+        let needs_bytes = self.core().is_shared() || function.must_share || !form.can_copy();
+        if needs_bytes && form.wire.is_none() && !form.is_local {
+            function.warn(Warning::UnshareableType);
+        }
+        let wire = form.wire.filter(|_| needs_bytes);
+        let measured = heap.filter(|_| form.is_measured());
         let bytes = match wire.map(|wire| wire.encode_measured(value, limit, measured)) {
             Some(Ok(bytes)) => Some(Bytes::from(bytes.into_boxed_slice())),
             Some(Err(Unstorable::TooLarge)) => return self.too_large(),
-            Some(Err(Unstorable::Lossy)) => {
-                self.site.function.warn(Warning::LossyValue);
+            Some(Err(Unstorable::Lossy(cause))) => {
+                function.report_loss(&cause);
                 None
             }
             None => None,
         };
         let entry = match &bytes {
-            None if heap > limit => return self.too_large(),
+            None if heap > Some(limit) => return self.too_large(),
             Some(bytes) if !form.can_copy() || self.core().memory.capacity() == 0 => {
                 Entry::new(header.holding(bytes.len()), Encoded(bytes.clone()))
             }

@@ -4,10 +4,9 @@ use std::any::{Any, type_name};
 use std::sync::Arc;
 
 use bytes::Bytes;
-use serde::Serialize;
 
 use super::entry::{Entry, Header};
-use crate::value::{Measure, Top, Wire, digest, measure};
+use crate::value::{Measure, Printer, Surveyor, Top, Wire};
 
 /// The payload of an entry that holds a value's bytes instead of the value.
 pub(crate) struct Encoded(pub Bytes);
@@ -33,14 +32,10 @@ impl<T: Clone + Send + Sync + 'static> Copier<T> {
 pub struct Form<T> {
     copier: Option<Copier<T>>,
     pub(crate) wire: Option<Wire<T>>,
-    size: Size<T>,
-    /// For a value that has no wire to compare it with.
-    digest: Option<fn(&T) -> Option<u64>>,
-}
-
-enum Size<T> {
-    Measured(fn(&T) -> Measure),
-    Given(fn(&T) -> usize),
+    surveyor: Option<Surveyor<T>>,
+    weight: Option<fn(&T) -> usize>,
+    /// The function has said that the value is to stay in its process.
+    pub(crate) is_local: bool,
 }
 
 macro_rules! copy {
@@ -55,51 +50,51 @@ macro_rules! copy {
     )*};
 }
 
-copy!(Copier, Form, Size);
+copy!(Copier, Form);
 
 impl<T> Form<T> {
-    /// A value that is shared through Redis.
+    /// A value that is cloned in memory if it has a copier, and shared if it has a wire.
     #[inline]
-    pub const fn shared(wire: Wire<T>, copier: Option<Copier<T>>) -> Self
-    where
-        T: Serialize,
-    {
+    pub const fn new(copier: Option<Copier<T>>, wire: Option<Wire<T>>) -> Self {
+        let surveyor = match wire {
+            Some(wire) => Some(wire.surveyor),
+            None => None,
+        };
         Self {
             copier,
-            wire: Some(wire),
-            digest: None,
-            size: Size::Measured(measure::<T>),
+            wire,
+            surveyor,
+            weight: None,
+            is_local: false,
         }
     }
 
-    /// A `local` value whose size is estimated through serde.
     #[inline]
-    pub const fn local(copier: Copier<T>) -> Self
-    where
-        T: Serialize,
-    {
+    pub const fn local(copier: Copier<T>) -> Self {
         Self {
-            copier: Some(copier),
-            wire: None,
-            digest: Some(digest::<T>),
-            size: Size::Measured(measure::<T>),
+            is_local: true,
+            ..Self::new(Some(copier), None)
         }
     }
 
-    /// A `local` value with a `weight`.
+    /// Lets a value that has no wire be weighed and compared through `Serialize`.
     #[inline]
-    pub const fn local_weighed(copier: Copier<T>, weight: fn(&T) -> usize) -> Self {
-        Self {
-            copier: Some(copier),
-            wire: None,
-            digest: None,
-            size: Size::Given(weight),
+    pub const fn surveyed_by(self, surveyor: Option<Surveyor<T>>) -> Self {
+        Self { surveyor, ..self }
+    }
+
+    /// Keeps a value off the wire if its decoded copy prints differently.
+    #[inline]
+    pub const fn printed_by(mut self, printer: Option<Printer<T>>) -> Self {
+        if let Some(wire) = self.wire {
+            self.wire = Some(wire.printed_by(printer));
         }
+        self
     }
 
     #[inline]
     pub const fn weight(mut self, weight: fn(&T) -> usize) -> Self {
-        self.size = Size::Given(weight);
+        self.weight = Some(weight);
         self
     }
 
@@ -114,48 +109,54 @@ impl<T> Form<T> {
     }
 
     pub(crate) fn can_compare(&self) -> bool {
-        self.wire.is_some() || self.digest.is_some()
+        self.surveyor.is_some()
     }
 
     /// `None` if there is no telling.
     pub(crate) fn are_equal(&self, one: &T, other: &T) -> Option<bool> {
-        match self.wire {
-            Some(wire) => wire.are_equal(one, other),
-            None => Some(self.digest?(one)? == self.digest?(other)?),
-        }
+        let digest = |value| self.surveyor?.digest(value).ok();
+        let by_equality = self.wire.and_then(|wire| wire.are_equal(one, other));
+        by_equality.or_else(|| Some(digest(one)? == digest(other)?))
     }
 
     /// False if a `weight` stands in for the walk over the value.
     pub(crate) fn is_measured(&self) -> bool {
-        matches!(self.size, Size::Measured(_))
+        self.weight.is_none()
     }
 
     pub(crate) fn can_copy(&self) -> bool {
         self.copier.is_some()
     }
 
-    /// An entry with a clone of `value`, which holds `heap` bytes.
-    pub(crate) fn seal(&self, value: &T, heap: usize, header: Header) -> Option<Arc<Entry>> {
-        Some((self.copier?.seal)(value, header.holding(heap)))
+    /// An entry with a clone of `value`, which holds `heap` bytes if that is known.
+    pub(crate) fn seal(
+        &self,
+        value: &T,
+        heap: Option<usize>,
+        header: Header,
+    ) -> Option<Arc<Entry>> {
+        let header = Header {
+            is_weighed: heap.is_some(),
+            ..header.holding(heap.unwrap_or(0))
+        };
+        Some((self.copier?.seal)(value, header))
     }
 
     pub(crate) fn measure(&self, value: &T) -> Measure {
-        match (self.size, self.wire) {
-            (Size::Measured(measure), _) => measure(value),
-            (Size::Given(weight), wire) => {
-                // A type parameter may stand for a `Result`. Without serde there is no telling its
-                // `Ok` from its `Err`, so neither is kept.
-                let top = match wire {
-                    _ if !type_name::<T>().starts_with("core::") => Top::Value,
-                    Some(wire) => wire.measure(value).top,
-                    None if type_name::<T>().starts_with("core::result::") => Top::Err,
-                    None => Top::Value,
-                };
-                Measure {
-                    heap: weight(value),
-                    top,
-                }
-            }
-        }
+        // A type parameter may stand for an `Option` or a `Result`, which only the walk can look into.
+        let needs_walk = self.is_measured() || type_name::<T>().starts_with("core::");
+        let surveyor = self.surveyor.filter(|_| needs_walk);
+        let walked = surveyor.and_then(|surveyor| surveyor.measure(value));
+        let top = match walked {
+            Some(walked) => walked.top,
+            // There is no telling its `Ok` from its `Err`, so neither is kept.
+            None if type_name::<T>().starts_with("core::result::") => Top::Err,
+            None => Top::Value,
+        };
+        let heap = match self.weight {
+            Some(weight) => Some(weight(value)),
+            None => walked.and_then(|walked| walked.heap),
+        };
+        Measure { heap, top }
     }
 }

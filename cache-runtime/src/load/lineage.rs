@@ -1,9 +1,10 @@
 //! What a result was built from, gathered while its body runs.
 
+use foldhash::HashSet;
 use parking_lot::{Mutex, MutexGuard};
 
 use super::call::Call;
-use super::entry::Header;
+use super::entry::{Header, Key};
 use crate::cluster::TagSet;
 use crate::declared::Function;
 use crate::observe::Warning;
@@ -26,6 +27,10 @@ pub(crate) struct Sources {
     pub stamp: Stamp,
     /// The earliest at which any part expires.
     pub expires: u64,
+    /// The keys under which a background reload is to be stored.
+    pub expected_keys: Option<HashSet<Key>>,
+    /// The background reload computed another key, so its result may be another caller's.
+    pub has_other_key: bool,
 }
 
 impl Lineage {
@@ -38,6 +43,8 @@ impl Lineage {
             strict,
             stamp,
             expires: u64::MAX,
+            expected_keys: None,
+            has_other_key: false,
         });
         Self {
             sources,
@@ -64,6 +71,15 @@ impl Lineage {
         self.sources.lock()
     }
 
+    pub fn confirm_key(&self, key: Option<&[u8]>) {
+        let mut sources = self.sources();
+        let expected = sources.expected_keys.as_ref();
+        if expected.is_some_and(|keys| !key.is_some_and(|key| keys.contains(key))) {
+            sources.has_other_key = true;
+            self.function.warn(Warning::OtherKeyInBackground);
+        }
+    }
+
     pub fn add(&self, targets: &Targets) {
         let mut sources = self.sources();
         sources.tags.extend(&targets.tags);
@@ -81,6 +97,7 @@ impl Lineage {
     pub fn add_lineage(&self, inner: &Self) {
         let (mut sources, inner) = (self.sources(), inner.sources());
         sources.tags.extend(&inner.tags);
+        sources.has_other_key |= inner.has_other_key;
         sources.inherit(inner.strict, inner.stamp, inner.expires);
     }
 }

@@ -7,7 +7,7 @@ use std::task::Poll;
 
 use futures_util::future::BoxFuture;
 
-use super::call::{Call, Hit};
+use super::call::{Call, Hit, Source};
 use super::policy::Policy;
 use super::shape::Shape;
 use crate::Tag;
@@ -72,6 +72,11 @@ impl<S: Shape> Policy<S> {
             call.reject(hit);
             return None;
         };
+        if hit.source == Source::Redis
+            && let Some(ttl) = self.own_ttl(call, &output)
+        {
+            call.limit_life(hit, ttl)?;
+        }
         call.accept(hit, &|entry| self.as_clone(&output, entry));
         Some(output)
     }

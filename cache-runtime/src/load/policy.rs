@@ -18,7 +18,10 @@ use crate::observe::{Event, Warning};
 use crate::value::{Top, Variant};
 
 pub enum Ttl<V> {
+    /// Written in the attribute. It counts from the end of the load.
     Fixed(Duration),
+    /// Computed by the call, perhaps as the time left to a deadline, so it counts from the call.
+    FromCall(Duration),
     FromValue(fn(&V) -> Duration),
 }
 
@@ -111,6 +114,7 @@ impl<S: Shape> Policy<S> {
                     if let Some(detached) = call.detach() {
                         detached.spawn(async move {
                             if let Some(load) = call.reload(&hit).await {
+                                load.expect_keys([&call]);
                                 let output = load.run(body).await;
                                 self.finish(&mut call, load, output).await;
                             }
@@ -227,6 +231,26 @@ impl<S: Shape> Policy<S> {
         }
     }
 
+    /// The TTL that this process would give an output which another has stored, if that can differ.
+    pub(super) fn own_ttl(&self, call: &Call, output: &S::Output) -> Option<Duration> {
+        // A closure often gives the time left to a deadline in the value, which must not count from
+        // the entry's birth. It can have changed only if the entry may come from another build.
+        let spans_builds = call.core().settings.build_id.is_some();
+        let none_ttl = call.site.function.none_ttl;
+        match (S::split(output), &self.ttl) {
+            (Part::Absent, _) => Some(none_ttl.unwrap_or_default()),
+            (Part::Value(value), _)
+                if none_ttl.is_some() && self.value.measure(value).top == Top::None =>
+            {
+                none_ttl
+            }
+            (Part::Value(_), Ttl::Fixed(ttl) | Ttl::FromCall(ttl)) => Some(*ttl),
+            _ if !spans_builds => None,
+            (Part::Value(value), Ttl::FromValue(ttl)) => Some(ttl(value)),
+            (Part::Failed(error), _) => Some(self.errors?.1(error).unwrap_or_default()),
+        }
+    }
+
     fn fill(&self, call: &Call, load: &Load, output: &S::Output) -> Option<Filled> {
         if !load.is_cached() {
             return None;
@@ -235,32 +259,34 @@ impl<S: Shape> Policy<S> {
             Part::Value(value) if self.unless.is_some_and(|unless| unless(value)) => None,
             Part::Value(value) => {
                 let measure = self.value.measure(value);
-                let ttl = match (measure.top, &self.ttl) {
+                let (ttl, since) = match (measure.top, &self.ttl) {
                     (Top::Err, _) => return None,
-                    (Top::None, _) => call.site.function.none_ttl?,
-                    (Top::Value, Ttl::Fixed(ttl)) => {
+                    (Top::None, _) => (call.site.function.none_ttl?, None),
+                    (Top::Value, Ttl::Fixed(ttl)) => (*ttl, None),
+                    (Top::Value, Ttl::FromCall(ttl)) => {
                         if ttl.is_zero() {
                             call.site.function.warn(Warning::TtlZero);
                         }
-                        *ttl
+                        (*ttl, Some(call.made_at))
                     }
-                    (Top::Value, Ttl::FromValue(ttl)) => ttl(value),
+                    (Top::Value, Ttl::FromValue(ttl)) => (ttl(value), None),
                 };
-                call.fill(
-                    load.header(call, Variant::Value, ttl),
-                    &self.value,
-                    value,
-                    measure.heap,
-                )
+                let header = load.header(call, Variant::Value, ttl, since);
+                call.fill(header, &self.value, value, measure.heap)
             }
             Part::Absent => {
                 // Without `none_ttl` the entry is born expired: only the callers waiting get it.
                 let ttl = call.site.function.none_ttl.unwrap_or_default();
-                Some(Filled::absent(load.header(call, Variant::Absent, ttl)))
+                Some(Filled::absent(load.header(
+                    call,
+                    Variant::Absent,
+                    ttl,
+                    None,
+                )))
             }
             Part::Failed(error) => {
                 let (form, ttl) = self.errors.as_ref()?;
-                let header = load.header(call, Variant::Error, ttl(error)?);
+                let header = load.header(call, Variant::Error, ttl(error)?, None);
                 call.fill(header, form, error, form.measure(error).heap)
             }
         }

@@ -6,7 +6,22 @@ use tokio::sync::OwnedSemaphorePermit;
 
 use super::call::{Call, Hit, Source};
 use super::fill::Load;
-use crate::clock;
+use crate::context::Context;
+use crate::{KeyWriter, clock};
+
+/// Whether the running body is a background reload. Its task lacks the caller's task-locals, so it
+/// must compute its key again and pass it to [`confirm_key`].
+pub fn is_background_reload() -> bool {
+    let lineage = Context::current().lineage;
+    lineage.is_some_and(|lineage| lineage.sources().expected_keys.is_some())
+}
+
+/// Discards the running reload's result unless `key` is one that its caller computed.
+pub fn confirm_key(key: &KeyWriter) {
+    if let Some(lineage) = Context::current().lineage {
+        lineage.confirm_key(key.bytes());
+    }
+}
 
 /// Room for one reload on the caller's runtime.
 pub(crate) struct Detached {

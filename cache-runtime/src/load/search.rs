@@ -1,11 +1,14 @@
 //! Looking for a valid entry, and failing that, for the right to load one.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::call::{Call, Hit, Source};
 use super::entry::Entry;
-use super::fill::Load;
+use super::fill::{Load, MAX_TTL};
 use super::flight::Admission;
+use super::form::Encoded;
+use crate::clock::nanos;
 use crate::key::Words;
 use crate::observe::Event;
 use crate::validity::{Stamp, Verdict};
@@ -114,6 +117,23 @@ impl Call {
         }
         self.spare = Some(hit);
         None
+    }
+
+    /// Shortens the life of a hit from Redis to this process's `ttl`, since the process that stored
+    /// it may have had a longer one. `None` if the hit is then too old to serve.
+    pub(super) fn limit_life(&mut self, hit: &mut Hit, ttl: Duration) -> Option<()> {
+        let header = &hit.entry.header;
+        let expires = header.life.born + nanos(ttl.min(MAX_TTL));
+        if expires < header.life.expires
+            && let Some(Encoded(bytes)) = hit.entry.payload().downcast_ref()
+        {
+            hit.entry = Entry::new(header.expiring(expires), Encoded(bytes.clone()));
+            if self.admit_valid(hit.clone()).is_none() {
+                self.pass_over();
+                return None;
+            }
+        }
+        Some(())
     }
 
     async fn validate(&mut self, entry: &Entry) -> Option<Stamp> {

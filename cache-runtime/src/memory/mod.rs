@@ -6,6 +6,7 @@
 mod ghosts;
 mod policy;
 mod queues;
+mod quota;
 mod slot;
 mod table;
 #[cfg(test)]
@@ -17,6 +18,8 @@ use parking_lot::Mutex;
 
 use policy::Policy;
 pub(crate) use policy::Usage;
+pub(crate) use quota::Quota;
+use quota::Quotas;
 use slot::Reading;
 use table::{Changes, Table};
 
@@ -37,6 +40,14 @@ pub(crate) trait Resident: Send + Sync + 'static {
     /// The bytes of the entry's own allocation and of what it holds on the heap.
     fn weight(&self) -> usize;
     fn usage(&self) -> &Usage;
+
+    /// The bound on the number of such entries, if they have one beside the bound in bytes.
+    fn quota(&self) -> Option<Quota> {
+        None
+    }
+
+    /// Called on an entry whose quota made an older one leave.
+    fn on_quota_reached(&self) {}
 }
 
 /// How far a pass of [`Memory::sweep`] has come.
@@ -59,6 +70,7 @@ struct Apart<T>(T);
 struct Books {
     policy: Policy,
     changes: Changes,
+    quotas: Quotas,
 }
 
 /// The table and the policy, under the lock.
@@ -67,6 +79,7 @@ struct Writer<'a, E> {
     reading: &'a Reading<'a>,
     policy: &'a mut Policy,
     changes: &'a mut Changes,
+    quotas: &'a mut Quotas,
 }
 
 impl<E: Resident> Memory<E> {
@@ -76,7 +89,11 @@ impl<E: Resident> Memory<E> {
         Self {
             table,
             capacity: capacity_bytes,
-            books: Apart(Mutex::new(Books { policy, changes })),
+            books: Apart(Mutex::new(Books {
+                policy,
+                changes,
+                quotas: Quotas::default(),
+            })),
         }
     }
 
@@ -107,8 +124,17 @@ impl<E: Resident> Memory<E> {
         let Some(charge) = charge.filter(|&charge| charge as usize <= self.capacity) else {
             return self.write(|writer| writer.discard(hash));
         };
+        let mut crowding = None;
         self.write(|writer| {
             let (table, reading) = (writer.table, writer.reading);
+            if let Some(oldest) = entry
+                .quota()
+                .and_then(|quota| writer.quotas.admit(quota, hash))
+                && table.get(oldest, reading).is_some()
+            {
+                writer.discard(oldest);
+                crowding = Some(entry.clone());
+            }
             let usage = |hash| Some(table.get(hash, reading)?.get().usage());
             let place = match usage(hash) {
                 Some(old) => {
@@ -126,6 +152,11 @@ impl<E: Resident> Memory<E> {
             entry.usage().set_place(place);
             table.put(entry, reading, writer.changes);
         });
+        if let Some(entry) = crowding {
+            entry.on_quota_reached();
+            // The entry that left may hold far more than it was charged.
+            self.free_removed();
+        }
     }
 
     /// Removes this very entry, and leaves any that has replaced it.
@@ -189,12 +220,17 @@ impl<E: Resident> Memory<E> {
     fn write(&self, change: impl FnOnce(&mut Writer<'_, E>)) {
         let (table, reading) = (&self.table, &self.table.enter());
         let mut books = self.books.0.lock();
-        let Books { policy, changes } = &mut *books;
+        let Books {
+            policy,
+            changes,
+            quotas,
+        } = &mut *books;
         change(&mut Writer {
             table,
             reading,
             policy,
             changes,
+            quotas,
         });
         let is_due = changes.retired_bytes > MAX_RETIRED_BYTES.min(self.capacity / 8);
         let _retired = is_due.then(|| table.take_retired(changes));

@@ -1,15 +1,18 @@
 //! Warnings that are logged once per function. They name the function and never its arguments.
 
-use std::sync::atomic::{AtomicU16, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use crate::declared::{Function, Mutation};
+use crate::value::Loss;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Warning {
     KeyTooLarge,
     ValueTooLarge,
     LossyValue,
-    UnnamedType,
+    UnshareableType,
+    UnweighedValues,
+    OtherKeyInBackground,
     TtlZero,
     TtlTooLong,
     OtherCache,
@@ -29,12 +32,19 @@ impl Warning {
             Self::ValueTooLarge => "a value was not cached: it is larger than `max_value_size`",
             Self::LossyValue => {
                 "a value does not decode to an equal one, so it is kept in this process if it is \
-                 `Clone`, and otherwise not cached; look for `#[serde(skip)]`, NaN or look-alike \
-                 untagged variants"
+                 `Clone`, and otherwise not cached"
             }
-            Self::UnnamedType => {
-                "cached in this process only: a generic argument is a closure or an `async` block, \
-                 which other processes cannot tell from its neighbours; take a `&dyn` or a `Box<dyn>`"
+            Self::UnshareableType => {
+                "cached in this process only: to be shared, its value needs `Serialize`, \
+                 `Deserialize` and `PartialEq`; derive them, or add `local`"
+            }
+            Self::UnweighedValues => {
+                "its values cannot be weighed, so only the last 1,000 are kept; add \
+                 `weight = |value| bytes` to bound them by size, or `capacity = count`"
+            }
+            Self::OtherKeyInBackground => {
+                "a background reload was discarded: `key(..)` or `cluster` gives another value \
+                 outside the caller's task, as a task-local does; pass that value as an argument"
             }
             Self::TtlZero => "a value was not cached: its `ttl` is zero",
             Self::OtherCache => {
@@ -51,8 +61,8 @@ impl Warning {
                  and belongs in `skip(..)`, a `ttl` too short, or clusters that every write evicts"
             }
             Self::StrayId => {
-                "a `batch` body returned an id that the caller did not ask for, which was dropped; \
-                 key the map by the ids exactly as they were given"
+                "a `batch` body returned an id that it was not given, so the ids that it left out \
+                 were not cached; key the map by the ids exactly as they were given"
             }
             Self::ReadInTransaction => {
                 "not cached: it may see its caller's uncommitted writes; if it never runs in a \
@@ -69,16 +79,20 @@ impl Warning {
 
 /// The warnings that one function has had.
 #[derive(Debug)]
-pub(crate) struct Warnings(AtomicU16);
+pub(crate) struct Warnings(AtomicU32);
 
 impl Warnings {
     pub const fn new() -> Self {
-        Self(AtomicU16::new(0))
+        Self(AtomicU32::new(0))
+    }
+
+    fn is_first(&self, warning: Warning) -> bool {
+        let bit = 1 << warning as u32;
+        self.0.fetch_or(bit, Relaxed) & bit == 0
     }
 
     fn once(&self, module: &str, name: &str, warning: Warning) {
-        let bit = 1 << warning as u16;
-        if self.0.fetch_or(bit, Relaxed) & bit == 0 {
+        if self.is_first(warning) {
             tracing::warn!(function = %format_args!("{module}::{name}"), "{}", warning.text());
         }
     }
@@ -87,6 +101,22 @@ impl Warnings {
 impl Function {
     pub(crate) fn warn(&self, warning: Warning) {
         self.warnings.once(self.module, self.name, warning);
+    }
+
+    /// Reports a value that does not come back from its bytes. Under the option `shared` that is an
+    /// error, and in a debug build a panic, so that a test fails.
+    pub(crate) fn report_loss(&self, cause: &Loss) {
+        let function = format_args!("{}::{}", self.module, self.name);
+        let text = Warning::LossyValue.text();
+        match (self.warnings.is_first(Warning::LossyValue), self.must_share) {
+            (true, true) => tracing::error!(%function, %cause, "{text}"),
+            (true, false) => tracing::warn!(%function, %cause, "{text}"),
+            (false, _) => {}
+        }
+        debug_assert!(
+            !self.must_share,
+            "`{function}` is `shared`, but its value cannot be: {cause}"
+        );
     }
 }
 

@@ -32,6 +32,8 @@ use crate::{Cache, Error, Tag, Target, Targets};
 pub struct EntryHandle<F> {
     /// Absent if the key is too large to have an entry.
     tag: Option<Tag>,
+    /// The tag that the entry has in other programs and builds too.
+    portable_tag: Option<Tag>,
     cache: Option<Cache>,
     /// The cached call, not yet polled.
     call: F,
@@ -39,8 +41,13 @@ pub struct EntryHandle<F> {
 
 impl<F: Future> EntryHandle<F> {
     #[doc(hidden)]
-    pub fn new(tag: Option<Tag>, cache: Option<Cache>, call: F) -> Self {
-        Self { tag, cache, call }
+    pub fn new([tag, portable_tag]: [Option<Tag>; 2], cache: Option<Cache>, call: F) -> Self {
+        Self {
+            tag,
+            portable_tag,
+            cache,
+            call,
+        }
     }
 
     /// What the call would return without running its body. It waits for no loader.
@@ -53,20 +60,24 @@ impl<F: Future> EntryHandle<F> {
     /// # Errors
     /// As [`Cache::evict`].
     pub async fn evict(self) -> Result<(), Error> {
-        Context::cache(self.cache.as_ref()).evict(self.tag).await
+        Context::cache(self.cache.as_ref())
+            .evict((self.tag, self.portable_tag))
+            .await
     }
 
     /// Evicts the entry and loads it again. As under `#[evicts]`, an eviction that cannot reach Redis
     /// is retried in the background.
     pub async fn refresh(self) -> F::Output {
-        let _ = Context::cache(self.cache.as_ref()).evict(self.tag).await;
+        let _ = Context::cache(self.cache.as_ref())
+            .evict((self.tag, self.portable_tag))
+            .await;
         self.call.await
     }
 }
 
 impl<F> Target for EntryHandle<F> {
     fn add_to(&self, targets: &mut Targets) {
-        targets.add(&self.tag);
+        targets.add(&self.tag).add(&self.portable_tag);
     }
 }
 

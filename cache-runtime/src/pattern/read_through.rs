@@ -59,8 +59,8 @@ impl<K: CacheKey + ?Sized> ReadThrough<K> {
     }
 
     options! {
-        /// Retires the entries of other versions. Raise it when the loader's meaning changes: unlike
-        /// the attribute, a family cannot see its loader's code.
+        /// Retires the entries of other versions. Under a fixed `build_id`, raise it when the
+        /// loader's meaning changes: unlike the attribute, a family cannot see its loader's code.
         version(version: u64);
         /// Keeps a value of `None` this long. Without it, `None` is not cached.
         none_ttl(ttl: Duration);
@@ -76,11 +76,15 @@ impl<K: CacheKey + ?Sized> ReadThrough<K> {
 
     /// A target that names exactly the entry with this key and these clusters.
     pub fn entry(&self, key: &K, clusters: impl Target) -> Option<Tag> {
-        entry_tag(&self.function, &self.key(key, &clusters))
+        let Function { module, name, .. } = self.function;
+        entry_tag(
+            module,
+            name,
+            &self.key(KeyWriter::for_tag(), key, &clusters),
+        )
     }
 
-    fn key(&self, key: &K, clusters: &impl Target) -> KeyWriter {
-        let mut writer = KeyWriter::new();
+    fn key(&self, mut writer: KeyWriter, key: &K, clusters: &impl Target) -> KeyWriter {
         // Families with the same types share an instance, so only the name keeps them apart.
         self.function.name.write_key(&mut writer);
         // As a set: call sites may name the same clusters through different types.
@@ -106,7 +110,7 @@ fn form<V>() -> Form<V>
 where
     V: Clone + PartialEq + Serialize + DeserializeOwned + Send + Sync + 'static,
 {
-    Form::shared(Wire::checked::<Binary>(), Some(Copier::new()))
+    Form::new(Some(Copier::new()), Some(Wire::checked::<Binary>()))
 }
 
 impl Cache {
@@ -133,13 +137,13 @@ impl Cache {
     {
         let (site, shape) = (family.site::<V>(), Fallible::new());
         let call = {
-            let key = family.key(key, &clusters);
-            if let Some(hit) = lookup(shape, form(), site, Some(self), &key) {
+            let written = family.key(KeyWriter::new(), key, &clusters);
+            if let Some(hit) = lookup(shape, form(), site, Some(self), &written) {
                 return hit;
             }
-            Call::new(site, Some(self), &key, &clusters)
+            Call::new(site, Some(self), &written, &clusters).tagged(family.entry(key, &clusters))
         };
-        let policy = Policy::new(shape, form(), Ttl::Fixed(ttl));
+        let policy = Policy::new(shape, form(), Ttl::FromCall(ttl));
         policy.run(call, async move { load().await }).await
     }
 
@@ -157,13 +161,14 @@ impl Cache {
     {
         let (site, shape) = (family.site::<V>(), Plain::new());
         let mut call = {
-            let key = family.key(key, &clusters);
-            if let Some(hit) = lookup(shape, form(), site, Some(self), &key) {
+            let written = family.key(KeyWriter::new(), key, &clusters);
+            if let Some(hit) = lookup(shape, form(), site, Some(self), &written) {
                 return Some(hit);
             }
-            Call::new(site, Some(self), &key, &clusters)
+            Call::new(site, Some(self), &written, &clusters).tagged(family.entry(key, &clusters))
         };
-        let policy = Policy::new(shape, form(), Ttl::Fixed(Duration::ZERO));
+        // A peek has no TTL of its own by which to limit the entry's.
+        let policy = Policy::new(shape, form(), Ttl::Fixed(Duration::MAX));
         Box::pin(async move { policy.peek(&mut call).await }).await
     }
 }

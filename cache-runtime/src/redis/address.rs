@@ -7,9 +7,10 @@ use foldhash::HashMap;
 use parking_lot::RwLock;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+use super::build::executable_id;
 use super::{Remote, keys};
-use crate::declared::Site;
-use crate::observe::Warning;
+use crate::declared::{Function, Site};
+use crate::impact::Declared;
 use crate::{Tag, Targets};
 
 /// Where one entry lives, and what identifies it there.
@@ -27,29 +28,56 @@ type Identity = ([u8; 32], Tag);
 
 /// The identities of the functions that have been called so far.
 pub(super) struct Functions {
-    build_id: String,
-    known: RwLock<HashMap<Instance, Option<Identity>>>,
+    /// Set if entries are to outlive the executable.
+    fixed_build_id: Option<String>,
+    known: RwLock<HashMap<Instance, Identity>>,
 }
 
 impl Functions {
-    pub fn new(build_id: &str) -> Self {
+    pub fn new(fixed_build_id: Option<String>) -> Self {
+        // If the executable has to be hashed, start-up pays for it and no call does.
+        executable_id();
         Self {
-            build_id: build_id.into(),
+            fixed_build_id,
             known: RwLock::default(),
         }
     }
+
+    /// The digest of all that separates this instance of a function from others, in any build.
+    fn identify(&self, site: Site, shape: u64) -> [u8; 32] {
+        let function = site.function;
+        let build = match &self.fixed_build_id {
+            Some(id) if site.has_own_path() && !has_twin(function) => format!("fixed {id:?}"),
+            // Within one executable a `TypeId` tells apart even what has no name of its own.
+            _ => format!(
+                "{:?}",
+                (executable_id(), site.instance, &self.fixed_build_id)
+            ),
+        };
+        let code = (function.name, function.fingerprint, function.version);
+        blake3::hash(format!("{:?}", ((site.path)(), code, shape, build)).as_bytes()).into()
+    }
+}
+
+/// Whether the module has another function of the same name and text. In sibling blocks the two would
+/// have one path, though the names in their text may mean different things.
+fn has_twin(function: &Function) -> bool {
+    let text = |function: &Function| (function.module, function.name, function.fingerprint);
+    inventory::iter::<Declared>().any(|declared| {
+        matches!(declared, Declared::Read(other)
+            if !std::ptr::eq(*other, function) && text(other) == text(function))
+    })
 }
 
 impl Remote {
-    /// `shape` hashes the codec and the shape of the value. `None` if the function has no name that
-    /// means the same in every process.
+    /// `shape` hashes the codec and the shape of the value.
     pub fn address(
         &self,
         site: Site,
         shape: &dyn Fn() -> u64,
         key: &[u8],
         targets: &Targets,
-    ) -> Option<Address> {
+    ) -> Address {
         let locate = |(identity, name): &Identity| {
             let hash = xxh3_64_with_seed(
                 key,
@@ -65,29 +93,11 @@ impl Remote {
         };
         let instance = (site.instance, site.function.name);
         if let Some(function) = self.functions.known.read().get(&instance) {
-            return function.as_ref().map(locate);
+            return locate(function);
         }
-        let function = site.function;
-        let build = (
-            (site.path)(),
-            function.name,
-            function.fingerprint,
-            function.version,
-            shape(),
-            &self.functions.build_id,
-        );
-        let identity = blake3::hash(format!("{build:?}").as_bytes()).into();
-        let name = Tag::cluster(function.name, None::<u8>);
-        let named = site.has_own_path().then_some((identity, name));
-        if named.is_none() {
-            function.warn(Warning::UnnamedType);
-        }
-        self.functions
-            .known
-            .write()
-            .entry(instance)
-            .or_insert(named)
-            .as_ref()
-            .map(locate)
+        let identity = self.functions.identify(site, shape());
+        let name = Tag::cluster(site.function.name, None::<u8>);
+        let mut known = self.functions.known.write();
+        locate(known.entry(instance).or_insert((identity, name)))
     }
 }

@@ -3,6 +3,7 @@
 
 mod address;
 mod bloom;
+mod build;
 mod census;
 mod control;
 mod drain;
@@ -120,7 +121,7 @@ impl Remote {
             lanes: Lanes::new(&data),
             filter_tests: data.gather(),
             enlists: Gather::unhurried(data.sender()),
-            functions: Functions::new(&settings.build_id),
+            functions: Functions::new(settings.build_id.clone()),
             follower: OnceLock::new(),
             control,
             data,

@@ -8,7 +8,7 @@ use super::lease::{Lease, Sent};
 use super::log::{Log, Update, hash};
 use super::{Proof, Stamp, Verdict};
 use crate::clock;
-use crate::cluster::{TagList, TagSet, covering, is_wide, marked_by};
+use crate::cluster::{TagList, TagSet, covering, folded, is_wide, marked_by};
 use crate::sync::{AtomicU64, RwLock};
 
 /// A model checker builds a view for each order that it tries.
@@ -18,13 +18,15 @@ const UNUSED: u16 = 0;
 /// Touched by every change: stands for the tags of an entry with many.
 const ANY: u16 = 1;
 
-fn slot(tag_hash: u64) -> u16 {
+/// Ids that differ only in letter case share a slot, since each is evicted with the others.
+fn slot(tag: &str) -> u16 {
+    let tag_hash = hash(folded(tag).as_deref().unwrap_or(tag));
     (tag_hash % (SLOTS as u64 - 2)) as u16 + 2
 }
 
 pub(super) fn slots(tags: &TagList) -> [u16; 3] {
     let mut tags = tags.iter();
-    let slots = [(); 3].map(|()| tags.next().map_or(UNUSED, |tag| slot(hash(tag))));
+    let slots = [(); 3].map(|()| tags.next().map_or(UNUSED, slot));
     if tags.next().is_some() {
         [ANY; 3]
     } else {
@@ -70,7 +72,7 @@ impl Change<'_> {
         if is_wide(tag) {
             self.touch_all();
         }
-        for slot in [slot(hash), ANY] {
+        for slot in [slot(tag), ANY] {
             self.view.touched[usize::from(slot)].store(self.log.tick, Release);
         }
         hash

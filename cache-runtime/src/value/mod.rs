@@ -1,20 +1,26 @@
 //! Values: their bytes, their size, and the shape that tells one build's from another's.
 
 pub mod codec;
+mod debug;
 mod layout;
+mod loss;
 mod shape;
 mod survey;
 #[cfg(test)]
 mod tests;
 
+use std::any::type_name;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
 use serde::{Serialize, de::DeserializeOwned};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+pub(crate) use self::loss::Loss;
 use self::{
     codec::{Codec, Output},
     shape::Shape,
-    survey::{Goal, Report},
 };
+pub use self::{debug::Printer, survey::Surveyor};
 
 /// The first byte of a value whose fingerprint vouches for its whole shape.
 const TRACED: u8 = 0;
@@ -25,25 +31,32 @@ const SEALED: u8 = 1;
 pub struct Wire<T> {
     codec: &'static str,
     write: fn(&T, &mut Output) -> bool,
-    read: fn(&[u8]) -> Option<T>,
+    read: fn(&[u8]) -> Result<T, codec::Error>,
     equal: Option<fn(&T, &T) -> bool>,
-    survey: fn(&T, Goal) -> Report,
+    printer: Option<Printer<T>>,
+    pub(crate) surveyor: Surveyor<T>,
     probe: shape::Probe,
 }
 
-/// Why a value has no bytes. It holds no message, since a codec's can quote the value.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// Why a value has no bytes.
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Unstorable {
     TooLarge,
-    /// The codec failed, or the bytes decode to something else.
-    Lossy,
+    Lossy(Loss),
+}
+
+impl From<Loss> for Unstorable {
+    fn from(loss: Loss) -> Self {
+        Self::Lossy(loss)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Measure {
     /// An estimate of the bytes that the value holds on the heap, without `size_of::<T>()`.
-    /// More than any cache holds if the value is too deep to measure.
-    pub heap: usize,
+    /// More than any cache holds if the value is too deep to measure, and `None` if nothing can
+    /// weigh it.
+    pub heap: Option<usize>,
     pub top: Top,
 }
 
@@ -63,12 +76,9 @@ pub(crate) enum Variant {
     Error,
 }
 
-pub(crate) fn measure<T: Serialize>(value: &T) -> Measure {
-    survey::run(value, Goal::Size).measure
-}
-
-pub(crate) fn digest<T: Serialize>(value: &T) -> Option<u64> {
-    survey::run(value, Goal::Digest).digest
+/// Runs a value's own trait methods. `None` if they panic, which the plain function would not have.
+fn unless_it_panics<R>(run: impl FnOnce() -> R) -> Option<R> {
+    catch_unwind(AssertUnwindSafe(run)).ok()
 }
 
 impl<T> Wire<T> {
@@ -91,11 +101,17 @@ impl<T> Wire<T> {
         Self {
             codec: C::NAME,
             write: |value, output| C::encode(value, output).is_ok(),
-            read: |bytes| C::decode(bytes).ok(),
+            read: C::decode,
             equal: None,
-            survey: survey::run,
+            printer: None,
+            surveyor: Surveyor::new(),
             probe: shape::probe::<T>,
         }
+    }
+
+    /// Also requires that the decoded value prints as the original does.
+    pub(crate) const fn printed_by(self, printer: Option<Printer<T>>) -> Self {
+        Self { printer, ..self }
     }
 
     /// The value's bytes, if the codec writes at most `limit` and they bring the value back.
@@ -103,69 +119,82 @@ impl<T> Wire<T> {
         self.encode_measured(value, limit, None)
     }
 
-    /// As `encode`. `heap` is what [`measure`] has found, which saves a second walk of most values.
+    /// As `encode`. `heap` is what the surveyor has found, which saves a second walk of most values.
     pub(crate) fn encode_measured(
         &self,
         value: &T,
         limit: usize,
         heap: Option<usize>,
     ) -> Result<Vec<u8>, Unstorable> {
-        let (shape, heap) = (Shape::of(self.probe), heap.filter(|&heap| heap <= limit));
-        let digest = match heap.is_some() && shape.complete && self.equal.is_some() {
-            true => 0,
+        let heap = heap.filter(|&heap| heap <= limit);
+        unless_it_panics(|| self.round_trip(value, limit, heap)).ok_or(Loss::Panicked)?
+    }
+
+    fn round_trip(
+        &self,
+        value: &T,
+        limit: usize,
+        heap: Option<usize>,
+    ) -> Result<Vec<u8>, Unstorable> {
+        let is_traced = Shape::of(self.probe).complete;
+        let digest = match heap.is_some() && is_traced && self.equal.is_some() {
+            true => None,
             // Either walk stops at a depth where a codec would go on to overflow the stack.
-            false => self.digest(value).ok_or(Unstorable::Lossy)?,
+            false => Some(self.surveyor.digest(value)?),
         };
         let mut header = Vec::with_capacity(heap.unwrap_or(0) + 128);
-        match shape.complete {
-            true => header.push(TRACED),
-            false => header.extend([SEALED].into_iter().chain(digest.to_le_bytes())),
+        match digest.filter(|_| !is_traced) {
+            None => header.push(TRACED),
+            Some(digest) => header.extend([SEALED].into_iter().chain(digest.to_le_bytes())),
         }
+        let payload_start = header.len();
         let mut output = Output::new(header, limit);
-        let written = (self.write)(value, &mut output);
+        let is_written = (self.write)(value, &mut output);
         let bytes = output.finish().ok_or(Unstorable::TooLarge)?;
-        let same = |copy: T| match self.equal {
-            Some(equal) => equal(value, &copy),
-            None => self.digest(&copy) == Some(digest),
-        };
-        if written && self.decode(&bytes).is_some_and(same) {
-            Ok(bytes)
-        } else {
-            Err(Unstorable::Lossy)
+        if !is_written {
+            return Err(Loss::Unwritable.into());
         }
+        let copy =
+            (self.read)(&bytes[payload_start..]).map_err(|error| Loss::undecodable(&error))?;
+        self.check_copy(value, &copy, digest)?;
+        Ok(bytes)
+    }
+
+    /// Fails if `Debug`, `==` or the original's `digest` tells the copy from the original.
+    fn check_copy(&self, original: &T, copy: &T, digest: Option<u64>) -> Result<(), Loss> {
+        // `Debug` goes first, since only it can name the field.
+        if let Some(printer) = self.printer
+            && !debug::has_exact_equality(type_name::<T>())
+        {
+            debug::compare(printer, original, copy)?;
+        }
+        let is_same = self.equal.is_none_or(|equal| equal(original, copy))
+            && digest.is_none_or(|digest| self.surveyor.digest(copy) == Ok(digest));
+        is_same.then_some(()).ok_or(Loss::Changed(None))
     }
 
     /// The value, unless the bytes are damaged or come from a build where it has other fields.
     pub(crate) fn decode(&self, bytes: &[u8]) -> Option<T> {
+        let read = |payload| unless_it_panics(|| (self.read)(payload))?.ok();
         match bytes.split_first()? {
-            (&TRACED, payload) => (self.read)(payload),
+            (&TRACED, payload) => read(payload),
             (&SEALED, rest) => {
                 let (digest, payload) = rest.split_first_chunk()?;
-                let value = (self.read)(payload)?;
-                (self.digest(&value)? == u64::from_le_bytes(*digest)).then_some(value)
+                let value = read(payload)?;
+                (self.surveyor.digest(&value) == Ok(u64::from_le_bytes(*digest))).then_some(value)
             }
             _ => None,
         }
     }
 
+    /// `None` if the type has no `==`.
     pub(crate) fn are_equal(&self, one: &T, other: &T) -> Option<bool> {
-        match self.equal {
-            Some(equal) => Some(equal(one, other)),
-            None => Some(self.digest(one)? == self.digest(other)?),
-        }
-    }
-
-    pub(crate) fn measure(&self, value: &T) -> Measure {
-        (self.survey)(value, Goal::Size).measure
+        Some(self.equal?(one, other))
     }
 
     /// A hash of the codec's name and of `T`'s shape, as far as it can be traced.
     pub(crate) fn fingerprint(&self) -> u64 {
         xxh3_64_with_seed(self.codec.as_bytes(), Shape::of(self.probe).hash)
-    }
-
-    fn digest(&self, value: &T) -> Option<u64> {
-        (self.survey)(value, Goal::Digest).digest
     }
 }
 

@@ -8,27 +8,60 @@ use serde::{Serialize, Serializer, ser};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{
-    Measure, Top,
+    Loss, Measure, Top,
     layout::{self, Layout},
+    unless_it_panics,
 };
 
 /// Deeper than any built-in codec decodes, and far from the end of a thread's stack.
 const MAX_DEPTH: u32 = 512;
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Goal {
+enum Goal {
     Size,
     Digest,
 }
 
-pub(super) struct Report {
-    pub measure: Measure,
+struct Report {
+    measure: Measure,
     /// A hash of every name and scalar, which ignores the order within collections because a
     /// decoded hash set has another. `None` if the value is too deep or failed to serialize.
-    pub digest: Option<u64>,
+    digest: Option<u64>,
 }
 
-pub(super) fn run<T: Serialize>(value: &T, goal: Goal) -> Report {
+/// Walks values of a type that implements `Serialize`, with the bound erased.
+pub struct Surveyor<T>(fn(&T, Goal) -> Report);
+
+impl<T> Surveyor<T> {
+    #[allow(clippy::new_without_default)]
+    #[inline]
+    pub const fn new() -> Self
+    where
+        T: Serialize,
+    {
+        Self(run)
+    }
+
+    /// `None` if the value's `Serialize` panics.
+    pub(crate) fn measure(self, value: &T) -> Option<Measure> {
+        unless_it_panics(|| self.0(value, Goal::Size).measure)
+    }
+
+    pub(crate) fn digest(self, value: &T) -> Result<u64, Loss> {
+        let report = unless_it_panics(|| self.0(value, Goal::Digest)).ok_or(Loss::Panicked)?;
+        report.digest.ok_or(Loss::Unwritable)
+    }
+}
+
+impl<T> Clone for Surveyor<T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for Surveyor<T> {}
+
+fn run<T: Serialize>(value: &T, goal: Goal) -> Report {
     let mut survey = Survey {
         goal,
         heap: 0,
@@ -45,7 +78,7 @@ pub(super) fn run<T: Serialize>(value: &T, goal: Goal) -> Report {
     };
     Report {
         measure: Measure {
-            heap,
+            heap: Some(heap),
             top: survey.top,
         },
         digest: (!survey.failed && !survey.too_deep).then_some(root.hash),

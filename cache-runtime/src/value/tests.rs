@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
 use super::{
-    Top, Unstorable, Wire,
+    Loss, Top, Unstorable, Wire,
     codec::{Binary, Codec},
     shape::Shape,
 };
@@ -123,16 +123,22 @@ fn a_value_that_would_come_back_changed_is_not_encoded() {
         #[serde(untagged)]
         enum Alike { A(u8), B(u8) }
     }
-    assert_eq!(encode(&Skips { secret: 1 }), Err(Unstorable::Lossy));
-    assert_eq!(encode(&Alike::B(1)), Err(Unstorable::Lossy));
-    assert_eq!(encode(&f64::NAN), Err(Unstorable::Lossy));
-    assert_eq!(encode(&Some(None::<u8>)), Err(Unstorable::Lossy));
+    assert_eq!(
+        encode(&Skips { secret: 1 }),
+        Err(Loss::Changed(None).into())
+    );
+    assert_eq!(encode(&Alike::B(1)), Err(Loss::Changed(None).into()));
+    assert_eq!(encode(&f64::NAN), Err(Loss::Changed(None).into()));
+    assert_eq!(encode(&Some(None::<u8>)), Err(Loss::Changed(None).into()));
 }
 
 #[test]
 fn trusting_serde_does_not_mean_trusting_the_codec() {
     let wire = Wire::<Option<Option<f64>>>::trusted::<Binary>();
-    assert_eq!(wire.encode(&Some(None), 99), Err(Unstorable::Lossy));
+    assert_eq!(
+        wire.encode(&Some(None), 99),
+        Err(Loss::Changed(None).into())
+    );
     let nan = wire.encode(&Some(Some(f64::NAN)), 99).unwrap();
     assert!(
         wire.decode(&nan)
@@ -151,10 +157,13 @@ fn a_value_past_the_limits_is_refused() {
     );
     let nest = |depth| (0..depth).fold(Expr::Leaf, |inner, _| Expr::Not(Box::new(inner)));
     assert_comes_back(nest(128));
-    assert_eq!(encode(&nest(129)), Err(Unstorable::Lossy));
+    assert_eq!(
+        encode(&nest(129)),
+        Err(Loss::Undecodable("at most 128 levels".into()).into())
+    );
     let deep = nest(100_000);
-    assert_eq!(encode(&deep), Err(Unstorable::Lossy));
-    assert!(wire().measure(&deep).heap > 1 << 29);
+    assert_eq!(encode(&deep), Err(Loss::Unwritable.into()));
+    assert!(wire().surveyor.measure(&deep).unwrap().heap > Some(1 << 29));
     std::mem::forget(deep); // Dropping it would overflow the stack.
 }
 
@@ -272,7 +281,7 @@ fn a_build_with_other_fields_never_reads_an_untraceable_value() {
 #[test]
 fn only_an_outermost_none_or_err_is_reported() {
     fn top<T: Cached>(value: T) -> Top {
-        wire().measure(&value).top
+        wire().surveyor.measure(&value).unwrap().top
     }
     assert_eq!(top(None::<u8>), Top::None);
     assert_eq!(top(Arc::new(Err::<u8, u8>(1))), Top::Err);
@@ -283,11 +292,33 @@ fn only_an_outermost_none_or_err_is_reported() {
 #[test]
 fn the_size_counts_what_a_value_holds_on_the_heap() {
     fn heap<T: Cached>(value: T) -> usize {
-        wire().measure(&value).heap
+        wire().surveyor.measure(&value).unwrap().heap.unwrap()
     }
     assert_eq!(heap((1u64, String::new())), 0);
     assert!((1_000..1_100).contains(&heap(vec![0u8; 1_000])));
     assert!(heap(vec![String::new(); 1_000]) >= 1_000 * size_of::<String>());
     assert!(heap(Value::from(vec![Value::Null; 1_000])) >= 1_000 * size_of::<Value>());
     assert!(heap(Arc::new(row())) >= heap(row()) + size_of::<Row>());
+}
+
+#[test]
+fn a_decode_error_is_named_without_the_value() {
+    values! {
+        struct Hidden { #[serde(skip_serializing)] token: u8 }
+        struct Retyped(#[serde(serialize_with = "secret")] u8);
+    }
+    fn secret<S: serde::Serializer>(_: &u8, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str("hunter2, expected hunter2")
+    }
+    let undecodable = |text: &str| Err(Loss::Undecodable(text.into()).into());
+    assert_eq!(
+        encode(&Hidden { token: 1 }),
+        undecodable("missing field `token`")
+    );
+    let error = serde_json::from_value::<Retyped>(json!(Retyped(1))).unwrap_err();
+    assert_eq!(
+        Err(Loss::undecodable(&error.into()).into()),
+        undecodable("invalid type, expected u8")
+    );
+    assert!(!format!("{:?}", encode(&Retyped(1)).unwrap_err()).contains("hunter2"));
 }

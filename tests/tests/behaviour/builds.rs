@@ -108,15 +108,27 @@ async fn builds_side_by_side_each_get_right_values_and_evict_each_other(world: W
     }
 }
 
-mod deploys {
+mod on_shared_redis {
     use super::*;
 
-    async fn an_unchanged_function_keeps_its_entries(_: World) {
-        let source = Source::default();
-        let old: Build = build!(source, {a: u8 = 1});
-        let new: Build = build!(source, {a: u8 = 1});
-        old().await;
-        assert!(source.is_hit(new()).await);
+    async fn functions_of_one_text_in_sibling_blocks_share_nothing(world: World) {
+        macro_rules! sibling {
+            ($rate:literal) => {{
+                const RATE: u8 = $rate;
+                #[cacheable(cluster = none, ttl = "1h")]
+                async fn rate() -> u8 {
+                    RATE
+                }
+                rate().await
+            }};
+        }
+        let fixed = world.builder().build_id("1").connect().await.unwrap();
+        for cache in [&world.cache, &fixed] {
+            assert_eq!(
+                cache.scope(async { [sibling!(1), sibling!(2)] }).await,
+                [1, 2]
+            );
+        }
     }
 
     async fn a_build_id_separates_entries_but_not_evictions(world: World) {
@@ -138,7 +150,7 @@ mod deploys {
     }
 
     tests!(shared:
-        an_unchanged_function_keeps_its_entries,
+        functions_of_one_text_in_sibling_blocks_share_nothing,
         a_build_id_separates_entries_but_not_evictions,
         namespaces_share_nothing,
     );

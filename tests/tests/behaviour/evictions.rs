@@ -101,7 +101,7 @@ async fn an_id_is_any_text_of_any_length(world: World) {
     let long = "é".repeat(2_000);
     let (a, b) = (format!("{long}a"), format!("{long}b"));
     let short = [
-        "", " ", "*", "?", "a", "A", "a:b", "a%3Ab", "a b", "{a}", "\r\n\0", "']]--", "한글",
+        "", " ", "*", "?", "a", "B", "a:b", "a%3Ab", "a b", "{a}", "\r\n\0", "']]--", "한글",
     ];
     let names = [&short[..], &[&a, &b]].concat();
     let source = Source::default();

@@ -14,16 +14,17 @@ async fn golden(tenant: &str, password: &str) -> Vec<u8> {
 }
 
 async fn keys_keep_their_layout_and_show_only_cluster_ids(world: World) {
-    golden("a b:c", "hunter2").await;
+    let cache = world.builder().build_id("1").connect().await.unwrap();
+    cache.scope(golden("a b:c", "hunter2")).await;
     let set = format!("{}:set:1:tenant:a%20b%3Ac", world.namespace);
     let members = || REDIS.query::<Vec<String>>(&["ZRANGE", &set, "0", "-1"]);
     eventually("it is listed", async || !members().is_empty()).await;
     let key = format!(
-        "{}:1:tenant:a%20b%3Ac:golden:{{857c532af60f097a}}",
+        "{}:1:tenant:a%20b%3Ac:golden:{{cba8e4eff3c58640}}",
         world.namespace
     );
     assert_eq!(world.keys("1:*"), [key.as_str()]);
-    assert_eq!(members(), [":golden:{857c532af60f097a}"]);
+    assert_eq!(members(), [":golden:{cba8e4eff3c58640}"]);
     let record: Vec<u8> = REDIS.query(&["GET", &key]);
     let record = String::from_utf8_lossy(&record);
     assert!(record.contains("[1,2,3]") && !record.contains("hunter2"));

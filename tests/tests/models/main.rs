@@ -7,7 +7,7 @@
 #[path = "../../../cache-runtime/src/validity/mod.rs"]
 mod validity;
 
-#[allow(dead_code, reason = "the models use only a part")]
+#[allow(dead_code, unused_imports, reason = "the models use only a part")]
 #[path = "../../../cache-runtime/src/cluster/tag/mod.rs"]
 mod cluster;
 

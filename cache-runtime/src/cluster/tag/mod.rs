@@ -8,8 +8,11 @@
 //! | `@:5f0c…` | one entry |
 //! | `*` | the namespace |
 //!
+//! An id with an upper-case letter also answers to its lower-case tag, and its eviction marks both.
+//!
 //! Releases that run side by side must agree on this text, so it never changes.
 
+mod fold;
 mod sets;
 
 use std::borrow::Borrow;
@@ -18,6 +21,7 @@ use std::str::FromStr;
 
 use compact_str::CompactString;
 
+pub(crate) use self::fold::{fold_case, folded};
 pub(crate) use self::sets::{TagList, TagSet, covering, marked_by};
 use crate::Error;
 
@@ -83,6 +87,11 @@ impl Tag {
     /// The name of the tag's kind: `*` for everything, and `@` for a single entry.
     pub fn kind_name(&self) -> &str {
         kind_of(&self.0)
+    }
+
+    /// The tag with its ids in lower case.
+    pub(crate) fn folded(&self) -> Self {
+        folded(&self.0).map_or_else(|| self.clone(), Self)
     }
 
     fn of_kind(&self, suffix: &str) -> Self {

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use compact_str::{CompactString, CompactStringExt};
 use smallvec::SmallVec;
 
+use super::fold::folded;
 use super::{EVERYTHING, Tag, is_wide, kind_of, of_kind};
 
 /// The tags whose eviction ends an entry that has these tags.
@@ -12,17 +13,20 @@ pub(crate) fn covering(tags: &TagList) -> impl Iterator<Item = CompactString> {
     let own = tags
         .iter()
         .flat_map(|tag| [tag.into(), of_kind(kind_of(tag), ":*")]);
-    own.chain([EVERYTHING.into()])
+    let lower_case = tags.iter().filter_map(folded);
+    own.chain(lower_case).chain([EVERYTHING.into()])
 }
 
 /// The tags that evicting these marks.
 pub(crate) fn marked_by(tags: &TagSet) -> impl Iterator<Item = CompactString> {
-    let mut last_kind = "";
+    let (mut last_kind, mut lower_case) = ("", BTreeSet::new());
     tags.iter().flat_map(move |tag| {
         let kind = tag.kind_name();
         let is_first = !is_wide(&tag.0) && std::mem::replace(&mut last_kind, kind) != kind;
         let some = is_first.then(|| of_kind(kind, ":?"));
-        std::iter::once(tag.0.clone()).chain(some)
+        let lower = folded(&tag.0)
+            .filter(|lower| !tags.0.contains(lower.as_str()) && lower_case.insert(lower.clone()));
+        std::iter::once(tag.0.clone()).chain(lower).chain(some)
     })
 }
 

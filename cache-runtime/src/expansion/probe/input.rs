@@ -1,6 +1,11 @@
-//! Inputs that go into the task in which `refresh` and `stale` reload.
+//! Inputs that go into the task in which `refresh` and `stale` reload, or into the tag of a handle.
 
 use std::borrow::Borrow;
+use std::fmt::{Display, Write};
+
+use super::{Last, Probe};
+use crate::cluster::fold_case;
+use crate::{CacheKey, KeyWriter};
 
 advice!(Portable: [Clone + Send + 'static],
     message = "`{Self}` cannot be copied into the task in which `refresh` and `stale` reload: expected an input that is `Clone` and `Send`",
@@ -31,5 +36,21 @@ impl<T: ?Sized> Copied<T> {
 
     pub fn lend(&self) -> &T {
         (*self.0).borrow()
+    }
+}
+
+impl<T: Display> Probe<T> {
+    /// Writes the input as text, which stays the same when an id changes its type or its letter case.
+    pub fn write_text(&self, input: &T, key: &mut KeyWriter) -> bool {
+        let mut text = String::new();
+        let is_written = write!(text, "{input}").is_ok();
+        fold_case(&text).write_key(key);
+        is_written
+    }
+}
+
+impl<T> Last<T> {
+    pub fn write_text(&self, _: &T, _: &mut KeyWriter) -> bool {
+        false
     }
 }

@@ -1,4 +1,8 @@
 //! How a value can be kept, and what to tell the user if it cannot.
+//!
+//! Generated code asks for each ability by itself, and builds a [`Form`] from the answers.
+
+use std::fmt::Debug;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -6,40 +10,28 @@ use serde::de::DeserializeOwned;
 use super::{Last, Probe};
 use crate::codec::Codec;
 use crate::load::{Copier, Form, Shape};
-use crate::value::Wire;
+use crate::value::{Printer, Surveyor, Wire};
 
-macro_rules! needs_serde {
-    ($name:ident: $bounds:tt) => {
-        advice!($name: $bounds,
-            message = "`{Self}` is not serializable: expected a value that implements `Serialize` and `Deserialize`",
-            label = "this is cached, so it must be encoded and decoded",
-            note = "add `#[derive(Serialize, Deserialize, PartialEq)]` to the type, which must own its data",
-            note = "or add `local` to keep it in this process only, which needs `Clone` and a `weight`"
-        );
-    };
-}
+advice!(Cacheable: [Serialize + DeserializeOwned + PartialEq],
+    message = "`{Self}` cannot be cached: expected a value that is `Clone`, `Send` and `Sync`",
+    label = "each hit is a copy of this",
+    note = "add `#[derive(Clone)]` to the type, or return it in an `Arc`",
+    note = "with `Serialize`, `Deserialize` and `PartialEq` a value is shared between processes, and needs no `Clone`"
+);
 
-needs_serde!(Serializable: [Serialize + DeserializeOwned]);
-needs_serde!(Storable: [Serialize + DeserializeOwned + PartialEq]);
-
-advice!(Comparable: [PartialEq],
-    message = "`{Self}` cannot be compared: expected a value that implements `PartialEq`, or the option `trust_serde`",
+advice!(Shareable: [Serialize + DeserializeOwned + PartialEq],
+    message = "`{Self}` cannot be shared: expected a value that implements `Serialize`, `Deserialize` and `PartialEq`",
     label = "a value is shared only if it decodes to an equal one",
-    note = "add `#[derive(PartialEq)]` to the type, or `trust_serde` to the attribute if serde loses nothing of it"
+    note = "add `#[derive(Serialize, Deserialize, PartialEq)]` to the type, which must own its data"
+);
+
+advice!(Serializable: [Serialize + DeserializeOwned],
+    message = "`{Self}` is not serializable: expected a value that implements `Serialize` and `Deserialize`",
+    label = "`trust_serde` encodes and decodes this",
+    note = "add `#[derive(Serialize, Deserialize)]` to the type, which must own its data"
 );
 
 advice!(Local: [Clone + Send + Sync + 'static],
-    message = "`{Self}` cannot be a `local` value: expected one that is `Clone`, `Send` and `Sync`",
-    label = "each hit is a clone",
-    note = "add `#[derive(Clone)]` to the type, or return it in an `Arc`"
-);
-
-advice!(Measurable: [Serialize],
-    message = "`{Self}` has no known size: expected `weight = |value| bytes`, or a value that implements `Serialize`",
-    label = "memory is bounded in bytes, so a `local` value must be weighed"
-);
-
-advice!(MeasurableLocal: [Serialize + Clone + Send + Sync + 'static],
     message = "`{Self}` cannot be a `local` value: expected one that is `Clone`, `Send` and `Sync`",
     label = "each hit is a clone",
     note = "add `#[derive(Clone)]` to the type, or return it in an `Arc`"
@@ -64,59 +56,83 @@ impl<T: Clone + Send + Sync + 'static> Probe<T> {
     }
 
     #[inline]
-    pub fn local(&self) -> Form<T>
-    where
-        T: Measurable,
-    {
-        Form::local(Copier::new())
+    pub fn any_form(&self, wire: Option<Wire<T>>) -> Form<T> {
+        Form::new(Some(Copier::new()), wire)
     }
 }
 
-impl<T: Serialize + DeserializeOwned> Probe<T> {
+impl<T: Serialize + DeserializeOwned + PartialEq> Probe<T> {
     #[inline]
-    pub fn checked<C: Codec>(&self, copier: Option<Copier<T>>) -> Form<T>
-    where
-        T: Comparable,
-    {
-        Form::shared(Wire::checked::<C>(), copier)
+    pub fn wire<C: Codec>(&self) -> Option<Wire<T>> {
+        Some(Wire::checked::<C>())
     }
 }
 
-/// `checked` and `local` are here too so that a type which lacks several traits gets one error,
-/// about the first that it needs.
+impl<T: Serialize> Probe<T> {
+    #[inline]
+    pub fn surveyor(&self) -> Option<Surveyor<T>> {
+        Some(Surveyor::new())
+    }
+}
+
+impl<T: Debug> Probe<T> {
+    #[inline]
+    pub fn printer(&self) -> Option<Printer<T>> {
+        Some(T::fmt)
+    }
+}
+
 impl<T> Last<T> {
     #[inline]
     pub fn copier(&self) -> Option<Copier<T>> {
         None
     }
 
-    pub fn checked<C: Codec>(&self, copier: Option<Copier<T>>) -> Form<T>
-    where
-        T: Storable,
-    {
-        Form::shared(Wire::checked::<C>(), copier)
+    #[inline]
+    pub fn wire<C: Codec>(&self) -> Option<Wire<T>> {
+        None
     }
 
     #[inline]
-    pub fn trusted<C: Codec>(&self, copier: Option<Copier<T>>) -> Form<T>
+    pub fn surveyor(&self) -> Option<Surveyor<T>> {
+        None
+    }
+
+    #[inline]
+    pub fn printer(&self) -> Option<Printer<T>> {
+        None
+    }
+
+    /// A value that cannot be cloned is kept as bytes.
+    #[inline]
+    pub fn any_form(&self, wire: Option<Wire<T>>) -> Form<T>
+    where
+        T: Cacheable,
+    {
+        Form::new(None, wire)
+    }
+
+    #[inline]
+    pub fn checked_form<C: Codec>(&self, copier: Option<Copier<T>>) -> Form<T>
+    where
+        T: Shareable,
+    {
+        Form::new(copier, Some(Wire::checked::<C>()))
+    }
+
+    #[inline]
+    pub fn trusted_form<C: Codec>(&self, copier: Option<Copier<T>>) -> Form<T>
     where
         T: Serializable,
     {
-        Form::shared(Wire::trusted::<C>(), copier)
-    }
-
-    pub fn local(&self) -> Form<T>
-    where
-        T: MeasurableLocal,
-    {
-        Form::local(Copier::new())
+        Form::new(copier, Some(Wire::trusted::<C>()))
     }
 
     #[inline]
-    pub fn local_weighed(&self, weight: fn(&T) -> usize) -> Form<T>
+    pub fn local_form(&self) -> Form<T>
     where
         T: Local,
     {
-        Form::local_weighed(Copier::new(), weight)
+        Form::local(Copier::new())
     }
 }

@@ -2,6 +2,7 @@
 
 mod claim;
 mod output;
+mod spelling;
 
 use std::pin::Pin;
 use std::sync::Arc;
@@ -40,6 +41,8 @@ struct Member<O: Batched> {
     value: Option<O::Value>,
     waits: u8,
     locks: bool,
+    /// The body may have answered it under another id, so it is not known to be absent.
+    is_in_doubt: bool,
 }
 
 enum State {
@@ -126,6 +129,7 @@ impl<O: Batched> Batch<O> {
             value: None,
             waits: 0,
             locks: false,
+            is_in_doubt: false,
         });
     }
 
@@ -191,6 +195,9 @@ impl<O: Batched> Batch<O> {
             let ids: Vec<_> = wanted.map(|member| member.id.clone()).collect();
             let limit = MIN_SHARED_TAGS.max(MAX_TAG_COPIES / ids.len());
             *self.missing.0.lock() = ids;
+            if is_detached {
+                load.expect_keys(self.members.iter().map(|member| &member.call));
+            }
             let failure = self.distribute(load.run(body).await);
             load.limit_tags(limit);
             let finish = Finish {
@@ -232,8 +239,13 @@ impl<O: Batched> Batch<O> {
         for member in self.members.iter_mut().filter(|m| m.is_wanted()) {
             member.value = values.remove(&member.id);
         }
-        if values.keys().any(|id| !self.seen.contains(id)) {
+        let has_strays = !values.is_empty();
+        if has_strays {
             self.members[0].call.site.function.warn(Warning::StrayId);
+        }
+        spelling::mark_doubts(&mut self.members, has_strays);
+        if self.members.iter().any(|member| member.is_in_doubt) {
+            self.found.extend(values);
         }
         None
     }
@@ -279,6 +291,10 @@ impl<O: Batched> Stage<O> for Finish<'_> {
             if self.has_failed {
                 member.call.pass_up(hit);
             }
+        }
+        if member.is_in_doubt {
+            member.state = State::Done;
+            return member.call.complete(load, None).await;
         }
         let output = match self.has_failed {
             true => Err(()),

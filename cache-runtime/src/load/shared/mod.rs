@@ -86,7 +86,7 @@ impl Call {
         if let Some(remote) = self.cache.0.remote.as_ref().filter(|_| self.is_cached) {
             remote.begin_reading();
             self.shared.address =
-                shape.and_then(|shape| remote.address(self.site, shape, &self.key, &self.targets));
+                shape.map(|shape| remote.address(self.site, shape, &self.key, &self.targets));
         }
     }
 

@@ -14,7 +14,7 @@ pub use self::binary::Binary;
 #[cfg(feature = "bincode")]
 pub use self::bincode::Bincode;
 
-/// Why a codec failed. The cache never logs it, since it may quote the value.
+/// Why a codec failed. The cache logs only those parts of it that cannot quote the value.
 pub type Error = Box<dyn std::error::Error + Send + Sync>;
 
 /// A format for values.

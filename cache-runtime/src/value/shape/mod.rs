@@ -9,7 +9,6 @@ mod tracer;
 use std::{
     any::TypeId,
     collections::{BTreeMap, HashMap},
-    panic::{AssertUnwindSafe, catch_unwind},
 };
 
 use parking_lot::RwLock;
@@ -17,6 +16,7 @@ use serde::de::DeserializeOwned;
 use xxhash_rust::xxh3::Xxh3Default;
 
 use self::tracer::{Found, Notes, Tracer};
+use super::unless_it_panics;
 
 const MAX_DEPTH: usize = 64;
 const MAX_PROBES: usize = 50_000;
@@ -98,12 +98,14 @@ impl Search {
     }
 
     fn look(&mut self, path: &[usize]) -> Option<Found> {
+        // A hand-written `Deserialize` may unwrap what it parses from a made-up sample. Where that
+        // would end the process nothing is traced, and each value carries its digest instead.
+        if cfg!(panic = "abort") {
+            return None;
+        }
         while path.len() <= MAX_DEPTH && self.probes < MAX_PROBES {
             self.probes += 1;
-            // A hand-written `Deserialize` may unwrap what it parses from a sample.
-            let _ = catch_unwind(AssertUnwindSafe(|| {
-                (self.probe)(Tracer::new(path, &mut self.notes))
-            }));
+            unless_it_panics(|| (self.probe)(Tracer::new(path, &mut self.notes)));
             if !std::mem::take(&mut self.notes.try_again) {
                 break;
             }
