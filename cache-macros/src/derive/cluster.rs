@@ -112,6 +112,7 @@ fn implement(input: &DeriveInput, options: &Options) -> TokenStream {
             writes.push(generate!(at span => #probe.#write(&self.#member, __key);));
         }
     }
+    let id_count = ids.len();
 
     let mut generics = input.generics.clone();
     for param in input.generics.type_params().map(|param| &param.ident) {
@@ -132,6 +133,7 @@ fn implement(input: &DeriveInput, options: &Options) -> TokenStream {
                 name: #type_name,
                 kinds: &[#kind],
                 is_cluster: true,
+                ids: #id_count,
             })
         }
 

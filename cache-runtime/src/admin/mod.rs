@@ -15,6 +15,7 @@
 
 mod entries;
 mod hot;
+mod kinds;
 mod purge;
 mod status;
 mod watch;
@@ -28,12 +29,13 @@ use std::sync::Arc;
 
 pub use entries::Entry;
 pub use hot::Hot;
+pub use kinds::Kinds;
 pub use purge::{Purge, Purged};
 pub use status::{Forbidden, Reader, Server, Status};
 pub use watch::{Event, Watch};
 
 use crate::observe::Observer;
-use crate::redis::{Inspector, has_set};
+use crate::redis::{Inspector, KindReader, has_set};
 use crate::{Builder, Cache, Error, Tag, Target, Targets};
 
 /// Looks into a namespace, and evicts from it.
@@ -46,6 +48,7 @@ use crate::{Builder, Cache, Error, Tag, Target, Targets};
 #[derive(Clone)]
 pub struct Admin {
     redis: Inspector,
+    kinds: KindReader,
     evictor: Evictor,
 }
 
@@ -66,6 +69,7 @@ impl Builder {
         let endpoint = self.endpoint()?.ok_or(NOT_SHARED)?;
         let observer = Arc::new(Observer::new(&self.settings.namespace));
         Ok(Admin {
+            kinds: KindReader::new(endpoint.clone(), &self.settings),
             redis: Inspector::new(endpoint, &self.settings, observer),
             // How many marks to keep is the services' choice, which this must not undercut.
             evictor: Evictor::OnDemand(self.local_capacity(0).max_marks(100_000_000)),
@@ -86,6 +90,7 @@ impl Cache {
         let core = &self.0;
         let endpoint = core.remote.as_ref().ok_or(NOT_SHARED)?.endpoint();
         Ok(Admin {
+            kinds: KindReader::new(endpoint.clone(), &core.settings),
             redis: Inspector::new(endpoint, &core.settings, core.observer.clone()),
             evictor: Evictor::Running(self.clone()),
         })
@@ -98,6 +103,11 @@ const NOT_SHARED: Error = Error::InvalidSetting {
 };
 
 impl Admin {
+    /// The name of its namespace.
+    pub fn namespace(&self) -> &str {
+        &self.redis.keys().namespace
+    }
+
     /// As [`Cache::evict`], with the same promise.
     ///
     /// Returns, in order, the clusters that had no entry in Redis, which may mean that they are
@@ -138,7 +148,7 @@ impl Admin {
 impl fmt::Debug for Admin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Admin")
-            .field("namespace", &self.redis.keys().namespace)
+            .field("namespace", &self.namespace())
             .finish_non_exhaustive()
     }
 }

@@ -22,6 +22,22 @@ pub struct TargetType {
     pub kinds: &'static [Kind],
     /// Otherwise it only names clusters, as `affects!` says.
     pub is_cluster: bool,
+    /// The number of a cluster's fields.
+    pub ids: usize,
+}
+
+#[cfg(feature = "redis")]
+impl Declared {
+    /// The kind of each cluster type in the program, with its number of ids.
+    pub(crate) fn kinds() -> impl Iterator<Item = (&'static str, usize)> {
+        let clusters = types().filter(|target| target.is_cluster);
+        clusters.flat_map(|cluster| cluster.kinds.iter().map(|kind| (kind.name, cluster.ids)))
+    }
+
+    /// Whether a cached function has a cluster whose kind its attribute does not show.
+    pub(crate) fn has_unlisted_kinds() -> bool {
+        reads().any(|read| !Named::of(read.clusters, read.module).unknown.is_empty())
+    }
 }
 
 impl TargetType {
@@ -64,6 +80,7 @@ macro_rules! affects {
                 name: ::core::stringify!($target),
                 kinds: &[$(<$cluster as $crate::Cluster>::KIND),+],
                 is_cluster: false,
+                ids: 0,
             })
         }
     };

@@ -16,6 +16,7 @@ mod health;
 mod inspect;
 mod journal;
 mod keys;
+mod kinds;
 mod lanes;
 mod link;
 mod listener;
@@ -47,6 +48,9 @@ use self::gather::Gather;
 pub(crate) use self::inspect::{Described, Inspector, Scanner};
 #[cfg(feature = "admin")]
 pub(crate) use self::keys::{Keys, has_set};
+#[cfg(feature = "admin")]
+pub(crate) use self::kinds::KindReader;
+use self::kinds::KindRecorder;
 use self::lanes::Lanes;
 use self::link::Link;
 use self::locks::Locks;
@@ -76,6 +80,7 @@ pub(crate) struct Remote {
     enlists: Gather<Enlist, ()>,
     filter_tests: Gather<bloom::Test, Option<bool>>,
     functions: Functions,
+    kinds: Arc<KindRecorder>,
     follower: OnceLock<JoinHandle<()>>,
     tasks: Vec<JoinHandle<()>>,
 }
@@ -97,12 +102,14 @@ impl Remote {
             observer.clone(),
             settings.wait_for_readers,
         ));
+        let kinds = Arc::new(KindRecorder::new(control.clone()));
         let tasks = vec![
             worker::spawn(evictor.clone().run()),
             worker::spawn(drain.clone().run()),
             worker::spawn(locks.clone().renew()),
             worker::spawn(listener::listen(control.clone(), locks.clone(), observer)),
             worker::spawn(health::watch(control.clone(), data.clone())),
+            worker::spawn(kinds.clone().run()),
         ];
         let checker = control.clone();
         let checks = Gather::start(move |checks: Vec<Check>| {
@@ -129,12 +136,20 @@ impl Remote {
             drain,
             locks,
             checks,
+            kinds,
             tasks,
         }
     }
 
     pub async fn verify(&self) -> Result<(), Error> {
-        worker::run(health::verify(self.control.clone(), self.data.clone())).await
+        let checks = health::verify(self.control.clone(), self.data.clone());
+        let kinds = self.kinds.clone();
+        worker::run(async move {
+            checks.await?;
+            kinds.record().await;
+            Ok(())
+        })
+        .await
     }
 
     /// Has the same checks made in the background, where a failure is an outage.

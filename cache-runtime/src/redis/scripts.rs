@@ -22,6 +22,7 @@ scripts! {
     GIVE_UP = "#!lua flags=allow-oom\n" + "control" + "give_up";
     LEAVE = "#!lua flags=allow-oom\n" + "control" + "leave";
     REAP = "#!lua flags=allow-oom\n" + "control" + "reap";
+    RECORD_KINDS = "#!lua flags=allow-oom\n" + "control" + "record_kinds";
     RENEW = "#!lua flags=allow-oom\n" + "control" + "renew";
     CENSUS = "" + "census";
     ENLIST = "" + "enlist";
