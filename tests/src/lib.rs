@@ -17,6 +17,8 @@
 //! ```
 //!
 //! `CACHE_TEST_REDIS_SERVER` names a program to use in place of `redis-server`.
+//! `CACHE_TEST_POSTGRES18` names the directory of Postgres 18's programs, and
+//! `CACHE_TEST_PGBOUNCER` a PgBouncer of version 1.21 or later.
 #![allow(clippy::test_attr_in_doctest)]
 
 mod certificates;
@@ -24,6 +26,7 @@ mod child;
 mod cluster;
 #[cfg(doctest)]
 mod manual;
+mod pgbouncer;
 mod port;
 mod postgres;
 mod process;
@@ -36,6 +39,7 @@ mod wait;
 
 pub use certificates::Certificates;
 pub use cluster::Cluster;
+pub use pgbouncer::PgBouncer;
 pub use port::Port;
 pub use postgres::{Database, Postgres};
 pub use process::{Process, Role};

@@ -1,6 +1,8 @@
 //! A throwaway Postgres.
 
+use std::ffi::OsStr;
 use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
 use std::process::Command;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -22,14 +24,48 @@ const SETTINGS: [&str; 8] = [
     "max_wal_senders=64",
 ];
 
+/// The directory of a server that refuses to run as root.
+pub(crate) struct Home {
+    pub directory: Directory,
+    /// Who runs the server when the tests run as root.
+    user: Option<User>,
+}
+
+impl Home {
+    pub fn new() -> Self {
+        let directory = Directory::new();
+        let user = geteuid().is_root().then(|| {
+            let user = User::from_name("nobody")
+                .ok()
+                .flatten()
+                .expect("the user `nobody`");
+            std::os::unix::fs::chown(directory.path(), Some(user.uid.as_raw()), None)
+                .expect("chown");
+            user
+        });
+        Self { directory, user }
+    }
+
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = Command::new(program);
+        command
+            .current_dir(self.directory.path())
+            .env("LC_ALL", "C");
+        if let Some(user) = &self.user {
+            command.uid(user.uid.as_raw()).gid(user.gid.as_raw());
+        }
+        command
+    }
+}
+
 /// A Postgres server with `wal_level=logical`, whose user `postgres` needs no password.
 pub struct Postgres {
     child: Option<Child>,
-    directory: Directory,
+    home: Home,
+    /// The directory of its programs. If it is empty, they are on PATH.
+    programs: PathBuf,
     port: Port,
     settings: Vec<String>,
-    /// Who runs it when the tests run as root, which Postgres refuses to do.
-    user: Option<User>,
     databases: AtomicU32,
 }
 
@@ -46,6 +82,16 @@ impl Postgres {
         &SHARED
     }
 
+    /// As [`shared`](Self::shared), but Postgres 18 or later, whichever version is on PATH.
+    pub fn shared_18() -> &'static Self {
+        static SHARED: LazyLock<Postgres> = LazyLock::new(|| {
+            let programs = std::env::var_os("CACHE_TEST_POSTGRES18")
+                .expect("this test needs Postgres 18, which scripts/test did not provide");
+            Postgres::from_programs(programs.into(), &[])
+        });
+        &SHARED
+    }
+
     /// Starts a server for a test that will stop it.
     pub fn start() -> Self {
         Self::with(&[])
@@ -53,26 +99,20 @@ impl Postgres {
 
     /// Starts a server with other settings, such as `"wal_level=replica"`.
     pub fn with(settings: &[&str]) -> Self {
-        let directory = Directory::new();
-        let user = geteuid().is_root().then(|| {
-            let user = User::from_name("nobody")
-                .ok()
-                .flatten()
-                .expect("the user `nobody`");
-            std::os::unix::fs::chown(directory.path(), Some(user.uid.as_raw()), None)
-                .expect("chown");
-            user
-        });
+        Self::from_programs(PathBuf::new(), settings)
+    }
+
+    fn from_programs(programs: PathBuf, settings: &[&str]) -> Self {
         let mut postgres = Self {
             child: None,
-            directory,
+            home: Home::new(),
+            programs,
             port: Port::reserve(),
             settings: SETTINGS
                 .iter()
                 .chain(settings)
                 .map(|&setting| setting.into())
                 .collect(),
-            user,
             databases: AtomicU32::new(0),
         };
         let options = "-D data -U postgres -A trust -E UTF8 --no-locale --no-sync";
@@ -82,14 +122,7 @@ impl Postgres {
     }
 
     fn program(&self, name: &str) -> Command {
-        let mut command = Command::new(name);
-        command
-            .current_dir(self.directory.path())
-            .env("LC_ALL", "C");
-        if let Some(user) = &self.user {
-            command.uid(user.uid.as_raw()).gid(user.gid.as_raw());
-        }
-        command
+        self.home.command(self.programs.join(name))
     }
 
     /// Its port on 127.0.0.1.
@@ -104,9 +137,15 @@ impl Postgres {
 
     /// Creates an empty database. Replication slots are named server-wide, though.
     pub fn database(&self) -> Database {
+        self.database_in("UTF8")
+    }
+
+    /// As [`database`](Self::database), in an encoding such as `SQL_ASCII`.
+    pub fn database_in(&self, encoding: &str) -> Database {
         let name = format!("test_{}", self.databases.fetch_add(1, Ordering::Relaxed));
-        self.named("postgres")
-            .sql(&format!("CREATE DATABASE {name}"));
+        self.named("postgres").sql(&format!(
+            "CREATE DATABASE {name} TEMPLATE template0 ENCODING '{encoding}'"
+        ));
         self.named(&name)
     }
 
@@ -128,12 +167,12 @@ impl Postgres {
         command.args(["-D", "data", "-p", &self.port().to_string()]);
         command.args(self.settings.iter().flat_map(|setting| ["-c", setting]));
         let ready = |pid| {
-            let status = std::fs::read_to_string(self.directory.join("data/postmaster.pid"));
+            let status = std::fs::read_to_string(self.home.directory.join("data/postmaster.pid"));
             status
                 .is_ok_and(|text| text.starts_with(&format!("{pid}\n")) && text.contains("\nready"))
         };
         // SIGKILL would leave its workers and its shared memory behind.
-        let log = self.directory.join("log");
+        let log = self.home.directory.join("log");
         self.child = Some(Child::serve(&mut command, Signal::SIGQUIT, &log, ready));
     }
 }
