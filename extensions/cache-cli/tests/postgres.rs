@@ -73,6 +73,53 @@ async fn plain_sql_evicts_while_cdc_runs() {
 
 #[tokio::test]
 #[ignore = "needs Postgres and Redis: run scripts/test"]
+async fn a_check_compares_the_rules_with_the_services_kinds_and_changes_nothing() {
+    let (redis, database) = (Redis::start(), Postgres::shared().database());
+    database.sql("CREATE TABLE projects (id int PRIMARY KEY)");
+    let rules = tempfile::NamedTempFile::new().unwrap();
+    let run = |flag: &str, target: &str| {
+        let text = format!("[[table]]\nname = 'projects'\nevicts = [\"{target}\"]\n");
+        std::fs::write(&rules, text).unwrap();
+        let arguments = ["cdc", flag, "--rules", rules.path().to_str().unwrap()];
+        let output = cachectl(&redis, &database, &arguments).output().unwrap();
+        let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+        (output.status.code(), text)
+    };
+    let (code, text) = run("--check", "invoice:{id}");
+    assert!(
+        code == Some(0) && text.contains("cannot be checked"),
+        "{text}"
+    );
+    assert_eq!(redis.query::<u64>(&["DBSIZE"]), 0);
+
+    let service = Cache::builder().namespace("shop").redis(redis.url());
+    drop(service.timeout(PATIENCE).connect().await.unwrap());
+    for (target, expected, words) in [
+        ("project: {id}", 0, "projects evicts project:{id}\n"),
+        (
+            "invoice:{id}",
+            1,
+            "no service has recorded the kind `invoice`",
+        ),
+        ("project:{id}:'\\u001b'", 1, "`project:{id}:'\\u{1b}'` is 2"),
+    ] {
+        let (code, text) = run("--check", target);
+        assert!(code == Some(expected) && text.contains(words), "{text}");
+    }
+    let created = "SELECT FROM pg_publication UNION SELECT FROM pg_event_trigger
+        UNION SELECT FROM pg_replication_slots WHERE database = current_database()";
+    assert_eq!(database.sql(&format!("SELECT EXISTS ({created})")), "f");
+
+    database.sql(&run("--print-guard", "project:{id}").1);
+    assert_eq!(database.sql("SELECT count(*) FROM pg_event_trigger"), "1");
+    assert_eq!(
+        run("--print-guard", "project:{id}"),
+        (Some(0), String::new())
+    );
+}
+
+#[tokio::test]
+#[ignore = "needs Postgres and Redis: run scripts/test"]
 async fn the_relay_asks_for_its_table_and_then_empties_it() {
     let (redis, database) = (Redis::start(), Postgres::shared().database());
     let output = cachectl(&redis, &database, &["relay"]).output().unwrap();

@@ -2,6 +2,9 @@
 
 use std::io;
 
+use super::printable;
+use super::wire::Unconvertible;
+
 /// Why a [`Follower`](super::Follower) cannot start. No variant contains a password or a row.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -9,8 +12,8 @@ pub enum Error {
     /// The rules cannot be read.
     #[error("invalid rules: {0}")]
     Rules(String),
-    /// The database cannot serve these rules. Each problem is named with its fix.
-    #[error("Postgres cannot serve the rules:\n- {}", .0.join("\n- "))]
+    /// The rules do not fit the database, or the services' kinds. Each problem is named with its fix.
+    #[error("the rules cannot be followed:\n- {}", .0.join("\n- "))]
     Unfit(Vec<String>),
     /// Postgres would wait for the follower to confirm a commit, and the follower for the commit.
     #[error(
@@ -32,4 +35,24 @@ pub enum Error {
     /// The slot's name cannot be used.
     #[error("invalid slot name {0:?}: expected 1 to 63 lower-case letters, digits or `_`")]
     InvalidSlot(String),
+}
+
+impl Error {
+    pub(super) fn unfit(problems: impl IntoIterator<Item = String>) -> Self {
+        Self::Unfit(
+            problems
+                .into_iter()
+                .map(|problem| printable(&problem))
+                .collect(),
+        )
+    }
+
+    pub(super) fn is_unconvertible_text(&self) -> bool {
+        let is_it = |error: &io::Error| {
+            error
+                .get_ref()
+                .is_some_and(|cause| cause.is::<Unconvertible>())
+        };
+        matches!(self, Self::Replication(error) if is_it(error))
+    }
 }

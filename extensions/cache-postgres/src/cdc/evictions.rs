@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 use cache_runtime::Tag;
 
 use super::pgoutput::{Column, Row, Value};
-use super::plan::{Field, Form, Target};
+use super::target::{Field, Form, Target};
 
 /// Past this many clusters of a kind, the kind is evicted. A bulk update would otherwise also push
 /// other kinds' marks out of Redis, which costs them their entries.
@@ -106,7 +106,7 @@ fn ids<'a>(
                 match value {
                     Value::Text(bytes) => spell(str::from_utf8(bytes).ok()?, *form),
                     Value::Null => Vec::new(),
-                    Value::Unchanged => return None,
+                    Value::Unchanged | Value::Unreadable => return None,
                 }
             }
         };

@@ -2,15 +2,25 @@
 //!
 //! A [`Follower`] reads Postgres's logical replication stream, and [`Rules`] say what each row evicts.
 
+mod catalog;
+mod check;
 mod error;
 mod evictions;
+mod gaps;
+mod identity;
+mod kinds;
 mod ledger;
 mod pattern;
 mod pgoutput;
 mod plan;
+mod progress;
+mod publication;
+mod routes;
 mod rules;
 mod session;
 mod slot;
+mod target;
+mod upkeep;
 mod wire;
 
 use std::convert::Infallible;
@@ -18,10 +28,12 @@ use std::time::Duration;
 use std::{fmt, io};
 
 use cache_runtime::Cache;
+use cache_runtime::admin::Admin;
 use sqlx::postgres::PgConnectOptions;
-use sqlx::{Connection, Executor, PgConnection};
+use sqlx::{Connection, Executor, PgConnection, Row};
 use tokio::time::{Instant, sleep_until, timeout};
 
+pub use check::{Report, check};
 pub use error::Error;
 pub use rules::Rules;
 use session::Session;
@@ -56,17 +68,23 @@ pub struct Follower {
 /// The settings of a [`Follower`].
 #[must_use]
 pub struct Builder {
-    job: Job,
+    cache: Cache,
+    options: PgConnectOptions,
+    rules: Rules,
+    again_after: Duration,
     slot: Option<String>,
 }
 
 struct Job {
     cache: Cache,
+    admin: Admin,
     options: PgConnectOptions,
     rules: Rules,
     again_after: Duration,
-    /// The rules have fitted the tables once.
+    /// The rules have been accepted, and none is refused from now on.
     has_started: bool,
+    /// Postgres has failed to convert a row to UTF-8, so it is no longer asked to.
+    has_unconvertible_text: bool,
 }
 
 impl Builder {
@@ -80,28 +98,32 @@ impl Builder {
     /// Evicts everything a second time, at least this much later, and at most an hour. Set it above
     /// the lag of any replica that cached functions read.
     pub fn again_after(mut self, delay: Duration) -> Self {
-        self.job.again_after = delay.min(Duration::from_secs(3600));
+        self.again_after = delay.min(Duration::from_secs(3600));
         self
     }
 
-    /// Checks the rules against the database, and creates the publication and the slot if needed,
-    /// which waits for open transactions to end.
+    /// Checks the rules against the database and the services' kinds. It creates the publication
+    /// and the slot if needed, which waits for open transactions to end.
     ///
     /// # Errors
-    /// If a server is unreachable, or with everything that keeps the database from serving the rules.
+    /// If a server is unreachable, or with all that is wrong with the rules that are new. A rule
+    /// that has been followed before is not refused: what is wrong with it is logged.
     pub async fn connect(self) -> Result<Follower, Error> {
-        let mut job = self.job;
-        let namespace = job.cache.namespace().ok_or(Error::NotShared)?;
-        let mut sql = job.connect().await?;
-        // The replication connection has no default of its own.
-        let database = sqlx::query_scalar("SELECT current_database()::text").fetch_one(&mut sql);
-        let database: String = in_time(database).await?;
-        let slot = match self.slot {
-            Some(name) => Slot::named(&name)?,
-            None => Slot::default_for(namespace, &database),
+        let namespace = self.cache.namespace().ok_or(Error::NotShared)?;
+        let mut sql = connect(&self.options).await?;
+        let (options, slot) =
+            locate(&mut sql, self.options, namespace, self.slot.as_deref()).await?;
+        let mut job = Job {
+            admin: self.cache.admin()?,
+            cache: self.cache,
+            options,
+            rules: self.rules,
+            again_after: self.again_after,
+            has_started: false,
+            has_unconvertible_text: false,
         };
-        job.options = job.options.database(&database);
-        let session = Session::open(&mut job, &slot, sql).await?;
+        let session = Session::open(&job, &slot, sql).await?;
+        job.has_started = true;
         Ok(Follower { job, slot, session })
     }
 }
@@ -109,14 +131,13 @@ impl Builder {
 impl Follower {
     /// Starts to describe a follower. `database` must lead to the primary, and not to a pooler.
     pub fn builder(cache: &Cache, database: PgConnectOptions, rules: Rules) -> Builder {
-        let job = Job {
+        Builder {
             cache: cache.clone(),
             options: database,
             rules,
             again_after: Duration::ZERO,
-            has_started: false,
-        };
-        Builder { job, slot: None }
+            slot: None,
+        }
     }
 
     /// The name of its slot and its publication.
@@ -135,8 +156,9 @@ impl Follower {
                 Ok(Some(session)) => {
                     tracing::info!(slot, "following");
                     said.clear();
-                    let result = session.follow(&self.job, &self.slot).await;
-                    result.map(|()| "the tables have changed")
+                    let Err(error) = session.follow(&self.job, &self.slot).await;
+                    self.job.has_unconvertible_text |= error.is_unconvertible_text();
+                    Err(error)
                 }
                 Ok(None) => Ok("standing by, since another follower has the slot"),
                 Err(error) => Err(error),
@@ -151,24 +173,62 @@ impl Follower {
             }
             said = news;
             sleep_until(retry).await;
-            opened = match self.job.connect().await {
-                Ok(sql) => Session::open(&mut self.job, &self.slot, sql).await,
+            opened = match connect(&self.job.options).await {
+                Ok(sql) => Session::open(&self.job, &self.slot, sql).await,
                 Err(error) => Err(error),
             };
         }
     }
 }
 
-impl Job {
-    async fn connect(&self) -> Result<PgConnection, Error> {
-        let mut sql = in_time(PgConnection::connect_with(&self.options)).await?;
-        // Creating a slot can outlast a role's timeouts. And the lock of a follower whose machine
-        // has vanished must go with it.
-        let settings =
-            "SET statement_timeout = 0; SET lock_timeout = 0; SET idle_session_timeout = '2min'";
-        in_time(sql.execute(settings)).await?;
-        Ok(sql)
+async fn connect(options: &PgConnectOptions) -> Result<PgConnection, Error> {
+    // Creating a slot can outlast a role's timeouts. And the lock of a follower whose machine has
+    // vanished must go with it. A pooler would pass a `SET` of these on to the application.
+    let options = options.clone().options([
+        ("statement_timeout", "0"),
+        ("lock_timeout", "0"),
+        ("idle_session_timeout", "2min"),
+        ("jit", "off"),
+        ("client_min_messages", "warning"),
+    ]);
+    let pooled =
+        || Error::unfit(["the URL leads to a pooler: connect to the primary itself".into()]);
+    let mut sql = match in_time(PgConnection::connect_with(&options)).await {
+        Err(error) if error.to_string().contains("unsupported startup parameter") => {
+            return Err(pooled());
+        }
+        connected => connected?,
+    };
+    let setting = in_time(sql.fetch_one("SHOW idle_session_timeout")).await?;
+    match setting.try_get(0)? {
+        "2min" => Ok(sql),
+        _ => Err(pooled()),
     }
+}
+
+/// Names the slot, and the database, for which the replication connection has no default.
+async fn locate(
+    sql: &mut PgConnection,
+    options: PgConnectOptions,
+    namespace: &str,
+    slot: Option<&str>,
+) -> Result<(PgConnectOptions, Slot), Error> {
+    let database = sqlx::query_scalar("SELECT current_database()::text").fetch_one(sql);
+    let database: String = in_time(database).await?;
+    let slot = match slot {
+        Some(name) => Slot::named(name)?,
+        None => Slot::default_for(namespace, &database),
+    };
+    Ok((options.database(&database), slot))
+}
+
+/// Names come from users and from the catalog, and must not steer a terminal or forge a log line.
+fn printable(text: &str) -> String {
+    let escape = |c: char| match c.is_control() {
+        true => c.escape_default().to_string(),
+        false => c.to_string(),
+    };
+    text.chars().map(escape).collect()
 }
 
 // The options hold a password.

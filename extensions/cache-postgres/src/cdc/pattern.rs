@@ -1,5 +1,7 @@
 //! One target of a rule, such as `project:{id}`.
 
+use std::fmt::{self, Display};
+
 use serde::Deserialize;
 
 const MAX_IDS: usize = 8;
@@ -25,10 +27,9 @@ impl TryFrom<String> for Pattern {
 
     fn try_from(text: String) -> Result<Self, String> {
         let mut parts = split(&text)?.into_iter();
-        let is_usual = |c: char| !c.is_uppercase() && (c.is_alphanumeric() || "_-.".contains(c));
         let kind = match parts.next() {
             Some(Id::Quoted(kind)) if !kind.is_empty() => kind,
-            Some(Id::Bare(kind)) if kind.chars().all(is_usual) => kind,
+            Some(Id::Bare(kind)) if is_usual(&kind) => kind,
             _ => {
                 return Err(
                     "a target begins with its kind in snake case, as in `label_set:{id}` \
@@ -56,6 +57,28 @@ impl TryFrom<String> for Pattern {
         let ids = Some(ids);
         Ok(Self { kind, ids })
     }
+}
+
+/// Writes the target as a rules file would.
+impl Display for Pattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let quote = if is_usual(&self.kind) { "" } else { "'" };
+        write!(f, "{quote}{}{quote}", self.kind)?;
+        let Some(ids) = &self.ids else {
+            return f.write_str(":*");
+        };
+        ids.iter().try_for_each(|id| match id {
+            Id::Column(name) => write!(f, ":{{{name}}}"),
+            Id::Bare(word) => write!(f, ":{word}"),
+            Id::Quoted(text) => write!(f, ":'{text}'"),
+        })
+    }
+}
+
+/// Whether a kind needs no quotes.
+fn is_usual(kind: &str) -> bool {
+    kind.chars()
+        .all(|c| !c.is_uppercase() && (c.is_alphanumeric() || "_-.".contains(c)))
 }
 
 /// Splits at each `:` that is outside braces and quotes.
@@ -121,7 +144,9 @@ mod tests {
                 text += &format!("{space}:{space}{written}");
                 ids.push(id);
             }
-            assert_eq!(parse(&text).unwrap().ids, Some(ids), "{text}");
+            let pattern = parse(&text).unwrap();
+            assert_eq!(pattern.ids, Some(ids), "{text}");
+            assert_eq!(parse(&pattern.to_string()), Ok(pattern));
         }
     }
 }

@@ -44,6 +44,17 @@ pub(super) enum Value<'a> {
     /// A TOASTed value that the update left alone.
     Unchanged,
     Text(&'a [u8]),
+    /// Text in an encoding other than UTF-8.
+    Unreadable,
+}
+
+impl Value<'_> {
+    /// For a stream that is not in UTF-8.
+    pub fn keep_only_ascii(&mut self) {
+        if matches!(self, Self::Text(bytes) if !bytes.is_ascii()) {
+            *self = Self::Unreadable;
+        }
+    }
 }
 
 pub(super) fn parse(mut data: &[u8]) -> io::Result<Message<'_>> {

@@ -1,218 +1,186 @@
-//! The rules, checked against the catalog and bound to its tables and columns.
+//! The rules, checked against the catalog and the services' kinds, and bound to tables and columns.
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use cache_runtime::admin::Kinds;
+use sqlx::PgConnection;
 use sqlx::postgres::types::Oid;
-use sqlx::{PgConnection, query_as, query_scalar};
 
-use super::pattern::{Id, Pattern};
-use super::{Error, Rules};
+use super::catalog::{self, Relative};
+use super::kinds::{self, Verdict};
+use super::publication::Published;
+use super::rules::Rule;
+use super::target::Target;
+use super::{Error, Rules, identity, in_time};
 
-#[derive(Clone, Debug, Default, PartialEq)]
+/// The SQLSTATE classes of the errors that one table can cause: bad data, and a missing right.
+const ABOUT_ONE_TABLE: &[&str] = &["22", "42501"];
+
+/// The best that the tables allow. A problem with one of them does not affect the others.
 pub(super) struct Plan {
-    /// The publication's tables, with their quoted names. Partitions come with their parents.
+    pub tables: Vec<Table>,
+    /// What is worth knowing, but is no reason to refuse a rule.
+    pub warnings: Vec<String>,
+}
+
+/// One rule's part of the plan.
+#[derive(Default)]
+pub(super) struct Table {
+    /// See [`Rule::id`].
+    pub rule_id: u64,
+    /// A target that does not fit stands for its whole kind.
+    pub targets: Vec<Target>,
+    /// The table, its partitions and its child tables. It is empty if there is no such table.
+    pub family: Vec<Oid>,
+    /// The oids and quoted names of those of the family that belong in the publication.
     pub members: BTreeMap<u32, String>,
-    /// What the rows of each table or partition evict.
-    pub targets: BTreeMap<u32, Vec<Target>>,
-    /// The kinds of partitioned tables, whose rows can come and go with no change in the stream.
-    pub partitioned_kinds: BTreeSet<String>,
-    /// Every kind in the rules, even of a table that has gone.
-    pub kinds: BTreeSet<String>,
+    pub is_partitioned: bool,
+    /// Some of the family's changes do not reach the stream.
+    pub has_unstreamed_changes: bool,
+    /// See [`catalog::definition`].
+    pub definition: i64,
+    /// Each is named with its fix.
+    pub problems: Vec<String>,
 }
-
-#[derive(Clone, Debug, PartialEq)]
-pub(super) struct Target {
-    pub kind: String,
-    /// `None` stands for every cluster of the kind.
-    pub fields: Option<Vec<Field>>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub(super) enum Field {
-    Text(String),
-    Column {
-        name: String,
-        type_oid: u32,
-        form: Form,
-    },
-}
-
-/// How Postgres's text for a value differs from what `Display` writes.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Form {
-    Same,
-    Boolean,
-    Padded,
-}
-
-/// A row of `columns.sql`.
-type Column = (String, Oid, String);
-/// A row of `family.sql`.
-type Relative = (Oid, String, bool, bool, bool, Option<Vec<String>>);
 
 impl Plan {
-    /// The best plan that the tables allow, and every problem that it finds.
     pub async fn resolve(
         sql: &mut PgConnection,
         rules: &Rules,
+        recorded: &Kinds,
         publication: &str,
-    ) -> Result<(Self, Vec<String>), Error> {
-        let published: Vec<Oid> = query_scalar(
-            "SELECT prrelid FROM pg_publication_rel JOIN pg_publication p ON p.oid = prpubid
-             WHERE pubname = $1",
-        )
-        .bind(publication)
-        .fetch_all(&mut *sql)
-        .await?;
-        let mut unpublishable = BTreeSet::new();
-        let mut plan = Self::default();
-        let mut problems = server_problems(sql).await?;
-        for table in &rules.tables {
-            let name = table.name.trim();
-            let kinds = table.evicts.iter().map(|pattern| pattern.kind.clone());
-            plan.kinds.extend(kinds);
-            let Some(oid) = find(sql, name).await? else {
-                problems.push(format!(
-                    "there is no table {name:?}; in a schema, write it as SQL does: `billing.\"Invoice\"`"
-                ));
-                continue;
-            };
-            let columns: Vec<Column> = query_as(include_str!("sql/columns.sql"))
-                .bind(oid)
-                .fetch_all(&mut *sql)
-                .await?;
-            let mut targets = Vec::new();
-            for pattern in &table.evicts {
-                targets.push(bind(pattern, &columns).unwrap_or_else(|problem| {
-                    problems.push(format!("in the table {name:?}, {problem}"));
-                    Target {
-                        kind: pattern.kind.clone(),
-                        fields: None,
-                    }
-                }));
+    ) -> Result<Self, Error> {
+        let (mut tables, mut unverified) = (Vec::new(), BTreeSet::new());
+        for rule in &rules.tables {
+            let mut table = Table::unbound(rule);
+            match in_time(table.bind(sql, rule, publication)).await {
+                Err(Error::Database(error)) if catalog::has_code(&error, ABOUT_ONE_TABLE) => {
+                    table = Table::unbound(rule);
+                    table.has_unstreamed_changes = true;
+                    table.blame(rule, &error.to_string());
+                }
+                bound => bound?,
             }
-            let family: Vec<Relative> = query_as(include_str!("sql/family.sql"))
-                .bind(oid)
-                .fetch_all(&mut *sql)
-                .await?;
-            for (id, name, is_partitioned, is_partition, is_logged, identity) in family {
-                let member = if is_partition { oid } else { id };
-                if !is_logged {
-                    unpublishable.insert(id.0);
-                    problems.push(format!("{name} is a view, or an unlogged or foreign table: Postgres logs no changes for it"));
-                } else if is_partitioned {
-                    plan.partitioned_kinds
-                        .extend(targets.iter().map(|target| target.kind.clone()));
-                } else if let Some(key) = identity {
-                    // Rows that lack a target's column evict its kind, so the target can stay.
-                    problems.extend(identity_problem(&name, &key, &targets));
-                    if key.is_empty() && !published.contains(&member) {
-                        unpublishable.insert(member.0);
+            for (index, pattern) in rule.evicts.iter().enumerate() {
+                match kinds::judge(pattern, recorded) {
+                    _ if rules.unchecked_kinds.contains(&pattern.kind) => {}
+                    Verdict::Fits => {}
+                    Verdict::Unverified => drop(unverified.insert(&pattern.kind)),
+                    Verdict::Misfit(problem) => {
+                        table.targets[index] = Target::whole(&pattern.kind);
+                        table.blame(rule, &problem);
                     }
                 }
-                plan.targets
-                    .entry(id.0)
-                    .or_default()
-                    .extend_from_slice(&targets);
-                if id == member {
-                    plan.members.insert(id.0, name);
-                }
             }
+            tables.push(table);
         }
-        plan.members.retain(|oid, _| !unpublishable.contains(oid));
-        Ok((plan, problems))
+        let warning = (!unverified.is_empty()).then(|| {
+            format!(
+                "the kinds {unverified:?} cannot be checked, since no service has recorded them"
+            )
+        });
+        let warnings = warning.into_iter().collect();
+        Ok(Self { tables, warnings })
+    }
+
+    /// The oids and quoted names of the tables that belong in the publication.
+    pub fn members(&self) -> BTreeMap<u32, &str> {
+        let members = self.tables.iter().flat_map(|table| &table.members);
+        members.map(|(oid, name)| (*oid, name.as_str())).collect()
+    }
+
+    pub fn problems(&self) -> Vec<String> {
+        let problems = self.tables.iter().flat_map(|table| &table.problems);
+        problems.cloned().collect()
     }
 }
 
-async fn server_problems(sql: &mut PgConnection) -> Result<Vec<String>, Error> {
-    let (level, user, may_replicate): (String, String, bool) = query_as(
-        // Amazon RDS grants the right through a role of its own.
-        "SELECT current_setting('wal_level'), quote_ident(rolname), rolsuper OR rolreplication
-             OR coalesce(pg_has_role(oid, to_regrole('rds_replication'), 'USAGE'), false)
-         FROM pg_roles WHERE rolname = current_user",
-    )
-    .fetch_one(sql)
-    .await?;
-    let level = (level != "logical").then(|| {
-        format!("`wal_level` is `{level}`: run `ALTER SYSTEM SET wal_level = logical`, and restart Postgres")
-    });
-    let right = (!may_replicate)
-        .then(|| format!("the user may not replicate: run `ALTER ROLE {user} REPLICATION`"));
-    Ok(level.into_iter().chain(right).collect())
-}
-
-/// The table with exactly this name, or else the one that SQL would mean by it.
-async fn find(sql: &mut PgConnection, name: &str) -> Result<Option<Oid>, Error> {
-    let lookup = "SELECT coalesce(to_regclass(quote_ident($1)), to_regclass($1))::oid";
-    let is_malformed = |code: &str| ["42601", "42602", "0A000"].contains(&code);
-    match query_scalar(lookup).bind(name).fetch_one(sql).await {
-        Err(sqlx::Error::Database(error))
-            if error.code().is_some_and(|code| is_malformed(&code)) =>
-        {
-            Ok(None)
+impl Table {
+    fn unbound(rule: &Rule) -> Self {
+        let kinds = rule.evicts.iter().map(|pattern| &pattern.kind);
+        Self {
+            rule_id: rule.id(),
+            targets: kinds.map(|kind| Target::whole(kind)).collect(),
+            ..Self::default()
         }
-        found => Ok(found?),
+    }
+
+    pub fn kinds(&self) -> impl Iterator<Item = &str> {
+        self.targets.iter().map(|target| target.kind.as_str())
+    }
+
+    /// The names of the members that the publication lacks.
+    pub fn unpublished(&self, published: &Published) -> Vec<&str> {
+        let members = self.members.iter();
+        let missing = members.filter(|(oid, _)| !published.members.contains_key(oid));
+        missing.map(|(_, name)| name.as_str()).collect()
+    }
+
+    fn blame(&mut self, rule: &Rule, problem: &str) {
+        let name = rule.name.trim();
+        self.problems
+            .push(format!("in the table {name:?}, {problem}"));
+    }
+
+    async fn bind(
+        &mut self,
+        sql: &mut PgConnection,
+        rule: &Rule,
+        publication: &str,
+    ) -> sqlx::Result<()> {
+        let name = rule.name.trim();
+        let Some(oid) = catalog::find(sql, name).await? else {
+            self.problems.push(format!(
+                "there is no table {name:?}; in a schema, write it as SQL does: `billing.\"Invoice\"`"
+            ));
+            return Ok(());
+        };
+        let columns = catalog::columns(sql, oid).await?;
+        for (index, pattern) in rule.evicts.iter().enumerate() {
+            match Target::bind(pattern, &columns) {
+                Ok(target) => self.targets[index] = target,
+                Err(problem) => self.blame(rule, &problem),
+            }
+        }
+        let family = catalog::family(sql, oid).await?;
+        let id_columns = Vec::from_iter(self.targets.iter().flat_map(Target::columns));
+        for relative in family.iter().filter(|relative| !relative.is_partitioned) {
+            self.has_unstreamed_changes |= !is_publishable(relative);
+            self.problems.extend(match relative.is_logged {
+                // Rows that lack a target's column evict its kind, so the target can stay.
+                true => identity::problem(sql, relative, &id_columns, publication).await?,
+                false => Some(format!(
+                    "{} is a view, or an unlogged or foreign table: Postgres logs no changes for it",
+                    relative.name
+                )),
+            });
+        }
+        self.is_partitioned = family.iter().any(|relative| relative.is_partitioned);
+        self.family = family.iter().map(|relative| relative.oid).collect();
+        self.members = members(&family);
+        self.definition = catalog::definition(sql, &self.family).await?;
+        Ok(())
     }
 }
 
-fn bind(pattern: &Pattern, columns: &[Column]) -> Result<Target, String> {
-    let kind = pattern.kind.clone();
-    let named = |name: &str| columns.iter().find(|column| column.0 == name);
-    let field = |id: &Id| match id {
-        Id::Bare(text) if named(text).is_some() => Err(format!(
-            "`{text}` is a column: write `{{{text}}}` for its value, or `'{text}'` for that word"
-        )),
-        Id::Bare(text) | Id::Quoted(text) => Ok(Field::Text(text.clone())),
-        Id::Column(name) => {
-            let as_sql = match name
-                .strip_prefix('"')
-                .and_then(|rest| rest.strip_suffix('"'))
-            {
-                Some(quoted) => quoted.replace("\"\"", "\""),
-                None => name.to_ascii_lowercase(),
-            };
-            let column = named(name).or_else(|| named(&as_sql));
-            let (name, oid, base) = column.ok_or_else(|| format!("there is no column {name:?}"))?;
-            let form = match base.as_str() {
-                "smallint" | "integer" | "bigint" | "oid" | "uuid" | "date" | "enum" => Form::Same,
-                "text" | "character varying" | "name" => Form::Same,
-                "boolean" => Form::Boolean,
-                "character" => Form::Padded,
-                _ => {
-                    return Err(format!(
-                        "the {base} column {name:?} gives no id that is sure to match Rust's: use another, or `{kind}:*`"
-                    ));
-                }
-            };
-            Ok(Field::Column {
-                name: name.clone(),
-                type_oid: oid.0,
-                form,
-            })
-        }
-    };
-    let fields = pattern
-        .ids
-        .as_ref()
-        .map(|ids| ids.iter().map(field).collect());
-    let fields = fields.transpose()?;
-    Ok(Target { kind, fields })
+fn is_publishable(relative: &Relative) -> bool {
+    relative.is_logged && relative.is_safe
 }
 
-/// Postgres logs only the identity's columns of an old row. And it refuses to update a published
-/// table that has no identity, so publishing one would break its writers.
-fn identity_problem(table: &str, identity: &[String], targets: &[Target]) -> Option<String> {
-    let mut fields = targets.iter().flat_map(|target| &target.fields).flatten();
-    let missing = fields.find_map(|field| match field {
-        Field::Column { name, .. } if !identity.contains(name) => Some(name),
-        _ => None,
-    });
-    let problem = match missing {
-        Some(column) => format!("the column {column:?} is not in the replica identity of {table}"),
-        None if identity.is_empty() => format!("{table} has no replica identity"),
-        None => return None,
-    };
-    Some(format!(
-        "{problem}: run `ALTER TABLE {table} REPLICA IDENTITY FULL`"
-    ))
+/// Publishing a partitioned table publishes its future partitions too, which is safe only if they
+/// inherit a primary key. Otherwise each partition is published once it has an identity.
+fn members(family: &[Relative]) -> BTreeMap<u32, String> {
+    let entry = |relative: &Relative| (relative.oid.0, relative.name.clone());
+    match family {
+        [root, ..] if root.is_partitioned && family.iter().all(is_publishable) => {
+            [entry(root)].into()
+        }
+        _ => {
+            let tables = family.iter().filter(|relative| !relative.is_partitioned);
+            tables
+                .filter(|table| is_publishable(table))
+                .map(entry)
+                .collect()
+        }
+    }
 }

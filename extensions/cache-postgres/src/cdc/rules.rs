@@ -1,14 +1,16 @@
 //! The rules file. Users keep it between releases, so what it accepts may only grow.
 
+use std::fmt::{self, Display};
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 use std::str::FromStr;
 
 use serde::Deserialize;
+use xxhash_rust::xxh3::xxh3_64;
 
-use super::Error;
 use super::pattern::Pattern;
+use super::{Error, printable};
 
 const MAX_BYTES: usize = 1 << 20;
 const VERSION: u32 = 1;
@@ -26,7 +28,9 @@ const VERSION: u32 = 1;
 /// ```
 #[derive(Clone, Debug, PartialEq)]
 pub struct Rules {
-    pub(super) tables: Vec<Table>,
+    pub(super) tables: Vec<Rule>,
+    /// The kinds that are not compared with those that the services have recorded.
+    pub(super) unchecked_kinds: Vec<String>,
 }
 
 #[derive(Deserialize)]
@@ -40,14 +44,31 @@ struct Document {
     #[serde(rename = "version")]
     _version: Option<u32>,
     #[serde(default)]
-    table: Vec<Table>,
+    unchecked_kinds: Vec<String>,
+    #[serde(default)]
+    table: Vec<Rule>,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Table {
+pub(super) struct Rule {
     pub name: String,
     pub evicts: Vec<Pattern>,
+}
+
+impl Rule {
+    /// The same for as long as the rule is, in every release.
+    pub fn id(&self) -> u64 {
+        xxh3_64(self.to_string().as_bytes())
+    }
+}
+
+/// [`Rule::id`] hashes this text, so it must not change.
+impl Display for Rule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let targets = Vec::from_iter(self.evicts.iter().map(Pattern::to_string));
+        write!(f, "{} evicts {}", self.name.trim(), targets.join(", "))
+    }
 }
 
 impl Rules {
@@ -87,7 +108,7 @@ fn parse(text: &str) -> Result<Rules, String> {
             true => " (it has a curly quote, or a no-break or zero-width space: retype it)",
             false => "",
         };
-        format!("line {line}: {}{hint}", error.message())
+        format!("line {line}: {}{hint}", printable(error.message()))
     };
     let header: Header = toml::from_str(text).map_err(locate)?;
     if let Some(version) = header.version.filter(|&version| version != VERSION) {
@@ -95,7 +116,8 @@ fn parse(text: &str) -> Result<Rules, String> {
             "this release reads version {VERSION}, and not {version}"
         ));
     }
-    let tables = toml::from_str::<Document>(text).map_err(locate)?.table;
+    let document: Document = toml::from_str(text).map_err(locate)?;
+    let tables = document.table;
     if tables.is_empty() {
         return Err("there is no `[[table]]`".into());
     }
@@ -106,7 +128,10 @@ fn parse(text: &str) -> Result<Rules, String> {
     if literals.any(|pattern| format!("{pattern:?}").contains('\u{fffd}')) {
         return Err("a target is not valid UTF-8: save the file as UTF-8".into());
     }
-    Ok(Rules { tables })
+    Ok(Rules {
+        tables,
+        unchecked_kinds: document.unchecked_kinds,
+    })
 }
 
 #[cfg(test)]
@@ -131,11 +156,17 @@ mod tests {
                     ids,
                 }
             });
-        let table = Table {
+        let table = Rule {
             name: "a.b".into(),
             evicts: evicts.into(),
         };
         assert_eq!(parse(FILE).unwrap().tables, [table]);
+    }
+
+    #[test]
+    fn a_rule_keeps_the_text_that_its_id_is_made_of() {
+        let text = parse(FILE).unwrap().tables[0].to_string();
+        assert_eq!(text, "a.b evicts set:{x}:7:'é:', catalog, 'Old':*");
     }
 
     #[test]

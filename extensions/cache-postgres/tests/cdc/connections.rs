@@ -1,6 +1,6 @@
 //! Logins, TLS and outages.
 
-use cache_tests::Certificates;
+use cache_tests::{Certificates, PgBouncer};
 
 use crate::*;
 
@@ -73,4 +73,19 @@ async fn a_user_with_few_rights_follows_over_tls_with_either_kind_of_password() 
     world
         .write("DELETE FROM items WHERE id = 2", &["item:2"], &["item:3"])
         .await;
+}
+
+#[tokio::test]
+#[ignore = "needs PgBouncer, Postgres and Redis: run scripts/test"]
+async fn a_pooler_is_refused_before_its_connections_are_changed() {
+    let world = World::new(ITEMS).await;
+    for ignored in ["extra_float_digits", "extra_float_digits,options"] {
+        let setting = format!("ignore_startup_parameters={ignored}");
+        let pooler = PgBouncer::start(Postgres::shared(), &[&setting]);
+        let started = world
+            .try_follow(&pooler.url(&world.database), &items())
+            .await;
+        let refusal = started.unwrap_err().to_string();
+        assert!(refusal.contains("leads to a pooler"), "{refusal}");
+    }
 }

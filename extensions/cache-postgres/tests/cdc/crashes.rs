@@ -93,8 +93,12 @@ async fn a_follower_killed_after_it_replaced_a_lost_slot_still_owes_the_kinds() 
     world.sql("UPDATE items SET value = 1 WHERE id = 1").await;
     let proxy = Proxy::start(world.redis.port());
     let mut child = spawn(&world, &proxy.url());
-    proxy.stall();
+    // The new slot waits for this transaction, so Redis stalls just before the eviction.
+    let open = world.open_transaction().await;
     child.send("start");
+    eventually("the slot is begun", || world.slot("active")).await;
+    proxy.stall();
+    open.commit().await.unwrap();
     eventually("the slot is back", || world.slot("NOT active")).await;
     child.kill();
     assert_eq!(world.value(1).await, 0);

@@ -4,8 +4,11 @@
 
 mod connections;
 mod crashes;
+mod ddl;
 mod rows;
+mod rules;
 mod slots;
+mod writes;
 
 use std::time::Duration;
 
@@ -49,7 +52,11 @@ impl World {
     }
 
     async fn on(postgres: &Postgres, schema: &str) -> Self {
-        let (redis, database) = (Redis::start(), postgres.database());
+        Self::inside(postgres.database(), schema).await
+    }
+
+    async fn inside(database: Database, schema: &str) -> Self {
+        let redis = Redis::start();
         let world = Self {
             pool: PgPool::connect(&database.url()).await.unwrap(),
             cache: connect(&redis.url()).await,
@@ -81,6 +88,14 @@ impl World {
         .await
     }
 
+    /// A transaction that a new slot has to wait for.
+    async fn open_transaction(&self) -> sqlx::PgTransaction<'static> {
+        let mut open = self.pool.begin().await.unwrap();
+        let take_an_id = sqlx::query("SELECT pg_current_xact_id()");
+        take_an_id.execute(&mut *open).await.unwrap();
+        open
+    }
+
     async fn position(&self) -> String {
         let query = sqlx::query_scalar("SELECT pg_current_wal_lsn()::text");
         query.fetch_one(&self.pool).await.unwrap()
@@ -102,6 +117,20 @@ impl World {
 
     async fn follow(&self, rules: &str) -> Running {
         self.try_follow(&self.database.url(), rules).await.unwrap()
+    }
+
+    async fn refusal(&self, rules: &str) -> String {
+        let started = self.try_follow(&self.database.url(), rules).await;
+        started.unwrap_err().to_string()
+    }
+
+    /// Runs DDL, and waits until the follower has saved that it has evicted for it.
+    async fn settle(&self, ddl: &str) {
+        let comment = "SELECT obj_description(oid, 'pg_publication') FROM pg_publication";
+        let before = self.database.sql(comment);
+        self.sql(ddl).await;
+        let has_changed = format!("rtrim(({comment}), E'\\n') <> '{before}'");
+        eventually("the follower notices", || self.holds(&has_changed)).await;
     }
 
     async fn stop(&self, follower: Running) {

@@ -210,3 +210,28 @@ async fn again_after_evicts_what_was_loaded_from_a_lagging_replica() {
         .check(world.await_confirmation(), &["item:1"], &["item:2"])
         .await;
 }
+
+#[tokio::test]
+#[ignore = "needs Postgres and Redis: run scripts/test"]
+async fn text_that_is_not_utf8_does_not_stop_the_stream() {
+    // Neither encoding has a character for the byte 0x81.
+    for (encoding, spared) in [("SQL_ASCII", &["page:b"][..]), ("WIN1252", &[])] {
+        let database = Postgres::shared().database_in(encoding);
+        let world = World::inside(
+            database,
+            "CREATE TABLE pages (url text PRIMARY KEY, body text)",
+        )
+        .await;
+        let _follower = world.follow(&rule("pages", "page:{url}")).await;
+        let bad = format!("convert_from('\\x81', '{encoding}')");
+        for (values, evicted, spared) in [
+            (format!("'a', {bad}"), "page:a", &["page:b"][..]),
+            // In WIN1252, these two characters are the bytes that UTF-8 has for `é`.
+            ("'Ã©', ''".into(), "page:Ã©", spared),
+            (format!("{bad}, ''"), "page:b", &[]),
+        ] {
+            let insert = format!("INSERT INTO pages VALUES ({values})");
+            world.write(&insert, &[evicted], spared).await;
+        }
+    }
+}

@@ -107,19 +107,15 @@ async fn every_problem_is_named_at_the_start_and_nothing_is_created() {
         rule("recent", "a"),
         rule("no such; table", "a"),
     ];
-    let error = world
-        .try_follow(&world.database.url(), &rules.concat())
-        .await
-        .unwrap_err()
-        .to_string();
+    let error = world.refusal(&rules.concat()).await;
     for expected in [
         "`wal_level` is `replica`",
-        "\"value\" is not in the replica identity of public.items: run `ALTER TABLE public.items REPLICA IDENTITY FULL`",
+        "\"value\" is not in the replica identity of public.items: run `",
         "\"extra\" is not in the replica identity",
         "there is no column \"nope\"",
         "write `{id}` for its value",
         "timestamp with time zone column \"at\"",
-        "public.logs has no replica identity",
+        "public.logs has no replica identity: run `ALTER TABLE public.logs REPLICA IDENTITY FULL`",
         "public.recent is a view",
         "there is no table \"no such; table\"",
     ] {

@@ -3,7 +3,9 @@
 mod commits;
 mod crashes;
 mod outbox;
+mod pooler;
 mod relay;
+mod released;
 
 use std::time::Duration;
 

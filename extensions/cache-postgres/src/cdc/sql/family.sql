@@ -5,10 +5,10 @@ WITH RECURSIVE family (oid) AS (
     SELECT inhrelid FROM pg_inherits JOIN family ON inhparent = family.oid
 )
 SELECT c.oid,
-       format('%I.%I', n.nspname, c.relname),
-       c.relkind = 'p',
-       c.relispartition,
-       c.relkind IN ('r', 'p') AND c.relpersistence = 'p',
+       format('%I.%I', n.nspname, c.relname) AS name,
+       c.relkind = 'p' AS is_partitioned,
+       c.relkind IN ('r', 'p') AND c.relpersistence = 'p' AS is_logged,
+{is_safe} AS is_safe,
        -- The replica identity's columns: NULL for all of them.
        CASE WHEN c.relreplident <> 'f' THEN ARRAY(
            SELECT a.attname::text
@@ -17,7 +17,7 @@ SELECT c.oid,
                               AND a.attnum = ANY ((i.indkey::int2[])[0:i.indnkeyatts - 1])
            WHERE i.indrelid = c.oid AND i.indimmediate AND i.indisvalid
              AND CASE c.relreplident WHEN 'd' THEN i.indisprimary WHEN 'i' THEN i.indisreplident END
-       ) END
+       ) END AS identity
 FROM family
 JOIN pg_class c USING (oid)
 JOIN pg_namespace n ON n.oid = c.relnamespace

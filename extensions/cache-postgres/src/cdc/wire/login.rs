@@ -20,6 +20,7 @@ impl Stream {
         &mut self,
         options: &PgConnectOptions,
         password: &[u8],
+        is_raw: bool,
     ) -> io::Result<()> {
         let user = options.get_username();
         let parameters = [
@@ -29,7 +30,7 @@ impl Stream {
             ("replication", "database"),
             ("application_name", APPLICATION),
             // These two decide how ids are written.
-            ("client_encoding", "UTF8"),
+            ("client_encoding", if is_raw { "SQL_ASCII" } else { "UTF8" }),
             ("DateStyle", "ISO"),
         ];
         frontend::startup_message(parameters, &mut self.output)?;

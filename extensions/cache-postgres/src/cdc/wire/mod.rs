@@ -29,6 +29,11 @@ pub(super) enum Event {
     },
 }
 
+/// Postgres ends a stream in UTF-8 at such a row, each time that it gets there.
+#[derive(Debug, thiserror::Error)]
+#[error("a row has text that Postgres cannot convert to UTF-8")]
+pub(super) struct Unconvertible;
+
 pub(super) struct Stream {
     socket: Box<dyn socket::Socket>,
     input: BytesMut,
@@ -37,7 +42,8 @@ pub(super) struct Stream {
 }
 
 impl Stream {
-    pub async fn connect(options: &PgConnectOptions) -> io::Result<Self> {
+    /// With `is_raw`, Postgres sends text as it is stored, and does not convert it to UTF-8.
+    pub async fn connect(options: &PgConnectOptions, is_raw: bool) -> io::Result<Self> {
         // A URL is the only way to get the password and the certificates back. Some names break it.
         let plain = options.clone().username("user").host("host");
         let url = sqlx::ConnectOptions::to_url_lossy(&plain);
@@ -53,7 +59,7 @@ impl Stream {
         };
         let password = percent_encoding::percent_decode_str(url.password().unwrap_or_default());
         stream
-            .log_in(options, &password.collect::<Vec<_>>())
+            .log_in(options, &password.collect::<Vec<_>>(), is_raw)
             .await?;
         Ok(stream)
     }
@@ -137,10 +143,15 @@ impl Stream {
 
 /// Only the message: an error's details can quote a row.
 fn refusal(fields: &[u8]) -> io::Error {
-    let message = fields
-        .split(|&byte| byte == 0)
-        .find_map(|field| field.strip_prefix(b"M"));
-    io::Error::other(String::from_utf8_lossy(
-        message.unwrap_or(b"Postgres refused"),
-    ))
+    let field = |tag: &[u8]| {
+        fields
+            .split(|&byte| byte == 0)
+            .find_map(|field| field.strip_prefix(tag))
+    };
+    match field(b"C") {
+        Some(b"22021" | b"22P05") => io::Error::other(Unconvertible),
+        _ => io::Error::other(String::from_utf8_lossy(
+            field(b"M").unwrap_or(b"Postgres refused"),
+        )),
+    }
 }

@@ -1,0 +1,2 @@
+INSERT INTO projects VALUES (1, 7);
+INSERT INTO billing."Invoice" VALUES (1, 3);
