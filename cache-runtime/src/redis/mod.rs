@@ -10,7 +10,7 @@ mod drain;
 mod entries;
 mod evictor;
 mod follower;
-mod gather;
+pub(crate) mod gather;
 mod health;
 #[cfg(feature = "admin")]
 mod inspect;
@@ -18,7 +18,7 @@ mod journal;
 mod keys;
 mod kinds;
 mod lanes;
-mod link;
+pub(crate) mod link;
 mod listener;
 mod locks;
 mod readers;
@@ -28,8 +28,7 @@ mod request;
 mod scripts;
 mod survey;
 mod time;
-mod transport;
-mod write_behind;
+pub(crate) mod transport;
 
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -58,7 +57,6 @@ pub(crate) use self::locks::{Attempt, Lock};
 pub(crate) use self::record::Record;
 pub(crate) use self::time::RedisTime;
 pub(crate) use self::transport::Endpoint;
-pub(crate) use self::write_behind::Stream;
 use crate::cluster::TagList;
 use crate::evict::{Change, Receipt};
 use crate::observe::Observer;
@@ -71,7 +69,7 @@ const LINGER: Duration = Duration::from_secs(60);
 
 pub(crate) struct Remote {
     control: Arc<Control>,
-    data: Arc<Link>,
+    pub data: Arc<Link>,
     evictor: Arc<Evictor>,
     drain: Arc<Drain>,
     pub locks: Arc<Locks>,

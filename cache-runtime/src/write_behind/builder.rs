@@ -1,17 +1,18 @@
 //! A queue's settings, and the three ways to start it.
 
-use std::fmt::Display;
+use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use serde::de::DeserializeOwned;
+use serde::{Serialize, de::DeserializeOwned};
 use tokio::runtime::Handle;
 
-use super::flusher::Sink;
-use super::local::Local;
-use super::shared::Shared;
+use super::handler::Handler;
+use super::loss::Losses;
+use super::memory::MemoryStore;
+use super::state::QueueState;
 use super::store::Store;
-use super::{Batch, Queue};
+use super::{Batch, FlushError, Queue};
 use crate::{Cache, Error};
 
 /// What the builder's methods of the same names set.
@@ -22,7 +23,7 @@ pub(super) struct Settings {
     pub capacity: usize,
     pub wait: Duration,
     pub flush_timeout: Duration,
-    pub attempts: u32,
+    pub attempts: Option<u32>,
     pub max_set_aside: usize,
 }
 
@@ -55,8 +56,8 @@ impl Cache {
                 capacity: 64 << 20,
                 wait: Duration::from_secs(5),
                 flush_timeout: Duration::from_secs(30),
-                attempts: 10,
-                max_set_aside: 64,
+                attempts: None,
+                max_set_aside: 10_000,
             },
         }
     }
@@ -64,7 +65,7 @@ impl Cache {
 
 impl Builder {
     /// How long a write waits for others to join its batch. It is also the pause after a failed
-    /// flush, which then doubles up to a minute. The default is one second.
+    /// flush, which then doubles up to ten seconds. The default is one second.
     pub fn interval(mut self, span: Duration) -> Self {
         self.settings.interval = span;
         self
@@ -95,14 +96,16 @@ impl Builder {
         self
     }
 
-    /// How often a batch is tried before it is set aside. The default is 10.
+    /// Sets a batch aside after this many failed tries, even if the store is only down. By default a
+    /// batch is tried until it passes or is [rejected](FlushError::Rejected).
     pub fn attempts(mut self, count: u32) -> Self {
-        self.settings.attempts = count;
+        self.settings.attempts = Some(count);
         self
     }
 
-    /// How many batches may be set aside. Past that, a failing batch is tried until it passes, and
-    /// the rest wait. With 0, no write ever overtakes another. The default is 64.
+    /// How many batches may be set aside. Past that, or once they have as many bytes as the
+    /// [capacity](Self::capacity), a failing batch stays first in line and the rest wait. With 0, no
+    /// write ever overtakes another. The default is 10,000.
     pub fn max_set_aside(mut self, count: usize) -> Self {
         self.settings.max_set_aside = count;
         self
@@ -111,25 +114,25 @@ impl Builder {
     /// Opens the queue in Redis, and takes turns with the other processes at flushing it.
     ///
     /// `merge` folds a later value into an earlier one of the same key. `flush` runs on the current
-    /// tokio runtime, in this cache's [scope](Cache::scope).
+    /// tokio runtime, in this cache's [scope](Cache::scope). If Redis is away, the queue starts all the
+    /// same, and works once Redis is back.
     ///
     /// # Errors
-    /// If a setting is out of range, the cache has no Redis, Redis is away, its `maxmemory-policy`
-    /// could drop the queue, or its ACL forbids streams.
+    /// If a setting is out of range, the cache has no Redis, or Redis's `maxmemory-policy` could drop
+    /// the queue.
     pub async fn start<K, V, F, E>(
         self,
         merge: impl Fn(&mut V, V) + Send + Sync + 'static,
         flush: impl Fn(Batch<K, V>) -> F + Send + Sync + 'static,
     ) -> Result<Queue<K, V>, Error>
     where
-        K: DeserializeOwned + Ord,
-        V: DeserializeOwned,
+        K: Serialize + DeserializeOwned + Ord,
+        V: Serialize + DeserializeOwned,
         F: Future<Output = Result<(), E>> + Send + 'static,
-        E: Display,
+        E: Into<FlushError>,
     {
-        let flusher = (runtime()?, Sink::new(merge, flush));
-        let store = self.open().await?;
-        Ok(self.finish(store, Some(flusher)))
+        let flusher = (runtime()?, Handler::new(merge, flush));
+        self.open(Some(flusher)).await
     }
 
     /// Opens the queue in Redis, and leaves the flushing to other processes.
@@ -137,8 +140,7 @@ impl Builder {
     /// # Errors
     /// As for [`start`](Self::start).
     pub async fn start_without_flushing<K, V>(self) -> Result<Queue<K, V>, Error> {
-        let store = self.open().await?;
-        Ok(self.finish(store, None))
+        self.open(None).await
     }
 
     /// Like [`start`](Self::start), but the queue is this process's own, and **a crash loses it**.
@@ -151,22 +153,27 @@ impl Builder {
         flush: impl Fn(Batch<K, V>) -> F + Send + Sync + 'static,
     ) -> Result<Queue<K, V>, Error>
     where
-        K: DeserializeOwned + Ord,
-        V: DeserializeOwned,
+        K: Serialize + DeserializeOwned + Ord,
+        V: Serialize + DeserializeOwned,
         F: Future<Output = Result<(), E>> + Send + 'static,
-        E: Display,
+        E: Into<FlushError>,
     {
         self.check()?;
-        let store = Store::Local(Mutex::new(Local::new(self.settings.capacity)));
-        Ok(self.finish(store, Some((runtime()?, Sink::new(merge, flush)))))
+        let flusher = (runtime()?, Handler::new(merge, flush));
+        let store = Store::Memory(Mutex::new(MemoryStore::new(self.settings.capacity)));
+        Ok(self.finish(store, self.losses(), Some(flusher)))
     }
 
-    async fn open(&self) -> Result<Store, Error> {
+    #[cfg_attr(not(feature = "redis"), allow(unused_variables))]
+    async fn open<K, V>(self, flusher: Option<(Handle, Handler)>) -> Result<Queue<K, V>, Error> {
         self.check()?;
         #[cfg(feature = "redis")]
-        if let Some(remote) = &self.cache.0.remote {
-            let stream = remote.open_queue(&self.name, self.settings.capacity);
-            return stream.await.map(Store::Redis);
+        if let (Some(remote), Some(namespace)) = (&self.cache.0.remote, self.cache.namespace()) {
+            use super::redis::RedisStore;
+            let (link, losses) = (remote.data.clone(), self.losses());
+            let store =
+                RedisStore::open(link, namespace, &self.name, self.settings, losses.clone());
+            return Ok(self.finish(Store::Redis(store.await?), losses, flusher));
         }
         Err(Error::InvalidSetting {
             name: "write_behind",
@@ -174,9 +181,25 @@ impl Builder {
         })
     }
 
-    fn finish<K, V>(self, store: Store, flusher: Option<(Handle, Sink)>) -> Queue<K, V> {
-        let shared = Shared::start(self.cache, self.name, self.settings, store, flusher);
-        Queue::new(shared)
+    fn losses(&self) -> Arc<Losses> {
+        Arc::new(Losses::new(self.cache.0.observer.label.clone(), &self.name))
+    }
+
+    fn finish<K, V>(
+        &self,
+        store: Store,
+        losses: Arc<Losses>,
+        flusher: Option<(Handle, Handler)>,
+    ) -> Queue<K, V> {
+        let (cache, name) = (self.cache.clone(), self.name.clone());
+        Queue::new(QueueState::start(
+            cache,
+            name,
+            self.settings,
+            store,
+            losses,
+            flusher,
+        ))
     }
 
     fn check(&self) -> Result<(), Error> {
@@ -190,8 +213,8 @@ impl Builder {
             ("flush_timeout", spans.contains(&s.flush_timeout), SPAN),
             ("batch_size", (1..=100_000).contains(&s.batch_size), "expected 1 to 100,000"),
             ("capacity", s.capacity >= 1024, "expected at least 1,024 bytes"),
-            ("attempts", s.attempts > 0, "expected at least 1"),
-            ("max_set_aside", s.max_set_aside <= 1000, "expected at most 1,000"),
+            ("attempts", s.attempts != Some(0), "expected at least 1"),
+            ("max_set_aside", s.max_set_aside <= 10_000, "expected at most 10,000"),
         ];
         match rules.into_iter().find(|(_, is_kept, _)| !is_kept) {
             Some((name, _, reason)) => Err(Error::InvalidSetting { name, reason }),

@@ -1,80 +1,51 @@
-//! The task that takes turns at batches. It runs on the application's runtime.
+//! The task that takes turns at sealing and flushing batches. It runs on the application's runtime.
 //!
 //! A turn is not renewed: it outlasts the flush's time limit, which is counted from before the claim
 //! was sent. So a flusher that loses Redis has dropped its flush before another can begin.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::panic::AssertUnwindSafe;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use futures_util::future::BoxFuture;
-use serde::de::DeserializeOwned;
 
-use super::batch::{self, Batch};
-use super::record;
-use super::shared::Shared;
-use super::store::{Ask, Claim, Outcome};
-use crate::{Error, clock, random, worker};
+use super::FlushError;
+use super::handler::Handler;
+use super::state::QueueState;
+use super::store::{Claim, ClaimRequest, Outcome, Status, Work};
+use super::unreadable::Unreadable;
+use crate::{Error, clock, worker};
 
 const BATCH_BYTES: usize = 4 << 20;
-const MAX_PAUSE: Duration = Duration::from_secs(60);
-
-/// The user's two functions, with their types erased.
-pub(super) struct Sink {
-    decodes: fn(&[u8]) -> bool,
-    flush: Box<Begin>,
-}
-
-/// `None` if a record does not decode.
-type Begin = dyn Fn(&Claim) -> Option<Flush> + Send + Sync;
-type Flush = BoxFuture<'static, Result<(), String>>;
-
-impl Sink {
-    pub fn new<K, V, F, E>(
-        merge: impl Fn(&mut V, V) + Send + Sync + 'static,
-        flush: impl Fn(Batch<K, V>) -> F + Send + Sync + 'static,
-    ) -> Self
-    where
-        K: DeserializeOwned + Ord,
-        V: DeserializeOwned,
-        F: Future<Output = Result<(), E>> + Send + 'static,
-        E: std::fmt::Display,
-    {
-        Self {
-            decodes: |record| {
-                catch_unwind(|| record::decode::<(K, V)>(record).is_some()).unwrap_or(false)
-            },
-            flush: Box::new(move |claim| {
-                let flushed = flush(Batch {
-                    id: claim.id.clone(),
-                    sequence: claim.sequence,
-                    writes: batch::merged(&claim.records, &merge)?,
-                });
-                Some(Box::pin(async move {
-                    flushed.await.map_err(|error| format!("{error:#}"))
-                }))
-            }),
-        }
-    }
-}
+const MAX_PAUSE: Duration = Duration::from_secs(10);
+/// Ends a turn without a flush, so that any flusher can take the next.
+const PASS: Outcome = Outcome::Retry {
+    pause: Duration::ZERO,
+    counts: false,
+};
 
 pub(super) struct Flusher {
-    queue: Arc<Shared>,
-    sink: Sink,
-    id: u64,
+    queue: Arc<QueueState>,
+    handler: Handler,
     /// An outcome that the store has not heard yet, and its turn.
     unsettled: Option<(u64, Outcome)>,
+    unreadable: Unreadable,
+    /// How many unsealed writes to read. It shrinks while only a few at a time can be sealed.
+    read_count: usize,
+    /// How often in a row the store has been waiting for the pushers.
+    unconfirmed: u32,
 }
 
 impl Flusher {
-    pub fn new(queue: Arc<Shared>, sink: Sink) -> Self {
+    pub fn new(queue: Arc<QueueState>, handler: Handler) -> Self {
         Self {
+            read_count: queue.settings.batch_size,
+            unreadable: Unreadable::new(queue.settings.flush_timeout * 2),
             queue,
-            sink,
-            id: random::id(),
+            handler,
             unsettled: None,
+            unconfirmed: 0,
         }
     }
 
@@ -89,21 +60,21 @@ impl Flusher {
                 tracing::warn!(queue = ?queue.name, %error, "a write-behind queue cannot be flushed");
             }
             is_failing = step.is_err();
-            match step {
-                // The store and the sink may both answer without ever yielding.
-                Ok(true) => tokio::task::yield_now().await,
-                _ => drop(worker::timeout(queue.settings.poll(), woken).await),
+            match step.unwrap_or(queue.settings.poll()) {
+                // The store and the handler may both answer without ever yielding.
+                Duration::ZERO => tokio::task::yield_now().await,
+                pause => drop(worker::timeout(pause, woken).await),
             }
         }
     }
 
-    /// Whether there was a batch.
-    async fn step(&mut self) -> Result<bool, Error> {
+    /// Takes one turn, if there is one to take. Returns the pause before the next.
+    async fn step(&mut self) -> Result<Duration, Error> {
         self.settle().await?;
-        let settings = self.queue.settings;
+        let (store, settings) = (&self.queue.store, self.queue.settings);
+        (self.unreadable.put_back(store, self.handler.can_read)).await?;
         let deadline = clock::after(settings.flush_timeout);
-        let ask = Ask {
-            flusher: self.id,
+        let request = ClaimRequest {
             turn: settings.flush_timeout + settings.flush_timeout / 8,
             age: match self.queue.is_draining() {
                 true => Duration::ZERO,
@@ -111,125 +82,144 @@ impl Flusher {
             },
             count: settings.batch_size,
             bytes: BATCH_BYTES.min(settings.capacity / 2),
+            read_count: self.read_count,
         };
-        let Some(claim) = self.queue.store.claim(ask).await? else {
-            return Ok(false);
+        let work = store.claim(request).await?;
+        let unconfirmed = std::mem::take(&mut self.unconfirmed);
+        let (turn, outcome) = match work {
+            Work::Idle => {
+                self.unreadable.stop_waiting();
+                return Ok(settings.poll());
+            }
+            Work::Busy => return Ok(settings.poll()),
+            Work::Unconfirmed => {
+                // The first repeat goes at once, since it may carry the only confirmation needed.
+                self.unconfirmed = (unconfirmed + 1).min(16);
+                return Ok(Duration::from_millis((1 << unconfirmed) / 2).min(settings.poll()));
+            }
+            Work::Unsealed(claim) => (claim.turn, self.seal(&claim)),
+            Work::Batch(claim) => (claim.turn, self.flush(&claim, deadline).await),
         };
-        self.unsettled = Some((claim.turn, self.attempt(&claim, deadline).await));
+        self.unsettled = Some((turn, outcome.unwrap_or(PASS)));
         self.settle().await?;
-        Ok(true)
+        // After passing, this flusher stays away until every other has asked for the turn.
+        Ok(outcome.map_or(settings.poll() * 2, |_| Duration::ZERO))
     }
 
     async fn settle(&mut self) -> Result<(), Error> {
-        if let Some((turn, outcome)) = &self.unsettled {
-            self.queue.store.settle(self.id, *turn, outcome).await?;
+        if let Some((turn, outcome)) = self.unsettled {
+            self.queue.store.settle(turn, outcome).await?;
             self.unsettled = None;
             self.queue.progress.send_replace(());
         }
         Ok(())
     }
 
-    async fn attempt(&self, claim: &Claim, deadline: u64) -> Outcome {
-        let settings = &self.queue.settings;
-        if claim.was_abandoned && claim.attempt > settings.attempts && self.has_room(claim) {
-            return self.fail(claim, "its flusher died or stood still", Outcome::Failed);
+    /// Seals the writes before the first that this build cannot read or merge. Here and below, `None`
+    /// leaves the writes to another flusher.
+    fn seal(&mut self, claim: &Claim) -> Option<Outcome> {
+        let (mut count, mut status) = ((self.handler.count_mergeable)(&claim.writes), Status::Due);
+        let batch_size = self.queue.settings.batch_size;
+        self.read_count = match count == claim.writes.len() {
+            true => (self.read_count * 2).min(batch_size),
+            false => (count * 2).max(32).min(batch_size),
+        };
+        if count == 0 {
+            let is_unreadable = |write: &&Vec<u8>| !(self.handler.can_read)(write);
+            count = claim.writes.iter().take_while(is_unreadable).count().max(1);
+            status = self.give_up_reading(claim, count)?;
+            self.read_count = (count * 2).max(32).min(batch_size);
+        }
+        Some(Outcome::Seal { count, status })
+    }
+
+    async fn flush(&mut self, claim: &Claim, deadline: u64) -> Option<Outcome> {
+        if claim.writes.is_empty() {
+            // Redis lost all of them, and that loss has been reported.
+            return Some(Outcome::Flushed);
+        }
+        let attempts = self.queue.settings.attempts;
+        if claim.was_abandoned
+            && attempts.is_some_and(|attempts| claim.attempt > attempts)
+            && self.has_room(claim)
+        {
+            return Some(self.fail(claim, "its flusher died or stood still", true));
         }
         if clock::until(deadline).is_zero() {
             // The turn may be another's by now, and the batch is not to blame.
             let queue = &self.queue.name;
             tracing::warn!(?queue, "fetching a batch took all of `flush_timeout`");
-            let (pause, counts) = (settings.poll(), false);
-            return Outcome::Retry { pause, counts };
+            return None;
         }
-        let flush = AssertUnwindSafe(async { Some((self.sink.flush)(claim)?.await) });
-        let flush = self.queue.cache.scope(flush.catch_unwind());
-        // The limit first: a flush that wakes up past it must not take another step.
-        let mut flush = pin!(flush);
-        let in_time = std::future::poll_fn(|task| match clock::until(deadline).is_zero() {
-            true => std::task::Poll::Ready(None),
-            false => flush.as_mut().poll(task).map(Some),
-        });
-        let ended = worker::timeout(clock::until(deadline), in_time).await;
-        let cause = match ended.ok().flatten() {
-            Some(Ok(Some(Ok(())))) => return Outcome::Flushed,
-            Some(Ok(Some(Err(error)))) => error,
-            Some(Ok(None)) => return self.sort_out(claim),
-            Some(Err(_)) => "it panicked".into(),
-            None => "it took longer than `flush_timeout`".into(),
+        let ended = {
+            let flush = AssertUnwindSafe(async { Some((self.handler.begin)(claim)?.await) });
+            let mut flush = pin!(self.queue.cache.scope(flush.catch_unwind()));
+            // The limit comes first: a flush that wakes up past it must not take another step.
+            let in_time = std::future::poll_fn(|task| match clock::until(deadline).is_zero() {
+                true => std::task::Poll::Ready(None),
+                false => flush.as_mut().poll(task).map(Some),
+            });
+            worker::timeout(clock::until(deadline), in_time).await
         };
-        self.fail(claim, &cause, Outcome::Failed)
+        let is_last = attempts.is_some_and(|attempts| claim.attempt >= attempts);
+        Some(match ended.ok().flatten() {
+            Some(Ok(Some(Ok(())))) => Outcome::Flushed,
+            Some(Ok(Some(Err(FlushError::Rejected(cause))))) => match claim.writes.len() {
+                1 => self.fail(claim, &cause, true),
+                _ => Outcome::Split,
+            },
+            Some(Ok(Some(Err(FlushError::Failed(cause))))) => self.fail(claim, &cause, is_last),
+            Some(Ok(None)) => Outcome::SetAside(self.give_up_reading(claim, claim.writes.len())?),
+            Some(Err(_)) => self.fail(claim, "it panicked", is_last),
+            None => self.fail(claim, "it took longer than `flush_timeout`", is_last),
+        })
     }
 
     fn has_room(&self, claim: &Claim) -> bool {
-        claim.others < self.queue.settings.max_set_aside
+        let settings = &self.queue.settings;
+        claim.aside < settings.max_set_aside && claim.aside_bytes < settings.capacity
     }
 
-    /// `last` is the outcome if the batch has had its attempts.
-    fn fail(&self, claim: &Claim, cause: &str, last: Outcome) -> Outcome {
+    /// Sets the batch aside if this was its last attempt and there is room. Otherwise it is retried.
+    fn fail(&self, claim: &Claim, cause: &str, is_last: bool) -> Outcome {
         let (queue, batch, attempt) = (&self.queue.name, &claim.id, claim.attempt);
-        let settings = &self.queue.settings;
-        if attempt < settings.attempts {
-            tracing::warn!(
+        match (is_last, self.has_room(claim)) {
+            (false, _) => {
+                tracing::warn!(
+                    ?queue,
+                    ?batch,
+                    attempt,
+                    ?cause,
+                    "a write-behind flush failed"
+                );
+            }
+            (true, true) => {
+                tracing::error!(?queue, ?batch, ?cause, "a write-behind batch is set aside");
+                return Outcome::SetAside(Status::Failed);
+            }
+            (true, false) => tracing::error!(
                 ?queue,
                 ?batch,
-                attempt,
                 ?cause,
-                "a write-behind flush failed"
-            );
-        } else if self.has_room(claim) {
-            tracing::error!(
-                ?queue,
-                ?batch,
-                attempt,
-                ?cause,
-                "a write-behind batch is set aside"
-            );
-            return last;
-        } else {
-            self.report_blocked(claim, cause);
+                "a batch blocks its write-behind queue, since no more can be set aside; \
+                 put the others back or discard them, or raise `max_set_aside`"
+            ),
         }
-        let doubled = settings.interval * (1 << attempt.saturating_sub(1).min(16));
+        let doubled = self.queue.settings.interval * (1 << attempt.saturating_sub(1).min(16));
         let (pause, counts) = (doubled.min(MAX_PAUSE), true);
         Outcome::Retry { pause, counts }
     }
 
-    /// For a batch with records that do not decode.
-    fn sort_out(&self, claim: &Claim) -> Outcome {
-        const CAUSE: &str = "it has writes that this build cannot decode";
-        if !claim.is_new || claim.attempt > 1 {
-            // Another build may have flushed it whole, so its id must keep meaning all of it.
-            return self.fail(claim, CAUSE, Outcome::Undecodable);
-        }
-        // Only runs of neighbours can have sequences that tell which of two writes is the later.
-        let records = Vec::from_iter(record::split(&claim.records));
-        let decodes = self.sink.decodes;
-        let mut runs = records.chunk_by(|one, next| decodes(one) == decodes(next));
-        let (head, tail) = records.split_at(runs.next().map_or(0, <[_]>::len));
-        if !tail.is_empty() {
-            let (count, head, tail) = (tail.len() as u64, head.concat(), tail.concat());
-            return Outcome::Split { head, tail, count };
-        }
-        if !self.has_room(claim) {
-            self.report_blocked(claim, CAUSE);
-            let (pause, counts) = (self.queue.settings.interval.min(MAX_PAUSE), false);
-            return Outcome::Retry { pause, counts };
-        }
-        let (queue, count) = (&self.queue.name, head.len());
+    /// Returns the status to set `count` unreadable writes aside with, once no other build has taken them.
+    fn give_up_reading(&mut self, claim: &Claim, count: usize) -> Option<Status> {
+        let queue = &self.queue.name;
+        (self.unreadable.has_waited(queue, claim) && self.has_room(claim)).then_some(())?;
+        self.unreadable.forget_writes();
         tracing::error!(
             ?queue,
             count,
-            "writes that this build cannot decode are set aside"
+            "writes that no running build reads whole are set aside until one that does starts"
         );
-        Outcome::Undecodable
-    }
-
-    fn report_blocked(&self, claim: &Claim, cause: &str) {
-        tracing::error!(
-            queue = ?self.queue.name,
-            batch = ?claim.id,
-            ?cause,
-            "a batch blocks its write-behind queue, since `max_set_aside` others are set aside; \
-             put them back or discard them"
-        );
+        Some(Status::Undecodable)
     }
 }

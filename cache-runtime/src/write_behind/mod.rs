@@ -23,11 +23,16 @@
 
 mod batch;
 mod builder;
+mod encoding;
 mod flusher;
-mod local;
-mod record;
-mod shared;
-pub(crate) mod store;
+mod handler;
+mod loss;
+mod memory;
+#[cfg(feature = "redis")]
+mod redis;
+mod state;
+mod store;
+mod unreadable;
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -35,12 +40,11 @@ use std::sync::Arc;
 
 use serde::{Serialize, de::DeserializeOwned};
 
-pub use self::batch::{Batch, SetAside};
+pub use self::batch::{Batch, FlushError, SetAside};
 pub use self::builder::Builder;
-use self::shared::Shared;
-pub(crate) use self::shared::shut_down;
-use self::store::{Note, Place};
-use crate::{Error, clock, worker};
+use self::state::QueueState;
+pub(crate) use self::state::shut_down;
+use crate::{Error, worker};
 
 /// A handle to a [write-behind](self) queue. Clones are cheap. Dropping the last one starts a
 /// [`shutdown`](Self::shutdown) that nobody waits for.
@@ -50,7 +54,7 @@ pub struct Queue<K, V> {
     types: PhantomData<fn() -> (K, V)>,
 }
 
-struct Owner(Arc<Shared>);
+struct Owner(Arc<QueueState>);
 
 impl<K, V> Queue<K, V>
 where
@@ -64,25 +68,25 @@ where
     /// queued. After an error of Redis, or if this future is dropped, it is queued once or not at all.
     pub fn push(&self, key: K, value: V) -> impl Future<Output = Result<(), Error>> + Send {
         let queue = &self.owner.0;
-        let write = record::encode(&(key, value), queue.settings.capacity);
+        let write = encoding::encode(&(key, value), queue.settings.capacity);
         async move { queue.push(&write?).await }
     }
 
     /// The pushes in a batch that is [set aside](Self::set_aside), in order and unmerged, with `None`
-    /// for each that does not decode. Empty if there is no such batch.
+    /// for each that this build cannot read whole. Empty if there is no such batch.
     ///
     /// # Errors
     /// If Redis is away.
     pub async fn inspect(&self, id: &str) -> Result<Vec<Option<(K, V)>>, Error> {
-        let records = self.owner.0.store.read(id).await?.unwrap_or_default();
-        Ok(record::split(&records).map(record::decode).collect())
+        let writes = self.owner.0.store.read(id).await?;
+        Ok(writes.iter().map(|w| encoding::decode_whole(w)).collect())
     }
 }
 
 impl<K, V> Queue<K, V> {
-    fn new(shared: Arc<Shared>) -> Self {
+    fn new(state: Arc<QueueState>) -> Self {
         Self {
-            owner: Arc::new(Owner(shared)),
+            owner: Arc::new(Owner(state)),
             types: PhantomData,
         }
     }
@@ -92,13 +96,9 @@ impl<K, V> Queue<K, V> {
     ///
     /// # Errors
     /// If Redis is away, or writes are still due after [`flush_timeout`](Builder::flush_timeout).
+    /// [`Error::WritesLost`] if this process has learned of a loss since its last drain.
     pub async fn drain(&self) -> Result<(), Error> {
-        let queue = &self.owner.0;
-        let deadline = clock::after(queue.settings.flush_timeout);
-        match queue.drain(deadline).await? {
-            0 => Ok(()),
-            due => Err(Error::Unflushed(due)),
-        }
+        self.owner.0.drain().await
     }
 
     /// Refuses further pushes in this process, [drains](Self::drain) if it is one that flushes, and
@@ -106,18 +106,18 @@ impl<K, V> Queue<K, V> {
     ///
     /// # Errors
     /// If writes are left. In Redis they wait for another process. In memory they end with this one,
-    /// and those set aside count too.
+    /// and those set aside count too. Like a drain, it also reports lost writes.
     pub async fn shutdown(&self) -> Result<(), Error> {
         self.owner.0.shutdown().await
     }
 
-    /// The batches that kept failing or did not decode, the oldest first.
+    /// The batches that were rejected, used up their attempts or could not be read, the oldest first.
     ///
     /// ```
-    /// # use cache_runtime::{Cache, write_behind::Batch};
+    /// # use cache_runtime::{Cache, write_behind::{Batch, FlushError}};
     /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), cache_runtime::Error> {
-    /// let refuse = async |_: Batch<u64, i64>| Err("no such page");
-    /// let views = Cache::memory().write_behind("views").attempts(1);
+    /// let refuse = async |_: Batch<u64, i64>| Err(FlushError::Rejected("no such page".into()));
+    /// let views = Cache::memory().write_behind("views");
     /// let views = views.start_in_memory(|sum, more| *sum += more, refuse)?;
     /// views.push(42, 1).await?;
     /// views.drain().await?;
@@ -133,15 +133,7 @@ impl<K, V> Queue<K, V> {
     /// # Errors
     /// If Redis is away.
     pub async fn set_aside(&self) -> Result<Vec<SetAside>, Error> {
-        let mut notes = self.owner.0.store.survey().await?.batches;
-        notes.retain(|note| !note.place.is_due());
-        let describe = |note: Note| SetAside {
-            id: note.id,
-            writes: note.count,
-            age: note.age,
-            is_undecodable: note.place == Place::Undecodable,
-        };
-        Ok(notes.into_iter().map(describe).collect())
+        self.owner.0.store.set_aside().await
     }
 
     /// Has a batch that is [set aside](Self::set_aside) flushed next, with its own id and sequence.

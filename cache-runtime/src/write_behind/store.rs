@@ -4,119 +4,121 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use super::local::Local;
-use crate::{Error, random};
+use super::SetAside;
+use super::memory::MemoryStore;
+use crate::Error;
+
+/// How many batches a rejected one is split into. Each split waits for the pushers to confirm it, so
+/// few wide ones are quicker than many halvings.
+pub(super) const SPLIT_PARTS: usize = 8;
 
 pub(super) enum Store {
-    Local(Mutex<Local>),
+    Memory(Mutex<MemoryStore>),
     #[cfg(feature = "redis")]
-    Redis(crate::redis::Stream),
+    Redis(super::redis::RedisStore),
 }
 
-/// A flusher's request for a batch.
+/// A flusher's request for the turn.
 #[derive(Clone, Copy)]
-pub(crate) struct Ask {
-    pub flusher: u64,
+#[cfg_attr(not(feature = "redis"), allow(dead_code))]
+pub(super) struct ClaimRequest {
     /// For how long no other flusher gets one.
     pub turn: Duration,
-    /// A new batch is sealed once the waiting writes reach any of these, and ends at the last two.
+    /// The waiting writes are ready to be sealed once they reach this age, count or size.
     pub age: Duration,
     pub count: usize,
     pub bytes: usize,
+    /// The most waiting writes to return. They also end at `bytes`.
+    pub read_count: usize,
 }
 
-/// A turn at one batch.
-pub(crate) struct Claim {
+/// A store's answer to a [`ClaimRequest`].
+#[cfg_attr(not(feature = "redis"), allow(dead_code))]
+pub(super) enum Work {
+    /// No writes are ready.
+    Idle,
+    /// Another flusher has the turn, or a failed batch is pausing.
+    Busy,
+    /// A process that pushes has yet to confirm the latest batches.
+    Unconfirmed,
+    /// The turn, to seal some of the oldest writes into a batch.
+    Unsealed(Claim),
+    /// The turn, to flush the oldest batch that is due.
+    Batch(Claim),
+}
+
+/// A turn, and the writes that it is for.
+pub(super) struct Claim {
     /// The fencing token.
     pub turn: u64,
+    /// Empty for unsealed writes.
     pub id: String,
+    /// For unsealed writes, the position of the first.
     pub sequence: u64,
-    /// From 1.
+    /// Counts from 1.
     pub attempt: u32,
-    /// It has never been set aside.
-    pub is_new: bool,
-    /// The turn before ran out.
+    /// Whether the turn before this one ran out.
     pub was_abandoned: bool,
-    /// How many other batches are kept. Only the flusher that has the turn can add to them.
-    pub others: usize,
-    pub records: Vec<u8>,
+    /// The time since the first of the writes was pushed.
+    pub age: Duration,
+    /// How many batches are set aside, and their size. Only the turn's holder can add to them.
+    pub aside: usize,
+    pub aside_bytes: usize,
+    pub writes: Vec<Vec<u8>>,
 }
 
 /// How a turn ends.
-pub(crate) enum Outcome {
+#[derive(Clone, Copy)]
+pub(super) enum Outcome {
+    /// The first `count` of the unsealed writes become a batch.
+    Seal {
+        count: usize,
+        status: Status,
+    },
     Flushed,
+    /// The writes stay first in line, and nobody gets the turn during the pause.
     Retry {
         pause: Duration,
         counts: bool,
     },
-    /// These two set the batch aside.
-    Failed,
-    Undecodable,
-    /// The batch goes on with its `head`. The `count` records of its `tail` become the next one,
-    /// whose sequence is later by the length of the head, which leaves that room to be split again.
-    Split {
-        head: Vec<u8>,
-        tail: Vec<u8>,
-        count: u64,
-    },
+    /// The batch becomes up to [`SPLIT_PARTS`] batches, each with an id of its own.
+    Split,
+    SetAside(Status),
 }
 
+/// A batch is due for a flush, or set aside for one of two reasons.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Place {
-    New,
-    Back,
+pub(super) enum Status {
+    Due,
     Failed,
     Undecodable,
 }
 
-impl Place {
-    pub fn is_due(self) -> bool {
-        matches!(self, Self::New | Self::Back)
+#[cfg(feature = "redis")]
+impl Status {
+    pub const ALL: [Self; 3] = [Self::Due, Self::Failed, Self::Undecodable];
+
+    /// Its name in the ledger.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Due => "due",
+            Self::Failed => "failed",
+            Self::Undecodable => "undecodable",
+        }
     }
 }
 
-/// A batch, without its records.
-pub(crate) struct Note {
-    pub id: String,
-    pub place: Place,
-    /// How many writes were sealed before it.
-    pub first: u64,
+/// The writes that are not flushed.
+pub(super) struct Backlog {
+    /// The position that was asked about, or else that of the latest write.
+    pub mark: u64,
+    /// How many writes up to the mark are neither flushed nor set aside.
+    pub due: u64,
+    /// All the writes, set aside or not, and the age of the oldest.
     pub count: u64,
     pub age: Duration,
-}
-
-pub(crate) struct Survey {
-    /// How many writes have ever gone into batches.
-    pub sealed: u64,
-    /// The writes that are in none yet, and the age of the oldest.
-    pub waiting: u64,
-    pub age: Duration,
-    /// The oldest first.
-    pub batches: Vec<Note>,
-}
-
-impl Survey {
-    pub fn pushed(&self) -> u64 {
-        self.sealed + self.waiting
-    }
-
-    /// How many of the first `mark` writes are neither flushed nor set aside.
-    pub fn due_before(&self, mark: u64) -> u64 {
-        let is_due = |note: &&Note| note.place.is_due() && note.first < mark;
-        let sealed: u64 = self.batches.iter().filter(is_due).map(|n| n.count).sum();
-        sealed + mark.saturating_sub(self.sealed).min(self.waiting)
-    }
-
-    /// The writes that are not flushed, set aside or not, and the age of the oldest.
-    pub fn backlog(&self) -> (u64, Duration) {
-        let add = |(count, age), note: &Note| (count + note.count, note.age.max(age));
-        self.batches.iter().fold((self.waiting, self.age), add)
-    }
-}
-
-/// Random, so that no id comes again after Redis has lost its counters.
-pub(crate) fn new_id() -> String {
-    format!("{:016x}{:016x}", random::id(), random::id())
+    /// Whether Redis has lost writes that a process may still give back. They are not counted.
+    pub is_recovering: bool,
 }
 
 macro_rules! either {
@@ -125,9 +127,9 @@ macro_rules! either {
             $(#[$doc])*
             pub async fn $name(&self, $($arg: $type),*) -> Result<$output, Error> {
                 match self {
-                    Self::Local(local) => Ok(local.lock().$name($($arg),*)),
+                    Self::Memory(store) => Ok(store.lock().$name($($arg),*)),
                     #[cfg(feature = "redis")]
-                    Self::Redis(stream) => stream.$name($($arg),*).await,
+                    Self::Redis(store) => store.$name($($arg),*).await,
                 }
             }
         )*}
@@ -135,14 +137,16 @@ macro_rules! either {
 }
 
 either! {
-    /// False if there is no room.
+    /// Returns false if there is no room.
     fn push(write: &[u8]) -> bool;
-    /// The batch that was being tried, else the oldest one put back, else a new one.
-    fn claim(ask: Ask) -> Option<Claim>;
+    fn claim(request: ClaimRequest) -> Work;
     /// Does nothing if the turn has passed to another flusher.
-    fn settle(flusher: u64, turn: u64, outcome: &Outcome) -> ();
-    fn survey() -> Survey;
-    fn read(id: &str) -> Option<Vec<u8>>;
-    /// Puts back or discards a batch. False if it is not set aside.
+    fn settle(turn: u64, outcome: Outcome) -> ();
+    fn backlog(mark: Option<u64>) -> Backlog;
+    /// Lists the oldest batch first.
+    fn set_aside() -> Vec<SetAside>;
+    /// Returns no writes if there is no such batch.
+    fn read(id: &str) -> Vec<Vec<u8>>;
+    /// Puts back or discards a batch. Returns false if it is not set aside.
     fn release(id: &str, is_wanted: bool) -> bool;
 }

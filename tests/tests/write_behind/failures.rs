@@ -11,7 +11,7 @@ everywhere! {
     a_failed_batch_comes_again_unchanged_before_any_later_write,
     a_batch_that_keeps_failing_is_set_aside_and_can_be_put_back,
     past_the_limit_a_failing_batch_stays_in_line_until_another_is_discarded,
-    a_panic_in_the_flush_or_the_merge_is_a_failure,
+    a_panic_in_the_flush_is_a_failure_and_one_in_the_merge_ends_the_batch,
     a_flush_that_hangs_is_dropped_and_tried_again,
     a_shutdown_says_how_many_writes_it_left,
 }
@@ -67,21 +67,19 @@ async fn past_the_limit_a_failing_batch_stays_in_line_until_another_is_discarded
     assert_eq!(queue.set_aside().await.unwrap()[0].id, second.id);
 }
 
-async fn a_panic_in_the_flush_or_the_merge_is_a_failure(world: World) {
+async fn a_panic_in_the_flush_is_a_failure_and_one_in_the_merge_ends_the_batch(world: World) {
     let builder = world.queue().interval(NEVER).attempts(1).batch_size(2);
     let queue = world.start_with(builder, |batch| async move {
         assert_ne!(batch.writes[0].0, 2);
         Ok(())
     });
     let queue = queue.await;
-    push_all(
-        &queue,
-        &[(1, "a"), (1, "poison"), (2, "b"), (2, "c"), (3, "d")],
-    )
-    .await;
+    push_all(&queue, &[(1, "a"), (1, "poison"), (3, "b"), (2, "c")]).await;
     queue.drain().await.unwrap();
     let listed = queue.set_aside().await.unwrap();
-    assert_eq!(Vec::from_iter(listed.iter().map(|b| b.writes)), [2, 2]);
+    assert_eq!(listed.len(), 1);
+    let contents = queue.inspect(&listed[0].id).await.unwrap();
+    assert_eq!(contents, [Some((2, "c".into()))]);
 }
 
 async fn a_flush_that_hangs_is_dropped_and_tried_again(world: World) {

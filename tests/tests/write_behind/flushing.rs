@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
-use cache_runtime::write_behind::Batch;
+use cache_runtime::write_behind::{Batch, FlushError};
 use cache_runtime::{Cache, Cluster, Error, cacheable, evicts};
 use cache_tests::PATIENCE;
 use tokio::join;
@@ -48,7 +48,7 @@ async fn length(id: u8, source: &AtomicUsize) -> usize {
 }
 
 #[evicts(Note(batch.writes[0].0))]
-async fn save(batch: Batch<u8, String>, source: &AtomicUsize) -> Result<(), &'static str> {
+async fn save(batch: Batch<u8, String>, source: &AtomicUsize) -> Result<(), FlushError> {
     source.fetch_add(batch.writes[0].1.len(), SeqCst);
     Ok(())
 }

@@ -1,22 +1,27 @@
 //! Write-behind queues, in memory and on Redis.
 
 mod crashes;
+mod deploys;
 mod failures;
 mod flushing;
 mod gauges;
+mod random_crashes;
+mod rejections;
+mod rollbacks;
 mod servers;
 mod stored;
 
 use std::time::Duration;
 
 use cache_runtime::Cache;
-use cache_runtime::write_behind::{Batch, Builder, Queue};
+use cache_runtime::write_behind::{Batch, Builder, FlushError, Queue};
 use cache_tests::{PATIENCE, Redis};
 use tokio::sync::{Mutex, mpsc, oneshot};
 
 /// An interval that no test outlasts.
 const NEVER: Duration = Duration::from_secs(3600);
 const SOON: Duration = Duration::from_millis(10);
+const WRITES: &str = "shop:{behind:notes}:2:writes";
 
 async fn connect(url: &str) -> Cache {
     let builder = Cache::builder().namespace("shop").redis(url);
@@ -41,6 +46,10 @@ impl World {
         Self { cache, redis }
     }
 
+    fn redis(&mut self) -> &mut Redis {
+        self.redis.as_mut().expect("a server")
+    }
+
     fn queue(&self) -> Builder {
         self.cache.write_behind("notes").interval(SOON)
     }
@@ -52,7 +61,7 @@ impl World {
         flush: impl Fn(Batch<u8, String>) -> F + Send + Sync + 'static,
     ) -> Queue<u8, String>
     where
-        F: Future<Output = Result<(), &'static str>> + Send + 'static,
+        F: Future<Output = Result<(), FlushError>> + Send + 'static,
     {
         let join = |text: &mut String, more: String| {
             assert_ne!(more, "poison");
@@ -70,7 +79,7 @@ impl World {
         let flush = move |batch| {
             let (answer, verdict) = oneshot::channel();
             let _ = sender.send(Flush { batch, answer });
-            async { verdict.await.unwrap_or(Err("refused")) }
+            async { verdict.await.unwrap_or(Err("refused".into())) }
         };
         let queue = self.start_with(builder, flush).await;
         (queue, Flushes(Mutex::new(flushes)))
@@ -81,7 +90,7 @@ struct Flushes(Mutex<mpsc::UnboundedReceiver<Flush>>);
 
 struct Flush {
     batch: Batch<u8, String>,
-    answer: oneshot::Sender<Result<(), &'static str>>,
+    answer: oneshot::Sender<Result<(), FlushError>>,
 }
 
 impl Flushes {
@@ -93,6 +102,15 @@ impl Flushes {
 
     async fn accept(&self) -> Batch<u8, String> {
         self.next().await.accept()
+    }
+
+    /// Accepts batches until their values, joined, have this length.
+    async fn accept_text(&self, length: usize) -> String {
+        let mut text = String::new();
+        while text.len() < length {
+            text.extend(self.accept().await.writes.into_iter().map(|write| write.1));
+        }
+        text
     }
 
     async fn refuse(&self) -> Batch<u8, String> {

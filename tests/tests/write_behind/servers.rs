@@ -5,9 +5,7 @@ use cache_runtime::write_behind::Queue;
 use cache_tests::{Cluster, Proxy, Redis, eventually};
 use tokio::join;
 
-use crate::{NEVER, World, connect, push_all, writes};
-
-const STREAM: &str = "shop:{behind:notes}:writes";
+use crate::{NEVER, SOON, WRITES, World, connect, push_all, writes};
 
 async fn open(url: &str) -> Result<Queue<u8, String>, Error> {
     let builder = connect(url).await.write_behind("notes");
@@ -15,7 +13,7 @@ async fn open(url: &str) -> Result<Queue<u8, String>, Error> {
 }
 
 fn length(redis: &Redis) -> u64 {
-    redis.query(&["XLEN", STREAM])
+    redis.query(&["ZCARD", WRITES])
 }
 
 #[tokio::test]
@@ -25,17 +23,24 @@ async fn a_push_whose_reply_was_lost_is_queued_once() {
     let proxy = Proxy::start(redis.port());
     let queue = open(&proxy.url()).await.unwrap();
     push_all(&queue, &[(1, "a")]).await;
-    proxy.stall_replies();
-    let lose_reply = async {
-        eventually("the push has run", || async { length(&redis) == 2 }).await;
-        proxy.refuse();
-        eventually("the link is cut", || async { proxy.connections() == 0 }).await;
-        proxy.heal();
-    };
-    join!(push_all(&queue, &[(1, "b")]), lose_reply);
-    assert_eq!(length(&redis), 2);
+    let mut pushed = 1;
+    // A round proves nothing if it stalls a renewal of the lease, since the push waits behind that.
+    let mut has_lost_reply = false;
+    while !has_lost_reply {
+        proxy.stall_replies();
+        pushed += 1;
+        let lose_reply = async {
+            tokio::time::sleep(SOON * 10).await;
+            has_lost_reply = length(&redis) == pushed;
+            proxy.refuse();
+            eventually("the link is cut", || async { proxy.connections() == 0 }).await;
+            proxy.heal();
+        };
+        join!(push_all(&queue, &[(1, "b")]), lose_reply);
+        assert_eq!(length(&redis), pushed);
+    }
     push_all(&queue, &[(1, "b")]).await;
-    assert_eq!(length(&redis), 3);
+    assert_eq!(length(&redis), pushed + 1);
 }
 
 #[tokio::test]
@@ -79,16 +84,11 @@ fn rules(page: &str) -> String {
 
 #[tokio::test]
 #[ignore = "needs Redis: run scripts/test"]
-async fn the_manuals_acl_is_enough_and_a_missing_command_is_named() {
+async fn the_manuals_minimal_acl_is_enough() {
     let redis = Redis::start();
     let minimal = rules(include_str!("../../../docs/redis.md"));
     let minimal = format!("~shop:* &shop:control {minimal}");
-    let error = open(&redis.add_user("few", "secret", &minimal)).await;
-    let error = error.unwrap_err().to_string();
-    assert!(error.contains("XADD, XLEN, XRANGE, XTRIM"), "{error}");
-
-    let more = rules(include_str!("../../../docs/write-behind.md"));
-    let url = redis.add_user("shop", "secret", &format!("{minimal} {more}"));
+    let url = redis.add_user("shop", "secret", &minimal);
     let (cache, redis) = (connect(&url).await, Some(redis));
     fail_once_and_recover(&World { cache, redis }, async {}).await;
 }
@@ -113,7 +113,7 @@ async fn fail_once_and_recover(world: &World, meanwhile: impl Future<Output = ()
 async fn a_queue_on_a_cluster_follows_its_slot_and_checks_every_nodes_policy() {
     let cluster = Cluster::start();
     let (cache, redis) = (connect(&cluster.url()).await, None);
-    let slot = cluster.slot(STREAM);
+    let slot = cluster.slot(WRITES);
     fail_once_and_recover(&World { cache, redis }, async { cluster.migrate(slot) }).await;
 
     let other = &cluster.nodes[(cluster.owner(slot) + 1) % 3];
@@ -123,20 +123,15 @@ async fn a_queue_on_a_cluster_follows_its_slot_and_checks_every_nodes_policy() {
 
 #[tokio::test]
 #[ignore = "needs Redis: run scripts/test"]
-async fn a_snapshot_brings_a_batch_back_under_its_id_and_an_empty_server_reuses_none() {
+async fn an_empty_server_reuses_no_id_and_no_sequence() {
     let mut world = World::on_redis().await;
     let (queue, flushes) = world.start(world.queue()).await;
-    let redis = world.redis.as_mut().unwrap();
     push_all(&queue, &[(1, "a")]).await;
-    let first = flushes.next().await;
-    let snapshot = redis.snapshot();
-    let first = first.accept();
-    queue.drain().await.unwrap();
-    redis.restart_from(&snapshot);
-    assert_eq!(flushes.accept().await, first);
-    queue.drain().await.unwrap();
+    let first = flushes.accept().await;
+    queue.shutdown().await.unwrap();
 
-    redis.restart();
+    world.redis().restart();
+    let (queue, flushes) = world.start(world.queue()).await;
     push_all(&queue, &[(1, "b")]).await;
     let second = flushes.accept().await;
     assert!(second.id != first.id && second.sequence > first.sequence);

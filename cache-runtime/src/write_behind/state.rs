@@ -5,13 +5,14 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use metrics::Label;
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio::sync::{Notify, RwLock, watch};
 
 use super::builder::Settings;
-use super::flusher::{Flusher, Sink};
+use super::flusher::Flusher;
+use super::handler::Handler;
+use super::loss::Losses;
 use super::store::Store;
 use crate::{Cache, Error, clock, worker};
 
@@ -20,13 +21,14 @@ const OLDEST_AGE: &str = "cache_write_behind_oldest_age_seconds";
 const GAUGE_PERIOD: Duration = Duration::from_secs(1);
 
 /// For [`Cache::shutdown`].
-static OPEN: Mutex<Vec<Weak<Shared>>> = Mutex::new(Vec::new());
+static OPEN: Mutex<Vec<Weak<QueueState>>> = Mutex::new(Vec::new());
 
-pub(super) struct Shared {
+pub(super) struct QueueState {
     pub cache: Cache,
     pub name: String,
     pub settings: Settings,
     pub store: Store,
+    losses: Arc<Losses>,
     /// Makes the flusher look at the store now.
     pub wake: Notify,
     /// Says that a turn has ended. Whoever listens is waiting, so batches are sealed at once.
@@ -38,27 +40,32 @@ pub(super) struct Shared {
     flusher: watch::Sender<()>,
 }
 
-impl Shared {
+impl QueueState {
     pub fn start(
         cache: Cache,
         name: String,
         settings: Settings,
         store: Store,
-        flusher: Option<(Handle, Sink)>,
+        losses: Arc<Losses>,
+        flusher: Option<(Handle, Handler)>,
     ) -> Arc<Self> {
         let queue = Arc::new(Self {
             cache,
             name,
             settings,
             store,
+            losses,
             wake: Notify::new(),
             progress: watch::Sender::new(()),
             is_closed: RwLock::new(false),
             is_stopped: AtomicBool::new(false),
             flusher: watch::Sender::new(()),
         });
-        if let Some((runtime, sink)) = flusher {
-            let (flusher, running) = (Flusher::new(queue.clone(), sink), queue.flusher.subscribe());
+        if let Some((runtime, handler)) = flusher {
+            let (flusher, running) = (
+                Flusher::new(queue.clone(), handler),
+                queue.flusher.subscribe(),
+            );
             runtime.spawn(async move {
                 flusher.run().await;
                 drop(running);
@@ -103,58 +110,65 @@ impl Shared {
         progress
     }
 
-    /// Waits for the writes pushed so far. Returns how many are still due at `deadline`.
-    pub async fn drain(&self, deadline: u64) -> Result<u64, Error> {
-        let mut progress = self.hurry();
-        let mut survey = self.store.survey().await?;
-        let mark = survey.pushed();
+    pub async fn drain(&self) -> Result<(), Error> {
+        self.losses.report(self.wait_until_flushed()).await
+    }
+
+    /// Waits for the writes pushed so far, for up to `flush_timeout`.
+    async fn wait_until_flushed(&self) -> Result<(), Error> {
+        let deadline = clock::after(self.settings.flush_timeout);
+        let (mut progress, mut mark) = (self.hurry(), None);
         loop {
-            let (due, left) = (survey.due_before(mark), clock::until(deadline));
+            let backlog = self.store.backlog(mark).await?;
+            // The writes that are still to be restored may lie past the mark.
+            mark = (!backlog.is_recovering).then_some(backlog.mark);
+            let due = backlog.due.max(backlog.is_recovering.into());
+            let left = clock::until(deadline);
             if due == 0 || left.is_zero() || self.is_stopped() {
-                return Ok(due);
+                return unflushed(due);
             }
             let _ = worker::timeout(left.min(self.settings.poll()), progress.changed()).await;
-            survey = self.store.survey().await?;
         }
     }
 
     pub async fn shutdown(&self) -> Result<(), Error> {
+        self.losses.report(self.drain_and_stop()).await
+    }
+
+    async fn drain_and_stop(&self) -> Result<(), Error> {
         *self.is_closed.write().await = true;
-        let limit = self.settings.flush_timeout;
-        let due = match self.flusher.is_closed() {
-            true => Ok(0),
-            false => self.drain(clock::after(limit)).await,
+        #[cfg_attr(not(feature = "redis"), allow(unused_variables))]
+        let drained = match self.flusher.is_closed() {
+            true => Ok(()),
+            false => self.wait_until_flushed().await,
         };
         self.is_stopped.store(true, SeqCst);
         self.wake.notify_one();
         // A flush that was cut short would keep the other processes waiting for its turn to end.
-        let _ = worker::timeout(limit, self.flusher.closed()).await;
-        let left = match self.store {
+        let _ = worker::timeout(self.settings.flush_timeout, self.flusher.closed()).await;
+        match &self.store {
             // What is set aside in memory ends with the process too.
-            Store::Local(_) => self.store.survey().await?.backlog().0,
+            Store::Memory(store) => unflushed(store.lock().backlog(None).count),
             #[cfg(feature = "redis")]
-            Store::Redis(_) => due?,
-        };
-        #[cfg(not(feature = "redis"))]
-        due?;
-        (left == 0).then_some(()).ok_or(Error::Unflushed(left))
+            Store::Redis(store) => drained.and(store.leave().await),
+        }
     }
 
     /// Apart from the flusher, so that the age goes on growing while a flush hangs.
     async fn measure(self: Arc<Self>) {
-        let cache = self.cache.0.observer.label.clone();
-        let labels = [cache, Label::new("name", self.name.clone())];
+        let labels = &self.losses.labels;
         let publish = |count: u64, age: Duration| {
             metrics::describe_gauge!(BACKLOG, "Writes that wait for their store.");
             metrics::describe_gauge!(OLDEST_AGE, "How long the oldest has waited.");
             metrics::gauge!(BACKLOG, labels.iter()).set(count as f64);
             metrics::gauge!(OLDEST_AGE, labels.iter()).set(age);
+            self.losses.publish();
         };
         let (mut count, mut age) = (0, Duration::ZERO);
         while !self.is_stopped() {
             let began = clock::precise();
-            if let Ok(survey) = self.store.survey().await {
-                (count, age) = survey.backlog();
+            if let Ok(backlog) = self.store.backlog(None).await {
+                (count, age) = (backlog.count, backlog.age);
             }
             publish(count, age);
             worker::sleep(GAUGE_PERIOD).await;
@@ -164,6 +178,10 @@ impl Shared {
         }
         publish(0, Duration::ZERO);
     }
+}
+
+fn unflushed(count: u64) -> Result<(), Error> {
+    (count == 0).then_some(()).ok_or(Error::Unflushed(count))
 }
 
 /// Shuts down every queue of this cache.

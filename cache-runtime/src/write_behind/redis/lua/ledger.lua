@@ -1,0 +1,103 @@
+-- The ledger says what has become of each range of positions. Its entries never overlap, and a write
+-- that none covers is not in a batch yet. Every member keeps a copy.
+--
+-- An entry is "<status> <id> <first> <last> <sequence> <pushed_at> <sealed_at> <step> <bytes> <revision>".
+--   status     due, failed or undecodable (those two are set aside), or finished (flushed or discarded)
+--   sealed_at  when the batch was sealed, or the one that it was split from, in microseconds
+--   step       how many changes it has had since then
+--   bytes      the size of a batch that is set aside
+
+-- Neighbouring finished ranges are joined, so only jumps and batches set aside add to their number.
+local MAX_FINISHED = 1000
+
+local function parse_entry(text)
+  if not text then return nil end
+  local status, id, first, last, sequence, pushed_at, sealed_at, step, bytes, revision =
+    text:match('(%a+) (%S+) (%d+) (%d+) (%d+) (%d+) (%d+) (%d+) (%d+) (%d+)')
+  return {
+    text = text, status = status, id = id, first = first + 0, last = last + 0, sequence = sequence + 0,
+    pushed_at = pushed_at + 0, sealed_at = sealed_at + 0, step = step + 0, bytes = bytes + 0,
+    revision = revision + 0,
+  }
+end
+
+local function count_set_aside(entry, sign)
+  state.aside = state.aside + sign
+  state.aside_bytes = state.aside_bytes + sign * entry.bytes
+end
+
+local function add_entry(entry)
+  state.revision = state.revision + 1
+  local text = string.format('%s %s %.0f %.0f %.0f %.0f %.0f %.0f %.0f %.0f',
+    entry.status, entry.id, entry.first, entry.last, entry.sequence, entry.pushed_at,
+    entry.sealed_at, entry.step, entry.bytes, state.revision)
+  redis.call('ZADD', ledger, entry.first, text)
+  redis.call('ZADD', changes, state.revision, text)
+  if entry.status == 'due' then
+    redis.call('ZADD', due, entry.first, text)
+  elseif entry.status == 'finished' then
+    redis.call('ZADD', finished, state.revision, text)
+  else
+    count_set_aside(entry, 1)
+  end
+end
+
+local function remove_entry(entry)
+  redis.call('ZREM', ledger, entry.text)
+  redis.call('ZREM', changes, entry.text)
+  if entry.status == 'due' then
+    redis.call('ZREM', due, entry.text)
+  elseif entry.status == 'finished' then
+    redis.call('ZREM', finished, entry.text)
+  else
+    count_set_aside(entry, -1)
+  end
+end
+
+local function entry_at(position)
+  local text = redis.call('ZRANGE', ledger, position, '-inf', 'BYSCORE', 'REV', 'LIMIT', 0, 1)[1]
+  local entry = parse_entry(text)
+  if entry and entry.last >= position then return entry end
+end
+
+local function entries_between(first, last)
+  local found = {entry_at(first)}
+  for _, text in ipairs(range(ledger, first + 1, last, -1)) do
+    found[#found + 1] = parse_entry(text)
+  end
+  return found
+end
+
+local function is_finished(position)
+  local entry = entry_at(position)
+  return entry ~= nil and entry.status == 'finished'
+end
+
+-- Deletes the writes of a range, and records that they must never be queued again.
+local function finish(first, last)
+  local known = entry_at(first)
+  if known and known.status == 'finished' and known.last >= last then return end
+  delete_writes(first, last)
+  local joined = {
+    status = 'finished', id = '-', first = first, last = last,
+    sequence = 0, pushed_at = 0, sealed_at = 0, step = 0, bytes = 0,
+  }
+  for _, entry in ipairs(entries_between(first - 1, last + 1)) do
+    if entry.status == 'finished' then
+      joined.first, joined.last = math.min(joined.first, entry.first), math.max(joined.last, entry.last)
+      remove_entry(entry)
+    elseif entry.last >= first and entry.first <= last then
+      remove_entry(entry)
+    end
+  end
+  add_entry(joined)
+end
+
+local function prune_finished()
+  while redis.call('ZCARD', finished) > MAX_FINISHED + state.aside do
+    local oldest = parse_entry(range(finished, '-inf', '+inf', 1)[1])
+    remove_entry(oldest)
+    state.pruned = oldest.revision
+  end
+end
+

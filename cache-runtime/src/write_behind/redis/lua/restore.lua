@@ -1,0 +1,57 @@
+-- A member gives back what Redis has lost: the ledger, then its writes, then the roster. Members may
+-- do so in any order, and more than once. Nothing is flushed meanwhile.
+
+-- Whether a batch that a member remembers replaces an entry that overlaps it.
+local function supersedes(batch, entry)
+  if entry.status == 'finished' then return false end
+  if batch.sealed_at == entry.sealed_at then return batch.step > entry.step end
+  -- Of two ways to seal the same writes, the later was made in ignorance of the earlier. It stands
+  -- only if a flush has been given it.
+  return batch.sealed_at < entry.sealed_at and entry.revision ~= state.turn_revision
+end
+
+local function restore_batch(batch)
+  local overlapped = entries_between(batch.first, batch.last)
+  for _, entry in ipairs(overlapped) do
+    if not supersedes(batch, entry) then return end
+  end
+  for _, entry in ipairs(overlapped) do remove_entry(entry) end
+  add_entry(batch)
+end
+
+-- entry...
+function operations.restore_ledger(...)
+  for _, text in ipairs({...}) do
+    local entry = parse_entry(text)
+    if entry.status == 'finished' then finish(entry.first, entry.last) else restore_batch(entry) end
+    state.next = math.max(state.next, entry.last + 1)
+  end
+  state.cursor = 0
+end
+
+-- stored write...
+function operations.restore_writes(...)
+  for _, write in ipairs({...}) do
+    local position = header_of(write)
+    if not is_finished(position) and redis.call('ZADD', writes, position, write) == 1 then
+      state.bytes = state.bytes + #write + PADDING
+    end
+    state.next = math.max(state.next, position + 1)
+  end
+  state.cursor = 0
+end
+
+-- the next position as the member last saw it, then the roster
+function operations.restore_roster(next_seen, ...)
+  state.next = math.max(state.next, next_seen)
+  local flat = {...}
+  for i = 1, #flat, 4 do
+    local member, position, held = load_member(flat[i]), flat[i + 1] + 0, flat[i + 2] + 0
+    if member.id ~= me.id and member.position < position then
+      member.position, member.held, member.missing, member.lease = position, held, held, flat[i + 3] + 0
+      member.is_awaited, member.revision, member.alive_at = 1, 0, state.clock
+      save_member(member)
+    end
+  end
+end
+

@@ -1,0 +1,288 @@
+//! Redis, the flushers and the store are killed at random, while a deploy changes the value's type.
+//!
+//! `CACHE_TEST_CRASHES` sets the number of crashes, and `CACHE_TEST_SEED` chooses them.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use cache_runtime::Cache;
+use cache_runtime::write_behind::{Batch, Builder, FlushError, Queue};
+use cache_tests::{PATIENCE, Process, Proxy, Redis, Role, Snapshot, eventually};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use tokio::task::block_in_place;
+use tokio::time::sleep;
+
+const PUSHERS: usize = 3;
+/// Every pusher writes to each key of a lane, one push at a time, so that their order is known.
+const LANES: u32 = 4;
+/// A key gets this many pushes, so that the last values of many keys are checked.
+const PUSHES_PER_KEY: u32 = 6;
+
+#[derive(PartialEq, Serialize, Deserialize)]
+struct Old {
+    cents: u64,
+    last: u32,
+    is_bad: bool,
+}
+
+#[derive(PartialEq, Serialize, Deserialize)]
+struct New {
+    cents: u64,
+    last: u32,
+    is_bad: bool,
+    #[serde(default)]
+    tip: u64,
+}
+
+impl From<Old> for New {
+    fn from(old: Old) -> Self {
+        Self {
+            cents: old.cents,
+            last: old.last,
+            is_bad: old.is_bad,
+            tip: 0,
+        }
+    }
+}
+
+/// One transaction, with the manual's two guards: recorded ids for the sum, and a sequence for the
+/// last value. Neither guard covers for the other.
+const APPLY: &str = "
+    local is_new, sequence = redis.call('SADD', 'seen', ARGV[1]) == 1, tonumber(ARGV[2])
+    for i = 3, #ARGV, 3 do
+      if is_new then redis.call('INCRBY', 'sum', ARGV[i + 1]) end
+      if tonumber(redis.call('HGET', 'sequences', ARGV[i]) or 0) < sequence then
+        redis.call('HSET', 'sequences', ARGV[i], ARGV[2])
+        redis.call('HSET', 'last', ARGV[i], ARGV[i + 2])
+      end
+    end";
+
+/// It connects lazily, since a process may start while Redis is down.
+fn describe(url: &str) -> Builder {
+    let cache = Cache::builder().namespace("shop").redis(url);
+    let cache = cache.timeout(PATIENCE).connect_lazy().unwrap();
+    let builder = cache.write_behind("sales").batch_size(200);
+    builder.interval(Duration::from_millis(20))
+}
+
+async fn flush_until_killed<V>(url: &str, store: &str, merge: fn(&mut V, V))
+where
+    V: Serialize + DeserializeOwned + Into<New> + 'static,
+{
+    let store = redis::Client::open(store).unwrap();
+    let apply = move |batch: Batch<u32, V>| {
+        let mut apply = redis::cmd("EVAL");
+        apply.arg((APPLY, 0, batch.id, batch.sequence));
+        for (key, value) in batch.writes {
+            let value: New = value.into();
+            if value.is_bad {
+                return Err(FlushError::Rejected("a check failed".into()));
+            }
+            apply.arg((key, value.cents + value.tip, value.last));
+        }
+        Ok(apply.exec(&mut store.get_connection()?)?)
+    };
+    let flush = move |batch| {
+        let applied = apply(batch);
+        async {
+            // Crashes then often fall between a commit and its report.
+            sleep(Duration::from_millis(3)).await;
+            applied
+        }
+    };
+    let builder = describe(url).flush_timeout(Duration::from_millis(300));
+    let _queue = builder.start(merge, flush).await.unwrap();
+    std::future::pending().await
+}
+
+async fn run_flusher(role: Role) {
+    let [url, store, build] = Vec::from_iter(role.name.split(' '))[..] else {
+        panic!("{}", role.name)
+    };
+    let merge_old = |a: &mut Old, b: Old| {
+        (a.cents, a.last, a.is_bad) = (a.cents + b.cents, b.last, a.is_bad || b.is_bad);
+    };
+    let merge_new = |a: &mut New, b: New| {
+        (a.cents, a.last, a.is_bad) = (a.cents + b.cents, b.last, a.is_bad || b.is_bad);
+        a.tip += b.tip;
+    };
+    match build {
+        "old" => flush_until_killed(url, store, merge_old).await,
+        _ => flush_until_killed(url, store, merge_new).await,
+    }
+}
+
+/// What the store must end with.
+#[derive(Default)]
+struct Expected {
+    sum: u64,
+    last: HashMap<u32, u32>,
+    bad: u64,
+}
+
+struct Pushers {
+    old: Vec<Queue<u32, Old>>,
+    new: Vec<Queue<u32, New>>,
+    is_deployed: [AtomicBool; PUSHERS],
+    is_over: AtomicBool,
+    expected: Mutex<Expected>,
+}
+
+impl Pushers {
+    /// Each push must succeed: the cache's timeout outlasts every crash.
+    async fn run_lane(self: Arc<Self>, lane: u32, mut random: fastrand::Rng) {
+        for last in (0..).take_while(|_| !self.is_over.load(SeqCst)) {
+            let (key, index) = (
+                last / PUSHES_PER_KEY * LANES + lane,
+                random.usize(..PUSHERS),
+            );
+            let (cents, is_bad) = (random.u64(1..1000), random.u8(..100) == 0);
+            let old = Old {
+                cents,
+                last,
+                is_bad,
+            };
+            let mut tip = 0;
+            if self.is_deployed[index].load(SeqCst) {
+                tip = random.u64(1..1000);
+                let new = New { tip, ..old.into() };
+                self.new[index].push(key, new).await.unwrap();
+            } else {
+                self.old[index].push(key, old).await.unwrap();
+            }
+            sleep(Duration::from_millis(random.u64(..12))).await;
+            let mut expected = self.expected.lock().unwrap();
+            if is_bad {
+                expected.bad += 1;
+            } else {
+                expected.sum += cents + tip;
+                expected.last.insert(key, last);
+            }
+        }
+    }
+}
+
+/// The queue's Redis, at an address that survives a failover.
+struct Server {
+    redis: Redis,
+    address: Proxy,
+    snapshot: Snapshot,
+}
+
+impl Server {
+    fn fail_over(&mut self, lag: Duration) {
+        let (replica, link) = (Redis::start(), Proxy::start(self.redis.port()));
+        replica.follow(link.port());
+        link.stall();
+        std::thread::sleep(lag);
+        self.redis.stop();
+        replica.promote();
+        self.address.retarget(replica.port());
+        self.redis = replica;
+    }
+}
+
+fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |text| text.parse().expect("a number"))
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs Redis: run scripts/test"]
+async fn the_sum_and_the_last_values_are_exact_through_crashes_and_a_deploy() {
+    if let Some(role) = Role::current() {
+        return run_flusher(role).await;
+    }
+    let crashes = setting("CACHE_TEST_CRASHES", 36) as usize;
+    let mut random = fastrand::Rng::with_seed(setting("CACHE_TEST_SEED", 1));
+    let mut store = Redis::with(&["appendonly yes"]);
+    let redis = Redis::start();
+    let (address, snapshot) = (Proxy::start(redis.port()), redis.snapshot());
+    let mut server = Server {
+        redis,
+        address,
+        snapshot,
+    };
+    let (url, store_url) = (server.address.url(), store.url());
+    let spawn = |build| Process::spawn(&format!("{url} {store_url} {build}"));
+    let mut flushers = [spawn("old"), spawn("old")];
+
+    let (mut old, mut new) = (Vec::new(), Vec::new());
+    for _ in 0..PUSHERS {
+        old.push(describe(&url).start_without_flushing().await.unwrap());
+        new.push(describe(&url).start_without_flushing().await.unwrap());
+    }
+    let (is_deployed, is_over, expected) = Default::default();
+    let pushers = Arc::new(Pushers {
+        old,
+        new,
+        is_deployed,
+        is_over,
+        expected,
+    });
+    let run = |lane| tokio::spawn(pushers.clone().run_lane(lane, random.fork()));
+    let lanes = Vec::from_iter((0..LANES).map(run));
+
+    for crash in 0..crashes {
+        // The deploy takes the middle third, and reaches the pushers and flushers in turn.
+        let stage = (crash * 3 * 5 / crashes).saturating_sub(5);
+        for (index, is_deployed) in pushers.is_deployed.iter().enumerate() {
+            is_deployed.store(stage > index * 2, SeqCst);
+        }
+        let span = Duration::from_millis(random.u64(..250));
+        sleep(span).await;
+        block_in_place(|| {
+            if random.u8(..3) == 0 {
+                server.snapshot = server.redis.snapshot();
+                std::thread::sleep(span / 2);
+            }
+            let victim = random.u8(..8);
+            // A flusher that dies along with Redis takes with it what it knew.
+            let flusher = (victim >= 6 || random.u8(..3) == 0).then(|| random.usize(..2));
+            flusher.inspect(|&index| flushers[index].kill());
+            match victim {
+                0 => server.redis.restart(),
+                1..=3 => server.redis.restart_from(&server.snapshot),
+                4 => server.fail_over(span / 2),
+                5 => {
+                    store.stop();
+                    std::thread::sleep(span);
+                    store.restart();
+                }
+                _ => {}
+            }
+            if let Some(index) = flusher {
+                flushers[index] = spawn(if stage > index * 2 + 1 { "new" } else { "old" });
+            }
+        });
+    }
+    let _deployed = spawn("new");
+    pushers.is_over.store(true, SeqCst);
+    for lane in lanes {
+        lane.await.unwrap();
+    }
+    let queue = &pushers.new[0];
+    eventually("only rejected writes are set aside", || async {
+        let aside = queue.set_aside().await.unwrap();
+        aside.iter().all(|batch| !batch.is_undecodable)
+    })
+    .await;
+    for queue in &pushers.old {
+        queue.drain().await.unwrap();
+    }
+    for queue in &pushers.new {
+        queue.drain().await.unwrap();
+    }
+
+    let aside = queue.set_aside().await.unwrap();
+    let expected = pushers.expected.lock().unwrap();
+    let batches: u64 = store.query(&["SCARD", "seen"]);
+    let (keys, bad) = (expected.last.len(), expected.bad);
+    println!("{crashes} crashes, {keys} keys, {batches} batches, {bad} rejected writes");
+    assert_eq!(store.query::<u64>(&["GET", "sum"]), expected.sum);
+    let last: HashMap<u32, u32> = store.query(&["HGETALL", "last"]);
+    let wrong = (expected.last.iter()).filter(|(key, value)| last.get(key) != Some(value));
+    assert_eq!(Vec::from_iter(wrong), []);
+    assert_eq!(aside.iter().map(|batch| batch.writes).sum::<u64>(), bad);
+}

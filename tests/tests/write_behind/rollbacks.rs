@@ -1,0 +1,249 @@
+//! A Redis that loses data: it restarts empty, goes back to a snapshot, or fails over.
+
+use std::time::Duration;
+
+use cache_runtime::write_behind::{FlushError, Queue};
+use cache_runtime::{Cache, Error};
+use cache_tests::{PATIENCE, Process, Proxy, Redis, Role, eventually};
+use tokio::join;
+
+use crate::{NEVER, SOON, World, connect, push_all, writes};
+
+/// A process of its own as far as Redis can tell, which only pushes.
+async fn pusher(url: &str) -> Queue<u8, String> {
+    let builder = connect(url).await.write_behind("notes").interval(SOON);
+    builder.start_without_flushing().await.unwrap()
+}
+
+#[tokio::test]
+#[ignore = "needs Redis: run scripts/test"]
+async fn waiting_pushes_survive_a_restart_without_persistence() {
+    let mut world = World::on_redis().await;
+    let (queue, flushes) = world.start(world.queue().interval(NEVER)).await;
+    let text = String::from_iter((0..1500).map(|n| char::from(b'a' + (n % 26) as u8)));
+    for letter in text.chars() {
+        queue.push(1, letter.into()).await.unwrap();
+    }
+    world.redis().restart();
+    let (drained, flushed) = join!(queue.drain(), flushes.accept_text(text.len()));
+    drained.unwrap();
+    assert_eq!(flushed, text);
+}
+
+#[tokio::test]
+#[ignore = "needs Redis: run scripts/test"]
+async fn flushed_writes_that_a_snapshot_brings_back_are_not_flushed_again() {
+    let mut world = World::on_redis().await;
+    let (queue, flushes) = world.start(world.queue().interval(NEVER)).await;
+    // Its process is gone by the time of the crash, so only the flusher knows what was flushed.
+    let departed = pusher(&world.redis().url()).await;
+    push_all(&departed, &[(1, "old")]).await;
+    departed.shutdown().await.unwrap();
+    let snapshot = world.redis().snapshot();
+    let (_, old) = join!(queue.drain(), flushes.accept());
+    push_all(&queue, &[(1, "new")]).await;
+    let (_, new) = join!(queue.drain(), flushes.accept());
+
+    world.redis().restart_from(&snapshot);
+    queue.drain().await.unwrap();
+    push_all(&queue, &[(1, "newest")]).await;
+    let (_, newest) = join!(queue.drain(), flushes.accept());
+    assert_eq!(newest.writes, writes(&[(1, "newest")]));
+    assert!(old.sequence < new.sequence && new.sequence < newest.sequence);
+}
+
+#[tokio::test]
+#[ignore = "needs Redis: run scripts/test"]
+async fn a_batch_that_may_have_been_committed_is_rebuilt_from_its_pushers_under_its_id() {
+    let mut world = World::on_redis().await;
+    let url = world.redis().url();
+    let (one, two) = (pusher(&url).await, pusher(&url).await);
+    for queue in [&one, &two, &one, &two] {
+        push_all(queue, &[(1, "a")]).await;
+    }
+    let (_queue, flushes) = world.start(world.queue()).await;
+    let mut committed = flushes.next().await;
+    // The first push of a process starts a new batch.
+    while committed.batch.writes == writes(&[(1, "a")]) {
+        committed.accept();
+        committed = flushes.next().await;
+    }
+    push_all(&two, &[(1, "b")]).await;
+    world.redis().restart();
+    let committed = committed.accept();
+    assert_eq!(flushes.accept().await, committed);
+}
+
+/// 1. A pusher is cut off, so that it cannot learn of the batch that its write is sealed into.
+/// 2. If that batch were flushed now and Redis lost it, the pusher would restore the write into another.
+#[tokio::test]
+#[ignore = "needs Redis: run scripts/test"]
+async fn no_batch_is_flushed_before_its_pusher_knows_of_it() {
+    let mut world = World::on_redis().await;
+    let proxy = Proxy::start(world.redis().port());
+    let cut_off = pusher(&proxy.url()).await;
+    let (queue, flushes) = world.start(world.queue().interval(NEVER)).await;
+    push_all(&cut_off, &[(1, "a")]).await;
+    proxy.stall();
+    let heal = async {
+        let early = tokio::time::timeout(Duration::from_millis(700), flushes.next()).await;
+        assert!(early.is_err(), "it did not wait for the pusher");
+        proxy.heal();
+        flushes.accept().await
+    };
+    let (drained, batch) = join!(queue.drain(), heal);
+    drained.unwrap();
+    assert_eq!(batch.writes, writes(&[(1, "a")]));
+}
+
+#[tokio::test]
+#[ignore = "needs Redis: run scripts/test"]
+async fn a_write_that_is_restored_late_has_a_lower_sequence_than_later_pushes() {
+    let mut world = World::on_redis().await;
+    let proxy = Proxy::start(world.redis().port());
+    let late = pusher(&proxy.url()).await;
+    push_all(&late, &[(1, "old")]).await;
+    proxy.stall();
+    world.redis().restart();
+    let (queue, flushes) = world.start(world.queue()).await;
+    push_all(&queue, &[(1, "new")]).await;
+    let new = flushes.accept().await;
+    proxy.heal();
+    let old = flushes.accept().await;
+    assert_eq!(old.writes, writes(&[(1, "old")]));
+    assert!(old.sequence < new.sequence);
+}
+
+#[tokio::test]
+#[ignore = "needs Redis: run scripts/test"]
+async fn pushes_that_a_promoted_replica_never_had_are_flushed_once_and_in_order() {
+    let (primary, replica) = (Redis::start(), Redis::start());
+    let (front, lag) = (Proxy::start(primary.port()), Proxy::start(primary.port()));
+    replica.follow(lag.port());
+    let (cache, redis) = (connect(&front.url()).await, None);
+    let world = World { cache, redis };
+    let (queue, flushes) = world.start(world.queue().interval(NEVER)).await;
+    push_all(&queue, &[(1, "a")]).await;
+    eventually("the replica has the first push", || async {
+        replica.query::<u64>(&["ZCARD", crate::WRITES]) == 1
+    })
+    .await;
+    lag.stall();
+    let (_, flushed) = join!(queue.drain(), flushes.accept_text(1));
+    assert_eq!(flushed, "a");
+    push_all(&queue, &[(1, "b"), (1, "c")]).await;
+
+    replica.promote();
+    front.retarget(replica.port());
+    front.cut();
+    push_all(&queue, &[(1, "d")]).await;
+    let (drained, flushed) = join!(queue.drain(), flushes.accept_text(3));
+    drained.unwrap();
+    assert_eq!(flushed, "bcd");
+}
+
+#[tokio::test]
+#[ignore = "needs Redis: run scripts/test"]
+async fn a_split_and_the_write_that_it_set_aside_survive_a_snapshot_of_the_whole_batch() {
+    let mut world = World::on_redis().await;
+    let (queue, flushes) = world
+        .start(world.queue().interval(NEVER).batch_size(2))
+        .await;
+    push_all(&queue, &[(1, "good"), (2, "bad")]).await;
+    let reject = async || {
+        let answer = flushes.next().await.answer;
+        answer
+            .send(Err(FlushError::Rejected("bad".into())))
+            .unwrap();
+    };
+    let whole = flushes.next().await;
+    let snapshot = world.redis().snapshot();
+    let _ = whole.answer.send(Err(FlushError::Rejected("bad".into())));
+    assert_eq!(flushes.accept().await.writes, writes(&[(1, "good")]));
+    reject().await;
+    queue.drain().await.unwrap();
+
+    for snapshot in [Some(snapshot), None] {
+        match snapshot {
+            Some(snapshot) => world.redis().restart_from(&snapshot),
+            None => world.redis().restart(),
+        }
+        queue.drain().await.unwrap();
+        let aside = queue.set_aside().await.unwrap();
+        assert_eq!(aside.len(), 1);
+        let kept = queue.inspect(&aside[0].id).await.unwrap();
+        assert_eq!(kept, [Some((2, "bad".into()))]);
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs Redis: run scripts/test"]
+async fn writes_lost_with_their_pusher_are_counted_and_fail_the_next_drain() {
+    if let Some(role) = Role::current() {
+        let builder = connect(&role.name).await.write_behind("doomed");
+        let builder = builder.flush_timeout(Duration::from_secs(1));
+        let queue = builder.start_without_flushing().await.unwrap();
+        push_all(&queue, &[(1, "a"), (1, "b"), (1, "c")]).await;
+        role.send("pushed");
+        return drop(role.receive());
+    }
+    let mut world = World::on_redis().await;
+    let builder = world.cache.write_behind("doomed");
+    let queue = builder
+        .start_without_flushing::<u8, String>()
+        .await
+        .unwrap();
+    let mut doomed = Process::spawn(&world.redis().url());
+    assert_eq!(doomed.receive(), "pushed");
+    // Any operation tells this process who has pushed.
+    queue.set_aside().await.unwrap();
+    doomed.kill();
+    world.redis().restart();
+
+    let drained = queue.drain().await;
+    assert!(matches!(drained, Err(Error::WritesLost(3))), "{drained:?}");
+    eventually("the loss is counted", || async {
+        crate::gauges::metric("lost_total", "shop", "doomed") == Some(3.0)
+    })
+    .await;
+    queue.drain().await.unwrap();
+}
+
+#[tokio::test]
+#[ignore = "needs Redis: run scripts/test"]
+async fn a_queue_starts_while_redis_is_down_and_checks_it_once_it_is_up() {
+    let mut redis = Redis::with(&["maxmemory-policy allkeys-lru"]);
+    redis.stop();
+    let builder = Cache::builder().namespace("shop").redis(redis.url());
+    let cache = builder.timeout(PATIENCE / 30).connect_lazy().unwrap();
+    let world = World { cache, redis: None };
+    let (queue, flushes) = world.start(world.queue()).await;
+    let push = || queue.push(1, "a".into());
+    assert!(matches!(push().await, Err(Error::Unreachable(_))));
+
+    redis.restart();
+    eventually("the policy is refused", || async {
+        matches!(push().await, Err(Error::Refused(why)) if why.contains("allkeys-lru"))
+    })
+    .await;
+    redis.command(&["CONFIG", "SET", "maxmemory-policy", "noeviction"]);
+    eventually("a push passes", || async { push().await.is_ok() }).await;
+    assert_eq!(flushes.accept().await.writes, writes(&[(1, "a")]));
+}
+
+#[tokio::test]
+#[ignore = "needs Redis: run scripts/test"]
+async fn a_start_says_once_what_the_servers_persistence_risks() {
+    if let Some(role) = Role::current() {
+        let log = tempfile::NamedTempFile::new().unwrap();
+        let logger = tracing_subscriber::fmt().with_writer(log.reopen().unwrap());
+        logger.init();
+        push_all(&pusher(&role.name).await, &[(1, "a"), (1, "b")]).await;
+        return role.send(format!("{:?}", std::fs::read_to_string(log).unwrap()));
+    }
+    for (setting, risk) in [("no", "its last snapshot"), ("yes", "its last fsync")] {
+        let redis = Redis::with(&[&format!("appendonly {setting}")]);
+        let log = Process::spawn(&redis.url()).receive();
+        assert_eq!(log.matches(risk).count(), 1, "{log}");
+    }
+}
