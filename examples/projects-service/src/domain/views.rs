@@ -1,13 +1,13 @@
 //! A view counter that costs one transaction a second, however many views there are.
 
 use cache_postgres::Outbox;
-use cache_runtime::write_behind::{Batch, Queue};
+use cache_runtime::write_behind::{Batch, FlushError, Queue};
 use cache_runtime::{Cache, cacheable, evicts};
 use sqlx::{PgConnection, PgPool, query, query_scalar};
 
 use crate::clusters::{Project, ProjectViews};
 use crate::events::ProjectViewed;
-use crate::{Id, Result};
+use crate::{Error, Id, Result};
 
 /// New views, by project.
 pub type Views = Queue<Id, i64>;
@@ -18,7 +18,7 @@ pub async fn start(cache: &Cache, outbox: Outbox) -> Result<Views> {
         let outbox = outbox.clone();
         async move {
             let saving = outbox.transaction(async |tx| save(tx, batch).await);
-            saving.await.map(drop)
+            saving.await.map(drop).map_err(flush_error)
         }
     };
     let queue = cache.write_behind("views");
@@ -26,6 +26,16 @@ pub async fn start(cache: &Cache, outbox: Outbox) -> Result<Views> {
         Some(_) => queue.start(add, flush).await?,
         None => queue.start_in_memory(add, flush)?,
     })
+}
+
+/// A write that breaks a constraint is set aside alone. After any other error, the batch comes again.
+fn flush_error(error: Error) -> FlushError {
+    match error {
+        Error::Database(e) => {
+            FlushError::from_sqlstate(e.as_database_error().and_then(|e| e.code()), &e)
+        }
+        other => other.into(),
+    }
 }
 
 #[cacheable(cluster = (Project(project), ProjectViews(project)), ttl = "10m", skip(db))]
