@@ -66,7 +66,7 @@ pub enum Error {
     #[error("{0} queued write(s) have not been flushed")]
     Unflushed(u64),
     /// Redis lost a write-behind queue's data, and the process that could have restored it is gone. The
-    /// count is of all the unflushed writes that the process was last known to have.
+    /// count is an estimate, from the unflushed writes that the process was last known to have.
     #[error(
         "{0} queued write(s) may be lost: Redis lost data after the process that pushed them ended"
     )]

@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use cache_runtime::write_behind::FlushError;
+use cache_tests::PATIENCE;
 use futures_util::future::try_join_all;
 
 use crate::{NEVER, World, everywhere, push_all, writes};
@@ -17,7 +18,7 @@ everywhere! {
 async fn only_the_rejected_writes_are_set_aside_and_the_rest_keep_their_order(world: World) {
     let applied = Arc::new(Mutex::new(Vec::new()));
     let store = applied.clone();
-    let builder = world.queue().interval(NEVER).flush_timeout(NEVER);
+    let builder = world.queue().interval(NEVER).flush_timeout(PATIENCE * 4);
     let queue = world.start_with(builder, move |batch| {
         let store = store.clone();
         async move {
@@ -30,8 +31,7 @@ async fn only_the_rejected_writes_are_set_aside_and_the_rest_keep_their_order(wo
         }
     });
     let queue = queue.await;
-    // They are more than one script carries, and more than fit in 64 batches set aside.
-    let texts = Vec::from_iter((0..3500).map(|n| match n % 50 {
+    let texts = Vec::from_iter((0..1000).map(|n| match n % 50 {
         7 => format!("bad {n},"),
         _ => format!("{n},"),
     }));

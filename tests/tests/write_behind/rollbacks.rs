@@ -21,8 +21,9 @@ async fn waiting_pushes_survive_a_restart_without_persistence() {
     let mut world = World::on_redis().await;
     let (queue, flushes) = world.start(world.queue().interval(NEVER)).await;
     let text = String::from_iter((0..1500).map(|n| char::from(b'a' + (n % 26) as u8)));
-    for letter in text.chars() {
-        queue.push(1, letter.into()).await.unwrap();
+    for letters in Vec::from_iter(text.chars()).chunks(25) {
+        let pushes = letters.iter().map(|&letter| queue.push(1, letter.into()));
+        futures_util::future::try_join_all(pushes).await.unwrap();
     }
     world.redis().restart();
     let (drained, flushed) = join!(queue.drain(), flushes.accept_text(text.len()));
@@ -207,6 +208,22 @@ async fn writes_lost_with_their_pusher_are_counted_and_fail_the_next_drain() {
     })
     .await;
     queue.drain().await.unwrap();
+}
+
+#[tokio::test]
+#[ignore = "needs Redis: run scripts/test"]
+async fn a_write_set_aside_that_is_lost_after_its_pusher_left_is_counted() {
+    let mut world = World::on_redis().await;
+    let (queue, flushes) = world.start(world.queue().attempts(1).batch_size(1)).await;
+    let departed = pusher(&world.redis().url()).await;
+    push_all(&departed, &[(1, "bad"), (2, "good")]).await;
+    departed.shutdown().await.unwrap();
+    flushes.refuse().await;
+    flushes.accept().await;
+    queue.drain().await.unwrap();
+    world.redis().restart();
+    let drained = queue.drain().await;
+    assert!(matches!(drained, Err(Error::WritesLost(1))), "{drained:?}");
 }
 
 #[tokio::test]

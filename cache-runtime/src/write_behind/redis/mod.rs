@@ -139,16 +139,12 @@ impl RedisStore {
     }
 
     pub async fn backlog(&self, mark: Option<u64>) -> Result<Backlog, Error> {
-        let read = |(mark, marked, count, age, _, is_recovering): Counts, ledger: &Ledger| {
-            let aside = ledger.set_aside().filter(|batch| batch.first <= mark);
-            let aside = aside.map(|batch| batch.last.min(mark) - batch.first + 1);
-            Backlog {
-                mark,
-                due: marked.saturating_sub(aside.sum()),
-                count,
-                age: Duration::from_millis(age),
-                is_recovering,
-            }
+        let read = |(mark, due, count, age, _, is_recovering): Counts, _: &Ledger| Backlog {
+            mark,
+            due,
+            count,
+            age: Duration::from_millis(age),
+            is_recovering,
         };
         self.call("backlog", mark.unwrap_or(0), read).await
     }

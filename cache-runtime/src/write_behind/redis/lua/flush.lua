@@ -1,12 +1,16 @@
 -- Turns at flushing, and what an operator does. One member at a time has the turn. It either reads
 -- the oldest writes and seals those that it can decode into a batch, or flushes the oldest batch.
 
+local function earliest_push(from, to)
+  local write = range(writes, from, to, 1)[1]
+  return write and select(2, header_of(write)) or now
+end
+
 local function new_batch(status, first, last, sealed_at, step)
-  local _, pushed_at = header_of(range(writes, first, last, 1)[1] or pack_write(0, now, ''))
   return {
     status = status, id = redis.sha1hex(string.format('%s %.0f %.0f', writes, first, last)):sub(1, 32),
-    first = first, last = last, sequence = last, pushed_at = pushed_at, sealed_at = sealed_at,
-    step = step, bytes = 0,
+    first = first, last = last, sequence = last, pushed_at = earliest_push(first, last),
+    sealed_at = sealed_at, step = step, bytes = 0,
   }
 end
 
@@ -117,14 +121,20 @@ end
 function operations.sync() end
 
 -- a position, or 0 for the latest
--- Reply {that position, writes up to it, all writes, the oldest's age, the time, 1 if a member is awaited}
+-- Reply {that position, the writes up to it that are not set aside, all writes, the oldest's age,
+--        the time, 1 if a member is awaited}
 function operations.backlog(mark)
   mark = mark + 0 > 0 and mark + 0 or state.next - 1
-  local _, pushed_at = header_of(range(writes, '-inf', '+inf', 1)[1] or pack_write(0, now, ''))
-  local is_recovering = 0
-  for _, member in ipairs(roll_call()) do is_recovering = math.max(is_recovering, member.is_awaited) end
-  return {math.max(mark, 1), redis.call('ZCOUNT', writes, '-inf', mark), redis.call('ZCARD', writes),
-    math.max(now - pushed_at, 0), now, is_recovering}
+  local unsealed = oldest_unsealed()
+  local first_unsealed = unsealed and header_of(unsealed) or mark + 1
+  local count = redis.call('ZCOUNT', writes, first_unsealed, mark)
+  for _, text in ipairs(range(due, '-inf', math.min(mark, first_unsealed), -1)) do
+    local batch = parse_entry(text)
+    count = count + redis.call('ZCOUNT', writes, batch.first, math.min(batch.last, mark))
+  end
+  local _, is_recovering = roll_call()
+  return {math.max(mark, 1), count, redis.call('ZCARD', writes), math.max(now - earliest_push('-inf', '+inf'), 0),
+    now, is_recovering}
 end
 
 -- a batch's first position, its id  Reply {write, ...}

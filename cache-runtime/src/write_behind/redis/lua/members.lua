@@ -16,36 +16,46 @@ local ROW_LIFE, MAX_ROW_LIFE = 60 * 1000, 3600 * 1000
 
 -- `heard_at` is by Redis's clock and `alive_at` by the queue's. While a member `is_awaited`, it has
 -- yet to restore its writes, of which up to `missing` are gone. The last three describe its last push.
-local FIELDS = {
-  'serial', 'revision', 'lease', 'heard_at', 'alive_at', 'position', 'held', 'is_awaited', 'missing',
-  'first', 'taken', 'pushed_at',
-}
-local LAYOUT = '>' .. string.rep('d', #FIELDS)
+local ROW = '>dddddddddddd'
 
 local function parse_member(id, row)
-  local member, values = {id = id}, row and {struct.unpack(LAYOUT, row)} or {}
-  for i, field in ipairs(FIELDS) do member[field] = values[i] or 0 end
-  return member
+  local serial, revision, lease, heard_at, alive_at, position, held, is_awaited, missing, first, taken,
+    pushed_at = struct.unpack(ROW, row or string.rep('\0', struct.size(ROW)))
+  return {
+    id = id, serial = serial, revision = revision, lease = lease, heard_at = heard_at,
+    alive_at = alive_at, position = position, held = held, is_awaited = is_awaited, missing = missing,
+    first = first, taken = taken, pushed_at = pushed_at,
+  }
 end
 
 local function load_member(id) return parse_member(id, redis.call('HGET', members, id)) end
 
-local function save_member(member)
-  local values = {}
-  for i, field in ipairs(FIELDS) do values[i] = member[field] end
-  redis.call('HSET', members, member.id, struct.pack(LAYOUT, unpack(values)))
+local function save_member(m)
+  redis.call('HSET', members, m.id, struct.pack(ROW, m.serial, m.revision, m.lease, m.heard_at,
+    m.alive_at, m.position, m.held, m.is_awaited, m.missing, m.first, m.taken, m.pushed_at))
 end
 
 local function silence_of(member) return state.clock - member.alive_at end
 
 local me = load_member(ARGV[2])
 local is_resent = tonumber(ARGV[3]) == me.serial
-local everyone
+local everyone, is_recovering
 
--- Returns every member. It gives up on those whose lease ran out while they were awaited.
+-- A write may stay set aside long after its pusher has gone and been forgotten.
+local function count_lost_set_aside()
+  for _, text in ipairs(range(ledger, '-inf', '+inf', -1)) do
+    local entry = parse_entry(text)
+    if entry.status ~= 'due' and entry.status ~= 'finished' then
+      local left = redis.call('ZCOUNT', writes, entry.first, entry.last)
+      state.lost = state.lost + math.max(entry.last - entry.first + 1 - left, 0)
+    end
+  end
+end
+
+-- Returns every member, and 1 if one is awaited. It gives up on those whose lease has run out.
 local function roll_call()
-  if everyone then return everyone end
-  everyone = {me}
+  if everyone then return everyone, is_recovering end
+  everyone, is_recovering = {me}, me.is_awaited
   for id, row in pairs(read_hash(members)) do
     if id ~= me.id then
       local member = parse_member(id, row)
@@ -61,10 +71,15 @@ local function roll_call()
         redis.call('HDEL', members, id)
       else
         everyone[#everyone + 1] = member
+        is_recovering = math.max(is_recovering, member.is_awaited)
       end
     end
   end
-  return everyone
+  if is_recovering == 0 and state.has_restored_batches == 1 then
+    state.has_restored_batches = 0
+    count_lost_set_aside()
+  end
+  return everyone, is_recovering
 end
 
 -- The members to wait for if Redis loses data: {id, position, held, lease, id, ...}

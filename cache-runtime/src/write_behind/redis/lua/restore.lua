@@ -17,6 +17,7 @@ local function restore_batch(batch)
   end
   for _, entry in ipairs(overlapped) do remove_entry(entry) end
   add_entry(batch)
+  state.has_restored_batches = 1
 end
 
 -- entry...

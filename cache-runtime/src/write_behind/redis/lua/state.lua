@@ -1,6 +1,6 @@
 -- The start of every write-behind script: the keys, the queue's counters and the queued writes.
 --
--- KEYS  1 state     hash: the format, the counters, and which flusher has the turn
+-- KEYS  1 state     hash: the format, the counters that every operation uses, and the others
 --       2 writes    sorted set by position: the position, the time of the push, and the write
 --       3 ledger    sorted set by first position: the batches, and the finished ranges
 --       4 changes   the same entries by revision
@@ -29,21 +29,34 @@ local function read_hash(key)
   return fields
 end
 
-local stored = read_hash(state_key)
-if (stored.format or FORMAT) ~= FORMAT then return redis.error_reply(ANOTHER_FORMAT) end
+-- The counters that a push needs are packed into one field, which halves what they cost it.
+local format, packed = unpack(redis.call('HMGET', state_key, 'format', 'counters'))
+if format and format ~= FORMAT then return redis.error_reply(ANOTHER_FORMAT) end
+local COUNTERS = '>dddddddddd'
+local state = {
+  next = 0, must_jump = 0, bytes = 0, aside_bytes = 0, revision = 0, barrier = 0, pruned = 0,
+  clock = 0, touched_at = 0, lost = 0,
+}
+if packed then
+  state.next, state.must_jump, state.bytes, state.aside_bytes, state.revision, state.barrier,
+    state.pruned, state.clock, state.touched_at, state.lost = struct.unpack(COUNTERS, packed)
+end
 
--- A field that was never set reads as 0. The table itself holds only what this run has assigned.
-local state = setmetatable({}, {__index = function(_, field) return tonumber(stored[field]) or 0 end})
+-- Any other counter is a field of its own, which is read when it is used, and is 0 if never set.
+local assigned = {}
+setmetatable(state, {
+  __index = function(_, field) return tonumber(redis.call('HGET', state_key, field)) or 0 end,
+  __newindex = function(_, field, value)
+    assigned[#assigned + 1] = field
+    rawset(state, field, value)
+  end,
+})
 
 local function save_state()
-  local flat = {'format', FORMAT}
-  for field, value in pairs(state) do
-    if value ~= tonumber(stored[field]) then
-      flat[#flat + 1] = field
-      flat[#flat + 1] = value
-    end
-  end
-  redis.call('HSET', state_key, unpack(flat))
+  redis.call('HSET', state_key, 'format', FORMAT, 'counters', struct.pack(COUNTERS,
+    state.next, state.must_jump, state.bytes, state.aside_bytes, state.revision, state.barrier,
+    state.pruned, state.clock, state.touched_at, state.lost))
+  for _, field in ipairs(assigned) do redis.call('HSET', state_key, field, state[field]) end
 end
 
 local function range(key, from, to, count)
