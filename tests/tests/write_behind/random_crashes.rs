@@ -5,7 +5,7 @@
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use cache_runtime::Cache;
 use cache_runtime::write_behind::{Batch, Builder, FlushError, Queue};
@@ -88,7 +88,7 @@ where
         let applied = apply(batch);
         async {
             // Crashes then often fall between a commit and its report.
-            sleep(Duration::from_millis(3)).await;
+            sleep(Duration::from_millis(15)).await;
             applied
         }
     };
@@ -184,6 +184,16 @@ impl Server {
     }
 }
 
+/// Gives up after a while, since the writes may be waiting for another build.
+fn wait_for_a_commit(store: &Redis) {
+    let mut store = store.connection();
+    let mut count = || redis::cmd("SCARD").arg("seen").query::<u64>(&mut store);
+    let (before, start) = (count().unwrap(), Instant::now());
+    while count().unwrap() == before && start.elapsed() < Duration::from_secs(1) {
+        std::thread::sleep(Duration::from_millis(1));
+    }
+}
+
 fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |text| text.parse().expect("a number"))
 }
@@ -230,12 +240,14 @@ async fn the_sum_and_the_last_values_are_exact_through_crashes_and_a_deploy() {
         for (index, is_deployed) in pushers.is_deployed.iter().enumerate() {
             is_deployed.store(stage > index * 2, SeqCst);
         }
-        let span = Duration::from_millis(random.u64(..250));
-        sleep(span).await;
+        let span = Duration::from_millis(random.u64(..120));
         block_in_place(|| {
             if random.u8(..3) == 0 {
                 server.snapshot = server.redis.snapshot();
-                std::thread::sleep(span / 2);
+            }
+            std::thread::sleep(span);
+            if random.u8(..4) > 0 {
+                wait_for_a_commit(&store);
             }
             let victim = random.u8(..8);
             // A flusher that dies along with Redis takes with it what it knew.

@@ -58,21 +58,24 @@ async fn flushed_writes_that_a_snapshot_brings_back_are_not_flushed_again() {
 async fn a_batch_that_may_have_been_committed_is_rebuilt_from_its_pushers_under_its_id() {
     let mut world = World::on_redis().await;
     let url = world.redis().url();
+    let (queue, flushes) = world.start(world.queue().interval(NEVER)).await;
     let (one, two) = (pusher(&url).await, pusher(&url).await);
     for queue in [&one, &two, &one, &two] {
         push_all(queue, &[(1, "a")]).await;
     }
-    let (_queue, flushes) = world.start(world.queue()).await;
+    let draining = tokio::spawn(async move { queue.drain().await });
     let mut committed = flushes.next().await;
     // The first push of a process starts a new batch.
     while committed.batch.writes == writes(&[(1, "a")]) {
         committed.accept();
         committed = flushes.next().await;
     }
+    // Sealed afresh, the batch would take this write in too.
     push_all(&two, &[(1, "b")]).await;
     world.redis().restart();
     let committed = committed.accept();
     assert_eq!(flushes.accept().await, committed);
+    draining.abort();
 }
 
 /// 1. A pusher is cut off, so that it cannot learn of the batch that its write is sealed into.
