@@ -280,11 +280,12 @@ async fn the_sum_and_the_last_values_are_exact_through_crashes_and_a_deploy() {
         aside.iter().all(|batch| !batch.is_undecodable)
     })
     .await;
+    let mut errors = Vec::new();
     for queue in &pushers.old {
-        queue.drain().await.unwrap();
+        errors.extend(queue.drain().await.err());
     }
     for queue in &pushers.new {
-        queue.drain().await.unwrap();
+        errors.extend(queue.drain().await.err());
     }
 
     let aside = queue.set_aside().await.unwrap();
@@ -297,4 +298,5 @@ async fn the_sum_and_the_last_values_are_exact_through_crashes_and_a_deploy() {
     let wrong = (expected.last.iter()).filter(|(key, value)| last.get(key) != Some(value));
     assert_eq!(Vec::from_iter(wrong), []);
     assert_eq!(aside.iter().map(|batch| batch.writes).sum::<u64>(), bad);
+    assert!(errors.is_empty(), "{errors:?}");
 }

@@ -215,7 +215,7 @@ async fn writes_lost_with_their_pusher_are_counted_and_fail_the_next_drain() {
 
 #[tokio::test]
 #[ignore = "needs Redis: run scripts/test"]
-async fn a_write_set_aside_that_is_lost_after_its_pusher_left_is_counted() {
+async fn a_write_set_aside_that_is_lost_after_its_pusher_left_is_counted_once() {
     let mut world = World::on_redis().await;
     let (queue, flushes) = world.start(world.queue().attempts(1).batch_size(1)).await;
     let departed = pusher(&world.redis().url()).await;
@@ -227,6 +227,8 @@ async fn a_write_set_aside_that_is_lost_after_its_pusher_left_is_counted() {
     world.redis().restart();
     let drained = queue.drain().await;
     assert!(matches!(drained, Err(Error::WritesLost(1))), "{drained:?}");
+    world.redis().restart();
+    queue.drain().await.unwrap();
 }
 
 #[tokio::test]

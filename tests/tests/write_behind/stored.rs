@@ -169,7 +169,7 @@ async fn writes_and_batches_have_the_bytes_of_format_2() {
     let words = Vec::from_iter(ledger[0].split(' '));
     let expected = format!("failed {id} {position} {position} {position} {pushed_at}");
     assert_eq!(words[..6].join(" "), expected);
-    assert!(matches!(words[6..], [_, "1", "39", _]), "{words:?}");
+    assert!(matches!(words[6..], [_, "1", "1", "39", _]), "{words:?}");
 
     redis.command(&["HSET", "shop:{behind:notes}:2:state", "format", "3"]);
     let error = queue.drain().await.unwrap_err();

@@ -14,9 +14,11 @@ pub(super) struct Entry {
     pub status: Option<Status>,
     pub id: String,
     pub first: u64,
-    pub last: u64,
+    last: u64,
     /// In milliseconds, by Redis's clock.
     pub pushed_at: u64,
+    /// How many writes a batch that is set aside has.
+    pub count: u64,
     revision: u64,
     pub text: String,
 }
@@ -24,7 +26,20 @@ pub(super) struct Entry {
 impl Entry {
     fn parse(text: String) -> Option<Self> {
         let words = Vec::from_iter(text.split(' '));
-        let [status, id, first, last, _, pushed_at, _, _, _, revision] = words[..] else {
+        let [
+            status,
+            id,
+            first,
+            last,
+            _,
+            pushed_at,
+            _,
+            _,
+            count,
+            _,
+            revision,
+        ] = words[..]
+        else {
             return None;
         };
         Some(Self {
@@ -36,14 +51,11 @@ impl Entry {
             first: first.parse().ok()?,
             last: last.parse().ok()?,
             pushed_at: pushed_at.parse().ok()?,
+            count: count.parse().ok()?,
             revision: revision.parse().ok()?,
             text,
         })
         .filter(|entry| entry.first <= entry.last)
-    }
-
-    pub fn count(&self) -> u64 {
-        self.last - self.first + 1
     }
 }
 

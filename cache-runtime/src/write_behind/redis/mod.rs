@@ -153,7 +153,7 @@ impl RedisStore {
         let read = |(.., now, _): Counts, ledger: &Ledger| {
             Vec::from_iter(ledger.set_aside().map(|batch| SetAside {
                 id: batch.id.clone(),
-                writes: batch.count(),
+                writes: batch.count,
                 age: Duration::from_millis(now.saturating_sub(batch.pushed_at)),
                 is_undecodable: batch.status == Some(Status::Undecodable),
             }))

@@ -10,19 +10,8 @@ local function new_batch(status, first, last, sealed_at, step)
   return {
     status = status, id = redis.sha1hex(string.format('%s %.0f %.0f', writes, first, last)):sub(1, 32),
     first = first, last = last, sequence = last, pushed_at = earliest_push(first, last),
-    sealed_at = sealed_at, step = step, bytes = 0,
+    sealed_at = sealed_at, step = step,
   }
-end
-
-local function add_batch(batch)
-  if batch.status ~= 'due' then batch.bytes = size_of(range(writes, batch.first, batch.last, -1)) end
-  add_entry(batch)
-end
-
-local function change_status(batch, status)
-  remove_entry(batch)
-  batch.status, batch.step = status, batch.step + 1
-  add_batch(batch)
 end
 
 -- The oldest write that is in no batch. `state.cursor` saves passing over those set aside each time.

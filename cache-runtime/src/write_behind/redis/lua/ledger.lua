@@ -1,23 +1,24 @@
 -- The ledger says what has become of each range of positions. Its entries never overlap, and a write
 -- that none covers is not in a batch yet. Every member keeps a copy.
 --
--- An entry is "<status> <id> <first> <last> <sequence> <pushed_at> <sealed_at> <step> <bytes> <revision>".
+-- An entry is the words: status id first last sequence pushed_at sealed_at step count bytes revision
 --   status     due, failed or undecodable (those two are set aside), or finished (flushed or discarded)
 --   sealed_at  when the batch was sealed, or the one that it was split from, in microseconds
 --   step       how many changes it has had since then
---   bytes      the size of a batch that is set aside
+--   count      the writes of a batch that is set aside, and then their bytes. A restored batch may have
+--              fewer writes than positions, since a push whose reply was lost is sent anew.
 
 -- Neighbouring finished ranges are joined, so only jumps and batches set aside add to their number.
 local MAX_FINISHED = 1000
 
 local function parse_entry(text)
   if not text then return nil end
-  local status, id, first, last, sequence, pushed_at, sealed_at, step, bytes, revision =
-    text:match('(%a+) (%S+) (%d+) (%d+) (%d+) (%d+) (%d+) (%d+) (%d+) (%d+)')
+  local status, id, first, last, sequence, pushed_at, sealed_at, step, count, bytes, revision =
+    text:match('(%a+) (%S+) (%d+) (%d+) (%d+) (%d+) (%d+) (%d+) (%d+) (%d+) (%d+)')
   return {
     text = text, status = status, id = id, first = first + 0, last = last + 0, sequence = sequence + 0,
-    pushed_at = pushed_at + 0, sealed_at = sealed_at + 0, step = step + 0, bytes = bytes + 0,
-    revision = revision + 0,
+    pushed_at = pushed_at + 0, sealed_at = sealed_at + 0, step = step + 0, count = count + 0,
+    bytes = bytes + 0, revision = revision + 0,
   }
 end
 
@@ -28,9 +29,9 @@ end
 
 local function add_entry(entry)
   state.revision = state.revision + 1
-  local text = string.format('%s %s %.0f %.0f %.0f %.0f %.0f %.0f %.0f %.0f',
+  local text = string.format('%s %s %.0f %.0f %.0f %.0f %.0f %.0f %.0f %.0f %.0f',
     entry.status, entry.id, entry.first, entry.last, entry.sequence, entry.pushed_at,
-    entry.sealed_at, entry.step, entry.bytes, state.revision)
+    entry.sealed_at, entry.step, entry.count, entry.bytes, state.revision)
   redis.call('ZADD', ledger, entry.first, text)
   redis.call('ZADD', changes, state.revision, text)
   if entry.status == 'due' then
@@ -52,6 +53,18 @@ local function remove_entry(entry)
   else
     count_set_aside(entry, -1)
   end
+end
+
+local function add_batch(batch)
+  local list = batch.status ~= 'due' and range(writes, batch.first, batch.last, -1) or {}
+  batch.count, batch.bytes = #list, size_of(list)
+  add_entry(batch)
+end
+
+local function change_status(batch, status)
+  remove_entry(batch)
+  batch.status, batch.step = status, batch.step + 1
+  add_batch(batch)
 end
 
 local function entry_at(position)
@@ -80,7 +93,7 @@ local function finish(first, last)
   delete_writes(first, last)
   local joined = {
     status = 'finished', id = '-', first = first, last = last,
-    sequence = 0, pushed_at = 0, sealed_at = 0, step = 0, bytes = 0,
+    sequence = 0, pushed_at = 0, sealed_at = 0, step = 0, count = 0, bytes = 0,
   }
   for _, entry in ipairs(entries_between(first - 1, last + 1)) do
     if entry.status == 'finished' then

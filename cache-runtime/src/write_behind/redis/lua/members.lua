@@ -45,9 +45,11 @@ local everyone, is_recovering
 local function count_lost_set_aside()
   for _, text in ipairs(range(ledger, '-inf', '+inf', -1)) do
     local entry = parse_entry(text)
-    if entry.status ~= 'due' and entry.status ~= 'finished' then
-      local left = redis.call('ZCOUNT', writes, entry.first, entry.last)
-      state.lost = state.lost + math.max(entry.last - entry.first + 1 - left, 0)
+    local missing = entry.count > 0 and entry.count - redis.call('ZCOUNT', writes, entry.first, entry.last)
+    if missing and missing > 0 then
+      state.lost = state.lost + missing
+      -- The entry gets its new count, so that the loss is reported once.
+      change_status(entry, entry.status)
     end
   end
 end
@@ -137,9 +139,11 @@ local function run()
 
   local is_whole, entries, pushers = me.revision < state.barrier, {}, false
   if not is_restoring then
-    local has_news = me.revision < state.revision
-    if has_news then entries = range(changes, is_whole and 0 or me.revision + 1, '+inf', -1) end
-    if has_news or ARGV[1] ~= 'push' then pushers = roster() end
+    -- The roster comes first, since a roll call may change the ledger.
+    if me.revision < state.revision or ARGV[1] ~= 'push' then pushers = roster() end
+    if me.revision < state.revision then
+      entries = range(changes, is_whole and 0 or me.revision + 1, '+inf', -1)
+    end
   end
   save_member(me)
   save_state()

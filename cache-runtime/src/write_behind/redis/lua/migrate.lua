@@ -29,11 +29,10 @@ local function migrate()
       list[#list + 1] = write_of(records:sub(at + 4, at + 3 + length))
       at = at + 4 + length
     end
-    local before = state.bytes
     batch.first = math.max(state.next + 1, batch.sequence)
     append(batch.first, batch.pushed_at, list)
-    batch.last, batch.bytes = batch.first + #list - 1, state.bytes - before
-    if #list > 0 then add_entry(batch) end
+    batch.last = batch.first + #list - 1
+    if #list > 0 then add_batch(batch) end
     state.must_jump = 1
     redis.call('HDEL', old_batches, batch.id)
     redis.call('HDEL', old_records, batch.id)
