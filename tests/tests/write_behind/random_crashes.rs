@@ -297,6 +297,9 @@ async fn the_sum_and_the_last_values_are_exact_through_crashes_and_a_deploy() {
     let last: HashMap<u32, u32> = store.query(&["HGETALL", "last"]);
     let wrong = (expected.last.iter()).filter(|(key, value)| last.get(key) != Some(value));
     assert_eq!(Vec::from_iter(wrong), []);
-    assert_eq!(aside.iter().map(|batch| batch.writes).sum::<u64>(), bad);
-    assert!(errors.is_empty(), "{errors:?}");
+    let aside: u64 = aside.iter().map(|batch| batch.writes).sum();
+    assert!(
+        aside == bad && errors.is_empty(),
+        "{aside} set aside, {errors:?}"
+    );
 }

@@ -84,10 +84,7 @@ impl Ledger {
 
     /// Takes in the entries that have changed up to `revision`, or all of them.
     pub fn update(&mut self, revision: u64, pruned: u64, is_whole: bool, texts: Vec<String>) {
-        if (1..pruned).contains(&self.revision) {
-            // This process was away for so long that it cannot learn which of its writes are finished.
-            self.held.clear();
-        }
+        let has_missed_changes = (1..pruned).contains(&self.revision);
         if is_whole {
             self.entries.clear();
         } else if pruned != self.pruned {
@@ -105,6 +102,13 @@ impl Ledger {
                 finished.for_each(drop);
             }
             self.entries.insert(entry.first, entry);
+        }
+        if has_missed_changes {
+            // A write that is in no batch may have been finished in a range that Redis has forgotten.
+            self.held.retain(|position, _| {
+                let entry = self.entries.range(..=position).next_back();
+                entry.is_some_and(|(_, entry)| entry.last >= *position)
+            });
         }
     }
 

@@ -182,6 +182,10 @@ impl Member {
     /// Leaves the phase as it is if Redis loses data again meanwhile.
     async fn restore(&mut self) -> Result<(), Error> {
         (self.answered, self.ledger.revision) = (0, 0);
+        let roster = (self.next_position, self.roster.clone());
+        if !self.tell("restore_roster", roster).await? {
+            return Ok(());
+        }
         let entries = Vec::from_iter(self.ledger.entries().map(|entry| entry.text.clone()));
         for page in entries.chunks(PAGE_COUNT) {
             if !self.tell("restore_ledger", page).await? {
@@ -203,10 +207,7 @@ impl Member {
                 return Ok(());
             }
         }
-        let roster = (self.next_position, self.roster.clone());
-        if self.tell("restore_roster", roster).await? {
-            self.phase = Phase::Joining;
-        }
+        self.phase = Phase::Joining;
         Ok(())
     }
 

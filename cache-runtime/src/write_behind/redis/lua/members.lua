@@ -45,11 +45,11 @@ local everyone, is_recovering
 local function count_lost_set_aside()
   for _, text in ipairs(range(ledger, '-inf', '+inf', -1)) do
     local entry = parse_entry(text)
-    local missing = entry.count > 0 and entry.count - redis.call('ZCOUNT', writes, entry.first, entry.last)
-    if missing and missing > 0 then
-      state.lost = state.lost + missing
-      -- The entry gets its new count, so that the loss is reported once.
-      change_status(entry, entry.status)
+    if entry.status ~= 'due' and entry.status ~= 'finished' then
+      local missing = entry.count - redis.call('ZCOUNT', writes, entry.first, entry.last)
+      state.lost = state.lost + math.max(missing, 0)
+      -- The entry gets its true count, so that a loss is reported once, and a late return shows.
+      if missing ~= 0 then change_status(entry, entry.status) end
     end
   end
 end
@@ -77,8 +77,8 @@ local function roll_call()
       end
     end
   end
-  if is_recovering == 0 and state.has_restored_batches == 1 then
-    state.has_restored_batches = 0
+  if is_recovering == 0 and state.was_restored == 1 then
+    state.was_restored = 0
     count_lost_set_aside()
   end
   return everyone, is_recovering

@@ -1,5 +1,6 @@
--- A member gives back what Redis has lost: the ledger, then its writes, then the roster. Members may
--- do so in any order, and more than once. Nothing is flushed meanwhile.
+-- A member gives back what Redis has lost: the roster, then the ledger, then its writes. Members may
+-- do so in any order, and more than once. Nothing is flushed meanwhile. The roster comes first, so that
+-- no batch is ever there without the list of those who have yet to fill it.
 
 -- Whether a batch that a member remembers replaces an entry that overlaps it.
 local function supersedes(batch, entry)
@@ -17,7 +18,6 @@ local function restore_batch(batch)
   end
   for _, entry in ipairs(overlapped) do remove_entry(entry) end
   add_entry(batch)
-  state.has_restored_batches = 1
 end
 
 -- entry...
@@ -27,7 +27,7 @@ function operations.restore_ledger(...)
     if entry.status == 'finished' then finish(entry.first, entry.last) else restore_batch(entry) end
     state.next = math.max(state.next, entry.last + 1)
   end
-  state.cursor = 0
+  state.cursor, state.was_restored = 0, 1
 end
 
 -- stored write...
@@ -39,7 +39,7 @@ function operations.restore_writes(...)
     end
     state.next = math.max(state.next, position + 1)
   end
-  state.cursor = 0
+  state.cursor, state.was_restored = 0, 1
 end
 
 -- the next position as the member last saw it, then the roster
