@@ -293,6 +293,7 @@ async fn the_sum_and_the_last_values_are_exact_through_crashes_and_a_deploy() {
     let batches: u64 = store.query(&["SCARD", "seen"]);
     let (keys, bad) = (expected.last.len(), expected.bad);
     println!("{crashes} crashes, {keys} keys, {batches} batches, {bad} rejected writes");
+    println!("errors of the drains: {errors:?}");
     assert_eq!(store.query::<u64>(&["GET", "sum"]), expected.sum);
     let last: HashMap<u32, u32> = store.query(&["HGETALL", "last"]);
     let wrong = (expected.last.iter()).filter(|(key, value)| last.get(key) != Some(value));
