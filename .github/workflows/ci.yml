@@ -17,4 +17,5 @@ jobs:
       # The compiler's messages are in snapshots, so its version is pinned.
       - run: rustup toolchain install 1.95 --profile minimal --component clippy,rustfmt
       - run: rustup default 1.95
+      - uses: mamba-org/setup-micromamba@v2
       - run: .ci/run

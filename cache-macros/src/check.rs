@@ -3,21 +3,12 @@
 use proc_macro2::Ident;
 use syn::{Error, Result};
 
+use crate::function::Function;
 use crate::function::inputs::Role;
-use crate::function::{Function, transaction};
 use crate::options::cacheable::Options;
 use crate::options::list::{nearest, quoted};
 
 pub(crate) fn cacheable(function: &Function, options: &Options) -> Result<()> {
-    if options.optional.in_transaction != Some(false)
-        && let Some(name) = transaction::certain(&function.sig)
-    {
-        let message = format!(
-            "`{name}` can show writes that are never committed: expected a pool or a connection in a cached function\n\
-             if this type is not a database transaction, add `in_transaction = false`"
-        );
-        return Err(Error::new(name.span(), message));
-    }
     let skip = &options.optional.skip;
     skip.iter()
         .enumerate()

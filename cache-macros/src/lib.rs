@@ -92,7 +92,7 @@ pub fn cacheable(options: TokenStream, item: TokenStream) -> TokenStream {
 /// ```
 ///
 /// Each argument is a `Target`, or a closure that makes one of the `Ok` value. An `Err`, a panic or a
-/// dropped future may follow a commit, so they evict too, at once and again a second later. Cached
+/// dropped future may follow a commit, so they evict too, at once and again later. Cached
 /// calls inside the body run uncached.
 ///
 /// | To | Write |
@@ -100,7 +100,7 @@ pub fn cacheable(options: TokenStream, item: TokenStream) -> TokenStream {
 /// | Say that the body is one transaction, so `Err` evicts nothing | `on = ok` |
 /// | Evict again once replicas have caught up | `again_after = "2s"` |
 /// | Load the new value before returning | `refill = self.title(id)` |
-/// | Override what is inferred | `cache = self.cache`, `crate = path`, `in_transaction = true` |
+/// | Override what is inferred | `cache = self.cache`, `crate = path`, `in_transaction = self.tx.is_some()` |
 ///
 /// `docs/attributes.md`, in the repository, describes each option.
 #[proc_macro_attribute]

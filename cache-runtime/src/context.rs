@@ -5,8 +5,10 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{self, Poll};
 
-use crate::evict::Collector;
+use crate::cluster::TagList;
+use crate::evict::{Collector, RequestState};
 use crate::load::Lineage;
+use crate::validity::Stamp;
 use crate::{Cache, Target, Targets};
 
 // Not a tokio task-local, whose future is compiled anew, at length, for each cached body.
@@ -24,6 +26,10 @@ pub(crate) struct Context {
     pub lineage: Option<Arc<Lineage>>,
     /// Of the innermost `#[evicts]` body or `deferred`.
     pub writes: Option<Arc<Collector>>,
+    /// Set by [`Cache::request`].
+    pub request: Option<Arc<RequestState>>,
+    /// Whether this is a task of [`spawn`], which may outlive its request.
+    pub is_spawned: bool,
     pub bypass: bool,
 }
 
@@ -84,10 +90,40 @@ impl Context {
         }
     }
 
+    /// Runs a closure in this context.
+    pub fn in_scope<T>(&mut self, run: impl FnOnce() -> T) -> T {
+        let _entered = Entered::new(self);
+        run()
+    }
+
     /// Whether cached calls run their bodies and store nothing.
     #[inline]
     pub fn is_uncached(&self) -> bool {
         self.bypass || self.writes.is_some()
+    }
+
+    /// Whether the request has made a write that may not be committed yet.
+    #[inline]
+    pub fn has_unseen_writes(&self) -> bool {
+        (self.request.as_ref()).is_some_and(|request| request.has_unseen_writes())
+    }
+
+    /// The context for loading again what the caller has just evicted. In its request, such a load
+    /// would count as older than the eviction, and not be stored.
+    pub fn after_own_eviction(mut self) -> Self {
+        self.request.take_if(|request| !request.has_unseen_writes());
+        self
+    }
+
+    /// The position and the time at which the request began, if it is one of this cache.
+    pub fn request_began(&self, cache: &Cache) -> Option<(Stamp, u64)> {
+        self.request.as_ref()?.began(cache)
+    }
+
+    /// Whether a write that may not be committed concerns an entry with these tags.
+    pub fn is_writing(&self, tags: impl FnOnce() -> TagList) -> bool {
+        (self.request.as_ref())
+            .is_some_and(|request| request.has_unseen_writes() && request.is_writing(&tags()))
     }
 
     pub fn choose<'a>(&'a self, option: Option<&'a Cache>) -> &'a Cache {
@@ -109,7 +145,8 @@ impl Context {
 
     fn lend_from_inside() -> Option<Lent> {
         CONTEXT.with_borrow_mut(|context| {
-            let is_plain = context.lineage.is_none() && !context.is_uncached();
+            let is_plain =
+                context.lineage.is_none() && !context.is_uncached() && !context.has_unseen_writes();
             is_plain.then(|| Lent(context.cache.take()))
         })
     }
@@ -147,7 +184,7 @@ fn choose<'a>(option: Option<&'a Cache>, scope: Option<&'a Cache>) -> &'a Cache 
 /// Says that the result being loaded also belongs to these clusters.
 ///
 /// Use it for clusters that only the body can know. Outside a cached body it does nothing, and that
-/// includes a task which the body spawned.
+/// includes a task which the body started in another way than by [`spawn`].
 ///
 /// ```
 /// use cache_runtime::{Cluster, cacheable, depends_on};
@@ -194,4 +231,45 @@ pub async fn bypass<F: Future>(future: F) -> F::Output {
     }
     .enter(future)
     .await
+}
+
+/// `tokio::spawn` for a task that works on behalf of its caller.
+///
+/// The task uses the caller's cache and is part of its request. In a cached body, the clusters of
+/// the task's cached calls become the outer entry's, provided that the body awaits the task.
+///
+/// It is not part of the caller's `deferred` or `#[evicts]` call, which it may outlive.
+///
+/// ```
+/// use cache_runtime::{Cluster, cacheable, spawn};
+///
+/// #[derive(Cluster)]
+/// struct Project(u64);
+///
+/// #[cacheable(cluster = Project(id), ttl = "5m")]
+/// async fn name(id: u64) -> String {
+///     format!("project {id}")
+/// }
+///
+/// // Evicting either project evicts this entry too.
+/// #[cacheable(cluster = none, ttl = "5m")]
+/// async fn both() -> Result<[String; 2], tokio::task::JoinError> {
+///     let (one, other) = (spawn(name(1)), spawn(name(2)));
+///     Ok([one.await?, other.await?])
+/// }
+/// ```
+///
+/// # Panics
+/// Outside a tokio runtime.
+#[track_caller]
+pub fn spawn<F>(future: F) -> tokio::task::JoinHandle<F::Output>
+where
+    F: Future<Output: Send> + Send + 'static,
+{
+    let context = Context {
+        writes: None,
+        is_spawned: true,
+        ..Context::current()
+    };
+    tokio::spawn(context.enter(future))
 }

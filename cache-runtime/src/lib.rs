@@ -36,6 +36,7 @@
 //! |---|---|
 //! | `redis` (default) | Sharing through Redis |
 //! | `chrono`, `jiff`, `rust_decimal`, `serde_json`, `time`, `uuid` | That crate's types as keys |
+//! | `sqlx`, `sqlx-08`, `diesel-async`, `sea-orm` | Caching through that library's connections, while [no transaction is open](DatabaseHandle) |
 //! | `bincode`, `json` | That [`codec`] for values |
 //! | `admin` | What `cachectl` does, as a library |
 
@@ -57,6 +58,8 @@ mod declared;
 mod error;
 #[allow(missing_docs, reason = "its public types are for generated code")]
 mod evict;
+#[allow(missing_docs, reason = "some public types are for generated code")]
+mod handle;
 #[allow(missing_docs, reason = "some public types are for generated code")]
 mod impact;
 mod journal;
@@ -86,9 +89,10 @@ pub use bloom::{BloomFilter, Scan};
 pub use cache::{Builder, Cache};
 pub use cache_macros::*;
 pub use cluster::{All, Cluster, Kind, Tag, Target, Targets, each};
-pub use context::{bypass, depends_on};
+pub use context::{bypass, depends_on, spawn};
 pub use error::{Error, Unavailable};
 pub use evict::{deferred, transaction};
+pub use handle::DatabaseHandle;
 pub use impact::{Audit, audit};
 pub use journal::{Bookmark, Journal, News};
 pub use key::{CacheKey, KeyWriter};

@@ -4,10 +4,12 @@ use proc_macro2::{Ident, Span, TokenStream};
 use syn::spanned::Spanned;
 use syn::{Result, Type, parse_quote};
 
-use super::{Runtime, batch, body, borrow, detach, form, generate, handle, key, mentions, name_at};
-use crate::function::inputs::bare_type;
+use super::{
+    Runtime, batch, body, borrow, detach, form, generate, handle, handles, key, mentions, name_at,
+};
+use crate::function::Function;
+use crate::function::inputs::{Input, Role, bare_type};
 use crate::function::tokens::regroup;
-use crate::function::{Function, transaction};
 use crate::options::batch::{Batch, Entry};
 use crate::options::cacheable::Options;
 use crate::options::value::{Length, is_closure};
@@ -53,12 +55,14 @@ impl Expansion<'_> {
             let __site = #site;
             let __shape = #shape;
             let __form = #form;
-            if let ::core::option::Option::Some(__hit) =
-                #runtime::__private::lookup(__shape, __form, __site, __cache, &__key)
-            {
-                return __hit;
+            if !__handles.sees_uncommitted() {
+                if let ::core::option::Option::Some(__hit) =
+                    #runtime::__private::lookup(__shape, __form, __site, __cache, &__key)
+                {
+                    return __hit;
+                }
             }
-            (#runtime::__private::Call::new(__site, __cache, &__key, __clusters) #tagged, #policy #refusal)
+            (#runtime::__private::Call::new(__site, __cache, &__key, __clusters, __handles) #tagged, #policy #refusal)
         };
         let call = self.keyed(self.function, &self.cache(), &call);
         let mut function = self.function.clone();
@@ -67,8 +71,12 @@ impl Expansion<'_> {
             function.body = regroup(body, generate!(#check #[allow(unused_braces)] #body));
         }
         let run = self.run(&function, "__policy", &generate!(__call,))?;
+        let handles = self.handles();
         Ok(generate! {
-            let (__call, __policy) = #call;
+            let (__call, __policy) = {
+                let __handles = #handles;
+                #call
+            };
             #run.await
         })
     }
@@ -88,14 +96,16 @@ impl Expansion<'_> {
         let add = generate! {
             #runtime::CacheKey::write_key(#id, &mut __key);
             if __batch.lacks(#id, __form, __site, __cache, &__key) {
-                let __call = #runtime::__private::Call::new(__site, __cache, &__key, __clusters);
+                let __call = #runtime::__private::Call::new(__site, __cache, &__key, __clusters, __handles);
                 __batch.add(#id, __call, #policy);
             }
         };
         let add = self.keyed(&rest, &generate!(__cache), &add);
         let run = self.run(&rest, "__batch", &TokenStream::new())?;
+        let handles = self.handles();
         Ok(generate! {
-            let mut __batch = #new(#ids.len()) #refusal;
+            let __handles = #handles;
+            let mut __batch = #new(#ids.len(), __handles) #refusal;
             match (#cache, #site, __batch.shape()) {
                 (__cache, __site, __shape) => {
                     let __form = #form;
@@ -140,6 +150,18 @@ impl Expansion<'_> {
         let confirm = generate!(#id #runtime::__private::confirm_key(&__key););
         let check = self.keyed(function, &generate!(()), &confirm);
         Some(generate!(if #runtime::__private::is_background_reload() { #each #check }))
+    }
+
+    /// A database handle cannot be part of a key, so only `self` and the skipped inputs are judged.
+    fn handles(&self) -> TokenStream {
+        let options = &self.options.optional;
+        let is_judged = |input: &&Input| {
+            input.role == Role::Receiver
+                || input.key.as_ref().is_some_and(|key| key.writer.is_none())
+                || options.skip.iter().any(|name| input.is_named(name))
+        };
+        let inputs = self.function.inputs.iter().filter(is_judged);
+        handles::judge(inputs, options.in_transaction.as_ref(), self.runtime)
     }
 
     fn cache(&self) -> TokenStream {
@@ -213,7 +235,6 @@ impl Expansion<'_> {
             .constants
             .iter()
             .map(|(name, value)| generate!(.#name(#value)));
-        let in_transaction = transaction::setter(options.optional.in_transaction, &function.sig);
         let handle = options.optional.entry.as_ref().map(|entry| {
             let name = entry.name.to_string();
             generate!(.with_handle().handle(#name))
@@ -226,7 +247,7 @@ impl Expansion<'_> {
         );
         generate!({
             static __FUNCTION: #runtime::__private::Function =
-                #runtime::__private::Function::new(::core::module_path!(), #name, #fingerprint) .clusters(#clusters) #(#constants)* #in_transaction #handle;
+                #runtime::__private::Function::new(::core::module_path!(), #name, #fingerprint) .clusters(#clusters) #(#constants)* #handle;
             #runtime::__private::register!(#runtime::__private::Declared::Read(&__FUNCTION));
             #runtime::__private::Site::of(&__FUNCTION, &|| ())
         })

@@ -5,10 +5,10 @@ use quote::ToTokens;
 use syn::parse_quote;
 use syn::spanned::Spanned;
 
-use super::{Runtime, body, borrow, generate, mentions};
+use super::{Runtime, body, borrow, generate, handles, mentions};
+use crate::function::Function;
 use crate::function::inputs::{Input, Role};
 use crate::function::tokens;
-use crate::function::{Function, awaits, transaction};
 use crate::options::evicts::Options;
 
 pub(crate) fn expand(function: &Function, options: &Options) -> TokenStream {
@@ -35,10 +35,14 @@ pub(crate) fn expand(function: &Function, options: &Options) -> TokenStream {
         from_output(options, &runtime),
     );
     let (kept, body) = body(function, options);
+    let in_transaction = options.in_transaction.as_ref();
+    let handles = handles::judge(function.inputs.iter(), in_transaction, &runtime);
+    let require_done = generate!(at function.output.span() => __probe.success().require_done(););
     // The output is probed from the body, which also knows the type behind `impl Trait`.
     let run = generate!({
         let __probe = #runtime::__private::Probe::output(&__body);
-        #runtime::__private::Write::new(#mutation, __cache.as_ref(), __targets, #failed, __probe.refusal())
+        #require_done
+        #runtime::__private::Write::new(#mutation, __handles, __cache.as_ref(), __targets, #failed, __probe.refusal())
             .run(__body, #from_output)
     });
     let run = body::run(&body, &run, &runtime);
@@ -46,6 +50,7 @@ pub(crate) fn expand(function: &Function, options: &Options) -> TokenStream {
         let mut __targets = #runtime::Targets::new();
         #(#targets)*
         let __cache = #cache;
+        let __handles = #handles;
         #run
     });
     let refills = &options.refills;
@@ -55,8 +60,8 @@ pub(crate) fn expand(function: &Function, options: &Options) -> TokenStream {
         generate! {
             #kept
             let __output = #write.await;
-            if #runtime::__private::Probe::of(&__output).ok(&__output).is_some() && #runtime::__private::may_refill() {
-                #(let _ = #refills.await;)*
+            if #runtime::__private::Probe::of(&__output).ok(&__output).is_some() {
+                #runtime::__private::refill(async { #(let _ = #refills.await;)* }).await;
             }
             __output
         }
@@ -71,9 +76,6 @@ fn mutation(function: &Function, options: &Options, runtime: &Runtime) -> TokenS
         .as_ref()
         .map(|delay| generate!(.again_after(#delay)));
     let targets_output = (!options.from_output.is_empty()).then(|| generate!(.targets_output()));
-    let in_transaction = transaction::write_setter(options.in_transaction, &function.sig);
-    let one_transaction =
-        awaits::is_one_transaction(function.body.stream()).then(|| generate!(.one_transaction()));
     let targets = mentions::of(
         options.targets.iter().chain(&options.from_output),
         function,
@@ -81,7 +83,7 @@ fn mutation(function: &Function, options: &Options, runtime: &Runtime) -> TokenS
     );
     generate!({
         static __MUTATION: #runtime::__private::Mutation =
-            #runtime::__private::Mutation::new(::core::module_path!(), #name).targets(#targets) #on_ok #again_after #in_transaction #one_transaction #targets_output;
+            #runtime::__private::Mutation::new(::core::module_path!(), #name).targets(#targets) #on_ok #again_after #targets_output;
         #runtime::__private::register!(#runtime::__private::Declared::Write(&__MUTATION));
         &__MUTATION
     })
@@ -96,9 +98,11 @@ fn from_output(options: &Options, runtime: &Runtime) -> TokenStream {
         generate!(at closure.span() => #runtime::__private::add_from_output(__ok, __targets, #closure);)
     });
     generate!(move |__output, __targets| {
-        if let ::core::option::Option::Some(__ok) = #runtime::__private::Probe::of(__output).ok(__output) {
-            #(#adds)*
-        }
+        let __ok = match __output {
+            ::core::option::Option::Some(__output) => #runtime::__private::Probe::of(__output).ok(__output),
+            ::core::option::Option::None => ::core::option::Option::None,
+        };
+        #(#adds)*
     })
 }
 

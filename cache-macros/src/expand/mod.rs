@@ -7,6 +7,7 @@ mod detach;
 pub(crate) mod evicts;
 mod form;
 mod handle;
+mod handles;
 mod key;
 mod mentions;
 

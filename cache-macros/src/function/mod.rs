@@ -3,10 +3,8 @@
 //! Its body is never parsed, so a half-typed one still expands and an editor can complete it.
 
 mod async_trait;
-pub(crate) mod awaits;
 pub(crate) mod inputs;
 pub(crate) mod tokens;
-pub(crate) mod transaction;
 
 use proc_macro2::{Delimiter, Group, TokenStream};
 use quote::{ToTokens, quote};

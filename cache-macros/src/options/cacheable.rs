@@ -66,7 +66,7 @@ pub(crate) struct Optional {
     pub(crate) local: bool,
     pub(crate) trust_serde: bool,
     pub(crate) codec: Option<Type>,
-    pub(crate) in_transaction: Option<bool>,
+    pub(crate) in_transaction: Option<Expr>,
     pub(crate) batch: Option<Batch>,
     pub(crate) entry: Option<Entry>,
     pub(crate) cache: Option<Expr>,
@@ -162,7 +162,7 @@ impl Optional {
             }
             "trust_serde" => self.trust_serde = option.flag()?,
             "codec" => self.codec = Some(option.codec()?),
-            "in_transaction" => self.in_transaction = Some(option.boolean()?),
+            "in_transaction" => self.in_transaction = Some(option.value()?),
             "batch" => self.batch = Some(Batch::read(option)?),
             "entry" => self.entry = Some(Entry::read(option)?),
             "cache" => self.cache = Some(option.value()?),

@@ -27,7 +27,7 @@ pub(crate) struct Options {
     pub(crate) on_ok: Option<Span>,
     pub(crate) again_after: Option<Length>,
     pub(crate) refills: Vec<Expr>,
-    pub(crate) in_transaction: Option<bool>,
+    pub(crate) in_transaction: Option<Expr>,
     pub(crate) cache: Option<Expr>,
     pub(crate) runtime: Option<Path>,
 }
@@ -76,7 +76,7 @@ impl Options {
             }
             "again_after" => self.again_after = Some(option.length()?),
             "refill" => self.refills = refills(option)?,
-            "in_transaction" => self.in_transaction = Some(option.boolean()?),
+            "in_transaction" => self.in_transaction = Some(option.value()?),
             "cache" => self.cache = Some(option.value()?),
             _ => self.runtime = Some(option.path()?),
         }

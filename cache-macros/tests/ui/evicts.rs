@@ -36,4 +36,9 @@ async fn awaited_refill() {}
 #[evicts(Project(1))]
 async fn keyed(#[key(display)] _id: u64) {}
 
+#[evicts(Project(1))]
+async fn lazy() -> Result<impl Future<Output = ()>, ()> {
+    Ok(std::future::ready(()))
+}
+
 fn main() {}

@@ -1,7 +1,5 @@
 use cache_runtime::{cacheable, evicts};
 
-struct Transaction;
-
 #[cacheable(cluster = none, ttl = "5m")]
 fn not_async(#[key(unordered)] ids: Vec<u64>) -> usize {
     ids.len()
@@ -17,11 +15,6 @@ struct NotAFunction;
 trait Repository {
     #[cacheable(cluster = none, ttl = "5m", skip(self))]
     async fn without_a_body(&self);
-}
-
-#[cacheable(cluster = none, ttl = "5m", skip(tx))]
-async fn in_a_transaction(tx: &mut Transaction) {
-    let _ = tx;
 }
 
 fn main() {}

@@ -34,6 +34,7 @@ pub use purge::{Purge, Purged};
 pub use status::{Forbidden, Reader, Server, Status};
 pub use watch::{Event, Watch};
 
+use crate::evict::transaction::evict_committed;
 use crate::observe::Observer;
 use crate::redis::{Inspector, KindReader, has_set};
 use crate::{Builder, Cache, Error, Tag, Target, Targets};
@@ -132,11 +133,11 @@ impl Admin {
             }
         }
         match &self.evictor {
-            Evictor::Running(cache) => cache.evict(targets).await?,
+            Evictor::Running(cache) => evict_committed(cache, targets).await?,
             Evictor::OnDemand(builder) => {
                 // `connect` would insist on every node of a cluster.
                 let cache = builder.clone().connect_lazy()?;
-                cache.evict(targets).await?;
+                evict_committed(&cache, targets).await?;
                 // This waits for the clusters' entries to be deleted.
                 cache.shutdown().await?;
             }

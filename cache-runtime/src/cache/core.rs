@@ -9,14 +9,17 @@ use tokio::sync::Semaphore;
 use crate::Error;
 use crate::bloom::Filters;
 use crate::clock::{self, Clock};
-use crate::evict::{Change, Later, Receipt};
-use crate::load::{Entry, Flights, Suspects};
+use crate::cluster::marked_by;
+use crate::evict::{Change, DelayedEvictions, Receipt};
+use crate::load::{EarlyEvictions, Entry, Flights, Suspects};
 use crate::memory::Memory;
 use crate::observe::Observer;
 use crate::settings::Settings;
-use crate::validity::View;
+use crate::testing::Races;
+use crate::validity::{LOCAL_WINDOW, Stamp, View};
 
 const SHUTDOWN_LIMIT: Duration = Duration::from_secs(5);
+const FIRST_POSITION: Duration = Duration::from_millis(100);
 const BACKGROUND_RELOADS: usize = 64;
 
 pub(crate) struct Core {
@@ -30,11 +33,13 @@ pub(crate) struct Core {
     pub filters: Filters,
     pub loads: Option<Arc<Semaphore>>,
     pub reloads: Arc<Semaphore>,
-    pub later: Later,
+    pub delayed: DelayedEvictions,
     pub observer: Arc<Observer>,
+    pub early_evictions: EarlyEvictions,
     pub suspects: Suspects,
     /// When a test's simulated outage began, or 0.
     pub outage: AtomicU64,
+    pub races: Races,
     /// Disabled or shut down.
     pub is_off: AtomicBool,
     #[cfg(feature = "redis")]
@@ -71,10 +76,12 @@ impl Core {
                 .max_loads
                 .map(|limit| Arc::new(Semaphore::new(limit))),
             reloads: Arc::new(Semaphore::new(BACKGROUND_RELOADS)),
-            later: Later::default(),
+            delayed: DelayedEvictions::default(),
             observer: Arc::new(Observer::new(&settings.namespace)),
+            early_evictions: EarlyEvictions::default(),
             suspects: Suspects::default(),
             outage: AtomicU64::new(0),
+            races: Races::default(),
             is_off: AtomicBool::new(false),
             #[cfg(feature = "redis")]
             remote: None,
@@ -90,6 +97,22 @@ impl Core {
     pub fn simulated_outage(&self) -> Option<Duration> {
         let began = self.outage.load(Relaxed);
         (began != 0).then(|| Duration::from_nanos(self.clock.now().saturating_sub(began)))
+    }
+
+    /// The position at which a request begins. A process that has never read has none of its own, and
+    /// asks Redis briefly, so that even its first request can store what it loads.
+    pub async fn request_position(&self) -> Stamp {
+        #[cfg(feature = "redis")]
+        if let Some(remote) = self.remote.as_ref().filter(|_| !self.view.has_followed()) {
+            remote.begin_reading();
+            if remote.is_up()
+                && let Ok(Some(head)) =
+                    crate::worker::timeout(FIRST_POSITION, remote.check(None)).await
+            {
+                return head;
+            }
+        }
+        self.view.head()
     }
 
     /// Puts an entry in memory.
@@ -111,6 +134,11 @@ impl Core {
             return remote.submit(change);
         }
         let started = clock::precise();
+        if let Change::EvictWithBackstop(tags, writer) = change {
+            let until = self.clock.now() + clock::nanos(LOCAL_WINDOW);
+            let backstop = &self.view.backstop;
+            backstop.open(marked_by(tags), &writer.to_string(), until);
+        }
         self.view.evict_here(change.tags());
         if self.simulated_outage().is_some() {
             self.observer.eviction_failed(change.tags());
@@ -125,7 +153,7 @@ impl Core {
         let deadline = clock::after(SHUTDOWN_LIMIT);
         self.is_off.store(true, Relaxed);
         self.view.lease.end();
-        self.later.finish(self, deadline).await;
+        self.delayed.finish(self, deadline).await;
         #[cfg(feature = "redis")]
         if let Some(remote) = &self.remote {
             return remote.shutdown(deadline).await;

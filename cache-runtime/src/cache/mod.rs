@@ -12,6 +12,8 @@ pub use builder::Builder;
 pub(crate) use core::Core;
 
 use crate::context::Context;
+use crate::evict::Commit;
+use crate::evict::transaction::Request;
 use crate::settings::Settings;
 use crate::{Error, Target, Targets, evict};
 
@@ -71,7 +73,8 @@ impl Cache {
             .ok_or(Error::AlreadyInstalled)
     }
 
-    /// Runs a future with this cache in place of the default. Tasks that it spawns do not inherit it.
+    /// Runs a future with this cache in place of the default. Tasks inherit it only through
+    /// [`spawn`](crate::spawn).
     ///
     /// ```
     /// # use cache_runtime::{Cache, cacheable};
@@ -99,6 +102,7 @@ impl Cache {
     }
 
     /// Evicts by hand. Once it has returned `Ok`, no later call in any process sees an older value.
+    /// Call it after the commit.
     ///
     /// ```
     /// # use cache_runtime::{Cache, Cluster};
@@ -114,7 +118,47 @@ impl Cache {
     /// If Redis cannot be reached. The eviction is then retried in the background, and this process
     /// serves nothing of those clusters until it is through.
     pub fn evict<T: Target>(&self, targets: T) -> impl Future<Output = Result<(), Error>> + use<T> {
-        evict::by_hand(self.clone(), Targets::of(&targets))
+        evict::by_hand(self.clone(), Targets::of(&targets), Commit::Unseen)
+    }
+
+    /// Runs one request, job or message with this cache, and keeps the promise for it whatever holds
+    /// its transactions. For axum and tonic, `cache-tower` has a layer that does this.
+    ///
+    /// After a write whose commit the cache cannot see, the rest of the request neither reads nor
+    /// fills the write's clusters. They are evicted again before this returns.
+    ///
+    /// ```
+    /// use cache_runtime::{Cache, Cluster, evicts};
+    /// # struct Transaction;
+    /// # impl Transaction { async fn commit(self) {} }
+    ///
+    /// #[derive(Cluster)]
+    /// struct Project(u64);
+    ///
+    /// struct UnitOfWork(Transaction);
+    ///
+    /// impl UnitOfWork {
+    ///     #[evicts(Project(id))]
+    ///     async fn rename(&mut self, id: u64, name: &str) {}
+    /// }
+    ///
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() {
+    /// # let mut work = UnitOfWork(Transaction);
+    /// Cache::current().request(async {
+    ///     work.rename(42, "Apollo").await;
+    ///     work.0.commit().await;
+    /// })
+    /// .await;
+    /// # }
+    /// ```
+    pub fn request<F: Future>(&self, future: F) -> impl Future<Output = F::Output> + use<F> {
+        let cache = self.clone();
+        async move {
+            let request = Request::begin(cache).await;
+            let output = request.enclose(future).await;
+            request.end().await;
+            output
+        }
     }
 
     /// Finishes pending evictions, waiting for up to five seconds, and stops reading, so that other

@@ -31,7 +31,6 @@ pub struct Function {
     pub(crate) stale_if_error: Duration,
     pub(crate) offline: Duration,
     pub(crate) none_ttl: Option<Duration>,
-    pub(crate) in_transaction: bool,
     /// Whether each entry has a tag of its own, by which a handle evicts it.
     pub(crate) has_handle: bool,
     /// The name of the function that makes its handles.
@@ -62,7 +61,6 @@ impl Function {
             stale_if_error: Duration::ZERO,
             offline: Duration::ZERO,
             none_ttl: None,
-            in_transaction: false,
             has_handle: false,
             handle: None,
             sample: true,
@@ -86,7 +84,6 @@ impl Function {
         sample(sample: bool) => sample = sample;
         clusters(clusters: &'static [Mention]) => clusters = clusters;
         handle(name: &'static str) => handle = Some(name);
-        in_transaction() => in_transaction = true;
         shared() => must_share = true;
         with_handle() => has_handle = true;
     }

@@ -16,6 +16,7 @@ mod mutation;
 
 pub use function::{Function, Site};
 pub use mutation::Mutation;
+pub(crate) use mutation::Writer;
 
 /// One target in an attribute: the path of the type or function that makes it, or `""` if its
 /// syntax shows none, and its source text.

@@ -1,5 +1,6 @@
 //! What is known of an `#[evicts]` function before it is called.
 
+use std::fmt;
 use std::time::Duration;
 
 use super::Mention;
@@ -12,10 +13,6 @@ pub struct Mutation {
     pub(crate) name: &'static str,
     pub(crate) on_ok: bool,
     pub(crate) again_after: Option<Duration>,
-    pub(crate) in_transaction: bool,
-    pub(crate) is_undoable: bool,
-    pub(crate) commits_itself: bool,
-    pub(crate) is_one_transaction: bool,
     pub(crate) targets_output: bool,
     pub(crate) targets: &'static [Mention],
     pub(crate) warnings: Warnings,
@@ -29,10 +26,6 @@ impl Mutation {
             name,
             on_ok: false,
             again_after: None,
-            in_transaction: false,
-            is_undoable: false,
-            commits_itself: false,
-            is_one_transaction: false,
             targets_output: false,
             targets: &[],
             warnings,
@@ -45,16 +38,34 @@ impl Mutation {
         again_after(delay: Duration) => again_after = Some(delay);
         /// It has `|ok|` targets.
         targets_output() => targets_output = true;
-        in_transaction() => in_transaction = true;
-        /// Its body awaits one call of `transaction`, and nothing else.
-        one_transaction() => is_one_transaction = true;
-        /// It has `in_transaction = false`.
-        commits_itself() => commits_itself = true;
     }
 
-    /// That it writes in its caller's transaction is more than a guess.
-    pub const fn undoable(mut self) -> Self {
-        self.is_undoable = true;
-        self.in_transaction()
+    pub(crate) fn writer(&self) -> Writer {
+        let Self { module, name, .. } = *self;
+        Writer { module, name }
+    }
+}
+
+/// The function that made an eviction, for the log line that says that it came too early.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Writer {
+    pub module: &'static str,
+    pub name: &'static str,
+}
+
+impl Writer {
+    pub const BY_HAND: Self = Self {
+        module: "Cache",
+        name: "evict",
+    };
+    pub const SCOPE: Self = Self {
+        module: "cache_runtime",
+        name: "deferred",
+    };
+}
+
+impl fmt::Display for Writer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}::{}", self.module, self.name)
     }
 }

@@ -4,19 +4,25 @@ use tokio::sync::watch;
 
 use crate::Error;
 use crate::cluster::TagSet;
+use crate::declared::Writer;
 
 /// Each of these evicts its tags. Holds are named by their holder, so that no writer can release
 /// another's.
 #[derive(Clone, Copy)]
 pub(crate) enum Change<'a> {
     Evict(&'a TagSet),
+    /// An eviction that may have come before its commit, and so opens the backstop's window.
+    EvictWithBackstop(&'a TagSet, Writer),
     Hold(u64, &'a TagSet),
     Release(u64, &'a TagSet),
 }
 
 impl Change<'_> {
     pub fn tags(&self) -> &TagSet {
-        let (Self::Evict(tags) | Self::Hold(_, tags) | Self::Release(_, tags)) = self;
+        let (Self::Evict(tags)
+        | Self::EvictWithBackstop(tags, _)
+        | Self::Hold(_, tags)
+        | Self::Release(_, tags)) = self;
         tags
     }
 }

@@ -4,42 +4,58 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::debt::Debt;
+use super::decide::{Activity, Commit};
+use super::pending::PendingEviction;
 use crate::declared::Mutation;
 
 pub(crate) struct Collector {
     pub(super) outer: Option<Arc<Collector>>,
-    /// Whether the calls inside leave all evicting to the scope.
+    /// Whether the calls inside leave all evicting to this scope, or to one around it.
     pub(super) defers: bool,
     /// `None` once the scope has ended.
     state: Mutex<Option<State>>,
 }
 
+/// The `#[evicts]` call that a scope belongs to.
+pub(super) struct OwnCall {
+    pub mutation: &'static Mutation,
+    pub commit: Commit,
+    /// The targets that the call itself names.
+    pub eviction: PendingEviction,
+}
+
 #[derive(Default)]
 pub(super) struct State {
-    /// The `#[evicts]` call that the scope is, if it is one, and what that call names itself.
-    pub own: Option<(&'static Mutation, Debt)>,
-    /// Left by the calls inside.
-    pub debts: Vec<Debt>,
-    /// How many transactions inside are open that will report how they end.
-    pub transactions: usize,
+    /// Absent for `deferred` and transactions.
+    pub own: Option<OwnCall>,
+    /// What the calls inside have left to this scope, for each cache.
+    pub inner: Vec<PendingEviction>,
+    /// How many transactions are open inside that will report how they end.
+    pub open_transactions: usize,
     /// One of those was rolled back.
-    pub rolled_back: bool,
-    /// The body waited for something while none of those was open.
+    pub saw_rollback: bool,
+    /// One of those was committed, or may have been.
+    pub saw_commit: bool,
+    /// The body released a savepoint of a transaction that it did not begin.
+    pub saw_savepoint: bool,
+    /// The body waited for something while none of those transactions was open.
     pub waited_elsewhere: bool,
-    /// The body made a savepoint of a transaction whose commit no scope inside it has seen.
-    pub is_uncommitted: bool,
 }
 
 impl State {
-    /// Whether all that the body can be seen to have done is a transaction that was rolled back.
-    pub fn only_rolled_back(&self) -> bool {
-        self.rolled_back && !self.waited_elsewhere && !self.is_uncommitted && self.debts.is_empty()
+    pub fn activity(&self) -> Activity {
+        match self {
+            _ if self.saw_savepoint => Activity::Savepoint,
+            _ if self.waited_elsewhere || self.own.is_none() => Activity::Other,
+            _ if self.saw_commit => Activity::OnlyTransactions,
+            _ if self.saw_rollback => Activity::OnlyRollbacks,
+            _ => Activity::Other,
+        }
     }
 }
 
 impl Collector {
-    pub(super) fn new(outer: Option<Arc<Self>>, own: Option<(&'static Mutation, Debt)>) -> Self {
+    pub(super) fn new(outer: Option<Arc<Self>>, own: Option<OwnCall>) -> Self {
         Self {
             defers: own.is_none() || outer.as_ref().is_some_and(|outer| outer.defers),
             outer,
@@ -50,13 +66,17 @@ impl Collector {
         }
     }
 
-    /// Gives the debt back if the scope has ended.
-    pub(super) fn take_on(&self, debt: Debt) -> Option<Debt> {
+    pub(super) fn is_open(&self) -> bool {
+        self.state.lock().is_some()
+    }
+
+    /// Takes over an eviction. Gives it back if the scope has ended.
+    pub(super) fn adopt(&self, eviction: PendingEviction) -> Option<PendingEviction> {
         let mut state = self.state.lock();
         let Some(state) = state.as_mut() else {
-            return Some(debt);
+            return Some(eviction);
         };
-        debt.add_to(&mut state.debts);
+        eviction.add_to(&mut state.inner);
         None
     }
 
@@ -73,11 +93,11 @@ impl Collector {
 
     /// Tells the `#[evicts]` calls around this savepoint that they are in a transaction, up to the
     /// first scope that sees it commit.
-    pub(super) fn mark_enclosing_uncommitted(&self) {
+    pub(super) fn report_savepoint(&self) {
         let mut is_inside = true;
         self.with_enclosing(|state| {
-            is_inside &= state.own.as_ref().is_some_and(|own| !own.0.commits_itself);
-            state.is_uncommitted |= is_inside;
+            is_inside &= (state.own.as_ref()).is_some_and(|own| own.commit != Commit::Inside);
+            state.saw_savepoint |= is_inside;
         });
     }
 

@@ -1,17 +1,23 @@
-//! Evicting: what an `#[evicts]` call or `deferred` owes, and when it is paid.
+//! An evicting call: what is evicted when a write scope ends, and when.
+//!
+//! `scope` gathers the facts, `decide` turns them into a plan, and `pending` carries it out.
 
 mod change;
 mod collector;
-mod debt;
+mod decide;
+mod delayed;
 mod hold;
-mod later;
+mod pending;
+mod request;
 mod scope;
 pub mod transaction;
 mod write;
 
 pub(crate) use change::{Change, Receipt};
 pub(crate) use collector::Collector;
-pub(crate) use later::Later;
+pub(crate) use decide::Commit;
+pub(crate) use delayed::DelayedEvictions;
+pub(crate) use request::RequestState;
 pub(crate) use scope::by_hand;
 pub use scope::deferred;
-pub use write::{Write, may_refill};
+pub use write::{Write, refill};

@@ -3,46 +3,39 @@
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::time::Duration;
 
 use tracing::{Instrument, Span};
 
 use super::change::Receipt;
-use super::collector::Collector;
-use super::debt::Debt;
+use super::collector::{Collector, OwnCall};
+use super::decide::{Action, Commit, Enclosure, Ending, Facts, POSSIBLE_TIMEOUT, Plan, decide};
 use super::hold::Hold;
-use super::later::Later;
+use super::pending::PendingEviction;
+use super::request::Writing;
 use crate::cluster::TagSet;
 use crate::context::Context;
-use crate::declared::Mutation;
+use crate::declared::{Mutation, Writer};
 use crate::observe::{Warning, spans};
-use crate::{Cache, Error, Targets, Unavailable};
-
-/// How long a commit that was on its way may take to land.
-pub(super) const AGAIN_AFTER: Duration = Duration::from_secs(1);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Ending {
-    Succeeded,
-    /// An `Err`, or the end of `deferred`, which does not look into its output.
-    Failed,
-    /// A panic, a dropped future, or a commit without an answer.
-    Unknown,
-    /// A savepoint ended, and the transaction around it goes on.
-    Uncommitted,
-}
+use crate::{Cache, Error, Targets, Unavailable, clock};
 
 /// If it is dropped before `end`, it ends as `Unknown`.
-pub(crate) struct Scope {
+pub(super) struct WriteScope {
     outer: Context,
-    pub(super) collector: Arc<Collector>,
+    pub collector: Arc<Collector>,
+    started: u64,
+    /// Keeps the request's other futures from caching what this call has yet to commit.
+    _writing: Option<Writing>,
 }
 
-impl Scope {
-    pub(super) fn new(own: Option<(&'static Mutation, Debt)>) -> Self {
+impl WriteScope {
+    pub fn new(own: Option<OwnCall>) -> Self {
         let outer = Context::current();
+        let unseen = own.as_ref().filter(|own| own.commit != Commit::Inside);
         Self {
+            _writing: (outer.request.as_ref().zip(unseen))
+                .map(|(request, own)| request.begin_write(&own.eviction.tags)),
             collector: Arc::new(Collector::new(outer.writes.clone(), own)),
+            started: clock::precise(),
             outer,
         }
     }
@@ -50,20 +43,24 @@ impl Scope {
     /// Holds the strict clusters among `targets` first.
     pub async fn of_mutation(
         mutation: &'static Mutation,
+        commit: Commit,
         cache: Cache,
         targets: Targets,
     ) -> Result<Self, Unavailable> {
-        let mut debt = Debt::new(cache, targets.tags);
-        debt.is_undoable = mutation.is_undoable;
+        let mut eviction = PendingEviction::new(cache, targets.tags);
         if !targets.strict.is_empty() {
-            let mut hold = Hold::new(&debt.cache);
+            let mut hold = Hold::new(&eviction.cache);
             hold.add(&targets.strict)
                 .settled()
                 .await
                 .map_err(|_| Unavailable::not_held())?;
-            debt.holds.push(hold);
+            eviction.holds.push(hold);
         }
-        Ok(Self::new(Some((mutation, debt))))
+        Ok(Self::new(Some(OwnCall {
+            mutation,
+            commit,
+            eviction,
+        })))
     }
 
     pub fn enclose<F: Future>(&self, body: F) -> impl Future<Output = F::Output> + use<F> {
@@ -83,16 +80,17 @@ impl Scope {
         poll_fn(move |context| {
             let poll = body.as_mut().poll(context);
             if poll.is_pending() {
-                collector.with(|state| state.waited_elsewhere |= state.transactions == 0);
+                collector.with(|state| state.waited_elsewhere |= state.open_transactions == 0);
             }
             poll
         })
     }
 
-    pub fn add(&mut self, targets: &Targets) {
+    /// Changes the eviction of the `#[evicts]` call that this scope belongs to.
+    pub fn with_own(&self, change: impl FnOnce(&mut PendingEviction)) {
         self.collector.with(|state| {
-            if let Some((_, debt)) = &mut state.own {
-                debt.tags.extend(&targets.tags);
+            if let Some(own) = &mut state.own {
+                change(&mut own.eviction);
             }
         });
     }
@@ -102,89 +100,109 @@ impl Scope {
         let mut span = Span::none();
         self.collector.with(|state| {
             let own = state.own.as_ref();
-            span = spans::eviction(own.map(|own| own.0), own.map(|own| &own.1.tags));
+            let tags = own.map(|own| &own.eviction.tags);
+            span = spans::eviction(own.map(|own| own.mutation), tags);
         });
         for receipt in span.in_scope(|| self.settle(ending)) {
             let _ = receipt.settled().instrument(span.clone()).await;
         }
     }
 
-    pub(super) fn settle(&self, ending: Ending) -> Vec<Receipt> {
+    /// Closes the scope, decides what its end calls for, and starts doing that.
+    fn settle(&self, ending: Ending) -> Vec<Receipt> {
         let Some(mut state) = self.collector.close() else {
             return Vec::new();
         };
-        let mutation = state.own.as_ref().map(|own| own.0);
-        let is_undone =
-            |m: &Mutation| m.on_ok || (m.is_one_transaction && state.only_rolled_back());
-        let changed_nothing = ending == Ending::Failed && mutation.is_some_and(is_undone);
-        // The `Err` may be a timeout, which leaves its statement running. After nothing but a
-        // rollback none is left, but one may have been answered before the body had to wait.
-        let is_settled = changed_nothing || (mutation.is_some() && state.only_rolled_back());
-        let may_have_given_up = ending == Ending::Failed && mutation.is_some() && !is_settled;
-        let again_after = match (mutation.and_then(|m| m.again_after), ending) {
-            _ if changed_nothing => None,
-            (None, Ending::Failed) if is_settled => None,
-            (None, Ending::Failed | Ending::Unknown) => Some(AGAIN_AFTER),
-            (given, _) => given,
+        let mutation = state.own.as_ref().map(|own| own.mutation);
+        let facts = Facts {
+            ending,
+            commit: state.own.as_ref().map_or(Commit::Unseen, |own| own.commit),
+            activity: state.activity(),
+            enclosure: enclosure(&self.outer),
+            was_slow: clock::precise() - self.started >= clock::nanos(POSSIBLE_TIMEOUT),
+            on_ok: mutation.is_some_and(|mutation| mutation.on_ok),
+            again_after: mutation.and_then(|mutation| mutation.again_after),
         };
-        let is_savepoint = ending == Ending::Uncommitted;
-        let is_uncommitted =
-            is_savepoint || state.is_uncommitted || mutation.is_some_and(|m| m.in_transaction);
-        let is_undoable = is_savepoint || mutation.is_some_and(|m| m.is_undoable);
-        let lacks_targets =
-            ending != Ending::Succeeded && mutation.is_some_and(|m| m.targets_output);
-        let outer = self.collector.outer.as_deref();
-        if let Some((_, mut own)) = state.own.take() {
-            if changed_nothing {
-                own.tags = TagSet::default();
+        let plan = decide(facts);
+        if let Some(OwnCall { mut eviction, .. }) = state.own.take() {
+            if !plan.has_written {
+                eviction.tags = TagSet::default();
             }
-            state.debts.push(own);
+            if !plan.evicts_lost_kinds {
+                eviction.lost_kinds = TagSet::default();
+            }
+            eviction.add_to(&mut state.inner);
         }
-        let mut debts = Vec::new();
-        for mut debt in state.debts {
-            debt.again_after = debt.again_after.max(again_after);
-            debt.is_in_doubt |= ending == Ending::Unknown;
-            // A debt without tags has been rolled back.
-            debt.is_in_doubt |= may_have_given_up && !debt.tags.is_empty();
-            debt.is_undoable &= is_undoable && outer.is_some();
-            if lacks_targets {
-                debt.watchers.clear();
-            }
-            debt.add_to(&mut debts);
+        if let Some(mutation) = mutation.filter(|_| plan.action == Action::Hold) {
+            mutation.warn(Warning::WriteInTransaction);
         }
 
+        let writer = mutation.map_or(Writer::SCOPE, Mutation::writer);
+        let lacks_targets = ending != Ending::Ok && mutation.is_some_and(|m| m.targets_output);
         let mut receipts = Vec::new();
-        for mut debt in debts {
-            if let Some(outer) = outer {
-                let may_have_committed = mutation.is_none() && !is_uncommitted;
-                if may_have_committed || !outer.defers {
-                    receipts.push(debt.evict());
-                    // The outer call may last much longer than this delay.
-                    if let Some(delay) = debt.again_after {
-                        Later::schedule(&debt.cache, delay, &debt.tags, Vec::new());
-                    }
-                }
-                match outer.take_on(debt) {
-                    Some(refused) => debt = refused,
-                    None => continue,
-                }
+        for mut eviction in state.inner {
+            eviction.again_after = eviction.again_after.max(plan.again_after);
+            eviction.doubt = eviction.doubt.max(plan.doubt);
+            if lacks_targets {
+                eviction.watchers.clear();
             }
-            if is_uncommitted {
-                if let Some(mutation) = mutation {
-                    mutation.warn(Warning::WriteInTransaction);
-                }
-                receipts.push(debt.hold_for_transaction());
-            } else {
-                debt.pay(&mut receipts);
-            }
+            carry_out(plan, eviction, writer, &self.outer, &mut receipts);
         }
         receipts
     }
 }
 
-impl Drop for Scope {
+impl Drop for WriteScope {
     fn drop(&mut self) {
         self.settle(Ending::Unknown);
+    }
+}
+
+fn enclosure(context: &Context) -> Enclosure {
+    match (&context.writes, &context.request) {
+        (Some(outer), _) if outer.is_open() && outer.defers => Enclosure::Deferring,
+        (Some(outer), _) if outer.is_open() => Enclosure::Mutation,
+        (_, Some(request)) if !context.is_spawned && request.is_open() => Enclosure::Request,
+        _ => Enclosure::None,
+    }
+}
+
+fn carry_out(
+    plan: Plan,
+    mut eviction: PendingEviction,
+    writer: Writer,
+    context: &Context,
+    receipts: &mut Vec<Receipt>,
+) {
+    let backstop = plan.has_backstop.then_some(writer);
+    match plan.action {
+        Action::Hold => receipts.push(eviction.hold_for_transaction()),
+        Action::Defer | Action::EvictAndDefer => {
+            if plan.action == Action::EvictAndDefer {
+                receipts.push(eviction.evict(backstop));
+                // The outer scope may last much longer than these delays.
+                eviction.schedule_repeats();
+            }
+            let outer = context
+                .writes
+                .as_ref()
+                .expect("the plan names an enclosure");
+            // Another thread has ended that scope meanwhile, so nothing will see the commit.
+            if let Some(refused) = outer.adopt(eviction) {
+                receipts.push(refused.hold_for_transaction());
+            }
+        }
+        Action::EvictAndTellRequest => {
+            receipts.push(eviction.evict_and_repeat(backstop));
+            let request = context.request.as_ref().expect("the plan names a request");
+            if let Some(refused) = request.adopt(eviction, writer) {
+                receipts.push(refused.hold_for_transaction());
+            }
+        }
+        Action::Evict => {
+            receipts.push(eviction.evict_and_repeat(backstop));
+            eviction.release_holds(receipts);
+        }
     }
 }
 
@@ -219,19 +237,29 @@ impl Drop for Scope {
 /// # Ok(()) }
 /// ```
 pub async fn deferred<F: Future>(transaction: F) -> F::Output {
-    let scope = Scope::new(None);
+    let scope = WriteScope::new(None);
     let output = scope.enclose(transaction).await;
-    scope.end(Ending::Failed).await;
+    scope.end(Ending::Unobserved).await;
     output
 }
 
 /// Evicts now, and again when the enclosing scope ends, if there is one.
-pub(crate) async fn by_hand(cache: Cache, targets: Targets) -> Result<(), Error> {
+pub(crate) async fn by_hand(cache: Cache, targets: Targets, commit: Commit) -> Result<(), Error> {
     let span = spans::eviction(None, Some(&targets.tags));
-    let debt = Debt::new(cache, targets.tags);
-    let receipt = debt.evict();
-    if let Some(outer) = Context::current().writes {
-        outer.take_on(debt);
+    let context = Context::current();
+    let mut plan = decide(Facts::by_hand(commit, enclosure(&context)));
+    // The caller is owed the outcome of an eviction, so this one is never just deferred.
+    if plan.action == Action::Defer {
+        (plan.action, plan.has_backstop) = (Action::EvictAndDefer, false);
     }
-    receipt.settled().instrument(span).await
+    let (eviction, mut receipts) = (
+        PendingEviction::new(cache.clone(), targets.tags),
+        Vec::new(),
+    );
+    carry_out(plan, eviction, Writer::BY_HAND, &context, &mut receipts);
+    for receipt in receipts {
+        receipt.settled().instrument(span.clone()).await?;
+    }
+    cache.0.races.pause().await;
+    Ok(())
 }

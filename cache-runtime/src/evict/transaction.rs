@@ -1,5 +1,5 @@
-//! For authors of database integrations, such as `cache-postgres`. Applications use
-//! [`deferred`](crate::deferred).
+//! For authors of integrations, such as `cache-postgres` and `cache-tower`. Applications use
+//! [`deferred`](crate::deferred) or [`Cache::request`].
 //!
 //! A [`Scope`] is `deferred` for code that knows how the transaction ended:
 //!
@@ -31,33 +31,45 @@ use std::time::Duration;
 use tokio::sync::oneshot;
 
 use super::change::Receipt;
-use super::debt::Debt;
-use super::scope::{self, AGAIN_AFTER, Ending};
+use super::decide::{AGAIN_AFTER, Commit, Doubt, Ending};
+use super::pending::PendingEviction;
+pub use super::request::Request;
+use super::scope::{WriteScope, by_hand};
 use crate::cluster::TagSet;
-use crate::{Cache, Targets};
+use crate::{Cache, Error, Target, Targets};
 
 /// One transaction or savepoint. Dropping it ends it as [`Outcome::Unknown`].
-pub struct Scope(scope::Scope);
+pub struct Scope(WriteScope);
 
 /// How a transaction or savepoint ended.
 ///
-/// A rollback cancels only the evictions of functions that take the transaction as an argument.
-/// Any other `#[evicts]` function may have written on a connection of its own.
+/// A rollback evicts too, since an `#[evicts]` function inside may have written on another connection.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Outcome {
-    /// Evicts.
+    /// Evicts once.
     Committed,
-    /// Evicts nothing. Nor does an enclosing `#[evicts]` call that fails, if it has `on = ok` or its
-    /// body awaits nothing but one call of a function named `transaction`.
+    /// Evicts once. An enclosing `#[evicts]` call with `on = ok` that then fails evicts nothing.
     RolledBack,
-    /// The commit got no answer. Evicts now, and again later.
+    /// The commit got no answer. Evicts now, and again at doubling delays for 30 s.
     Unknown,
     /// Leaves the evictions to the scope around it. With none, holds the clusters for 30 s, and those
     /// of the `#[evicts]` calls around it.
     SavepointReleased,
-    /// Evicts nothing.
+    /// Leaves the evictions to the scope around it. With none, holds the clusters for 30 s.
     SavepointRolledBack,
+}
+
+/// [`Cache::evict`] for a write that is known to be committed, such as one read from a change log.
+/// Entries that are loaded just afterwards then live for their whole TTL.
+///
+/// # Errors
+/// As [`Cache::evict`].
+pub fn evict_committed<T: Target>(
+    cache: &Cache,
+    targets: T,
+) -> impl Future<Output = Result<(), Error>> + use<T> {
+    by_hand(cache.clone(), Targets::of(&targets), Commit::Inside)
 }
 
 /// What a commit would oblige this process to evict from one cache.
@@ -81,10 +93,10 @@ pub struct Delivery(Option<Vec<oneshot::Receiver<Receipt>>>);
 impl Scope {
     /// Opens a scope inside the current one, if any. Do it before waiting for a connection.
     pub fn open() -> Self {
-        let scope = scope::Scope::new(None);
+        let scope = WriteScope::new(None);
         scope
             .collector
-            .with_enclosing(|state| state.transactions += 1);
+            .with_enclosing(|state| state.open_transactions += 1);
         Self(scope)
     }
 
@@ -97,8 +109,9 @@ impl Scope {
     pub fn owed(&self) -> Vec<Owed> {
         let mut all = Vec::new();
         self.0.collector.with(|state| {
-            for debt in &state.debts {
-                Owed::add(&mut all, debt, debt.again_after, false);
+            for inner in &state.inner {
+                let doubted = (inner.doubt == Doubt::Serious).then_some(AGAIN_AFTER);
+                Owed::add(&mut all, inner, inner.again_after.max(doubted), false);
             }
         });
         self.add_enclosing(&mut all);
@@ -107,8 +120,9 @@ impl Scope {
 
     fn add_enclosing(&self, all: &mut Vec<Owed>) {
         self.0.collector.with_enclosing(|state| {
-            if let Some((mutation, debt)) = &state.own {
-                Owed::add(all, debt, mutation.again_after, mutation.targets_output);
+            if let Some(own) = &state.own {
+                let (mutation, eviction) = (own.mutation, &own.eviction);
+                Owed::add(all, eviction, mutation.again_after, mutation.targets_output);
             }
         });
     }
@@ -116,65 +130,47 @@ impl Scope {
     /// Makes the evictions that the outcome calls for, and returns once they have taken effect. One
     /// that cannot be delivered is counted, logged and retried.
     pub async fn end(self, outcome: Outcome) -> Delivery {
-        let mut delivery = Delivery::default();
+        let (collector, mut delivery) = (&self.0.collector, Delivery::default());
         match outcome {
-            Outcome::Committed => delivery = self.bind_enclosing(Ending::Succeeded),
-            Outcome::RolledBack => {
-                self.undo();
-                self.0
-                    .collector
-                    .with_enclosing(|state| state.rolled_back = true);
-            }
-            Outcome::SavepointRolledBack => self.undo(),
-            Outcome::Unknown => drop(self.bind_enclosing(Ending::Unknown)),
-            Outcome::SavepointReleased => self.0.collector.mark_enclosing_uncommitted(),
+            Outcome::Committed => delivery = self.bind_enclosing(Doubt::None),
+            Outcome::Unknown => drop(self.bind_enclosing(Doubt::Serious)),
+            Outcome::RolledBack => collector.with_enclosing(|state| state.saw_rollback = true),
+            Outcome::SavepointReleased => collector.report_savepoint(),
+            Outcome::SavepointRolledBack => {}
         }
         let ending = match outcome {
-            Outcome::Committed | Outcome::RolledBack => Ending::Succeeded,
-            Outcome::SavepointReleased | Outcome::SavepointRolledBack => Ending::Uncommitted,
+            Outcome::Committed | Outcome::RolledBack => Ending::Confirmed,
+            Outcome::SavepointReleased | Outcome::SavepointRolledBack => Ending::Savepoint,
             Outcome::Unknown => Ending::Unknown,
         };
         self.0.end(ending).await;
         delivery
     }
 
-    fn undo(&self) {
-        self.0.collector.with(|state| {
-            for debt in state.debts.iter_mut().filter(|debt| debt.is_undoable) {
-                // Its holds remain, to be released like any others.
-                debt.tags = TagSet::default();
-                (debt.again_after, debt.is_in_doubt) = (None, false);
-            }
-        });
-    }
-
-    /// After a commit, the `#[evicts]` calls around it evict however they end: neither `on = ok` nor
-    /// the rollback of another transaction can undo it.
-    fn bind_enclosing(&self, ending: Ending) -> Delivery {
+    /// After a commit, the `#[evicts]` calls around it evict however they end, even with `on = ok`.
+    fn bind_enclosing(&self, doubt: Doubt) -> Delivery {
         let collector = &self.0.collector;
-        let mut debts = Vec::new();
+        collector.with_enclosing(|state| state.saw_commit = true);
+        let mut evictions = Vec::new();
         collector.with(|state| {
-            let caches = state.debts.iter().map(|debt| debt.cache.clone());
-            debts.extend(caches.map(|cache| Debt::new(cache, TagSet::default())));
+            let caches = state.inner.iter().map(|inner| inner.cache.clone());
+            evictions.extend(caches.map(|cache| PendingEviction::new(cache, TagSet::default())));
         });
         let mut enclosing = Vec::new();
         self.add_enclosing(&mut enclosing);
-        debts.extend(enclosing.into_iter().map(|owed| Debt {
+        evictions.extend(enclosing.into_iter().map(|owed| PendingEviction {
             again_after: owed.again_after,
-            ..Debt::new(owed.cache, owed.targets.tags)
+            ..PendingEviction::new(owed.cache, owed.targets.tags)
         }));
-        let receipts = debts.into_iter().map(|mut debt| {
-            if ending == Ending::Unknown {
-                debt.is_in_doubt = true;
-                debt.again_after = debt.again_after.max(Some(AGAIN_AFTER));
-            }
+        let receipts = evictions.into_iter().map(|mut eviction| {
             let (watcher, receipt) = oneshot::channel();
-            debt.watchers.push(watcher);
+            eviction.doubt = doubt;
+            eviction.watchers.push(watcher);
             let refused = match &collector.outer {
-                Some(outer) => outer.take_on(debt),
-                None => Some(debt),
+                Some(outer) => outer.adopt(eviction),
+                None => Some(eviction),
             };
-            refused.and_then(|debt| collector.take_on(debt));
+            refused.and_then(|eviction| collector.adopt(eviction));
             receipt
         });
         Delivery(Some(receipts.collect()))
@@ -183,23 +179,26 @@ impl Scope {
 
 impl Drop for Scope {
     fn drop(&mut self) {
-        let mut is_open = false;
-        self.0.collector.with(|_| is_open = true);
-        if is_open {
-            self.bind_enclosing(Ending::Unknown);
+        if self.0.collector.is_open() {
+            self.bind_enclosing(Doubt::Serious);
         }
         self.0
             .collector
-            .with_enclosing(|state| state.transactions -= 1);
+            .with_enclosing(|state| state.open_transactions -= 1);
     }
 }
 
 impl Owed {
-    fn add(all: &mut Vec<Self>, debt: &Debt, again_after: Option<Duration>, is_incomplete: bool) {
-        let known = all.iter().position(|owed| owed.cache.is(&debt.cache));
+    fn add(
+        all: &mut Vec<Self>,
+        eviction: &PendingEviction,
+        again_after: Option<Duration>,
+        is_incomplete: bool,
+    ) {
+        let known = all.iter().position(|owed| owed.cache.is(&eviction.cache));
         let index = known.unwrap_or_else(|| {
             all.push(Self {
-                cache: debt.cache.clone(),
+                cache: eviction.cache.clone(),
                 targets: Targets::new(),
                 again_after: None,
                 is_incomplete: false,
@@ -207,7 +206,7 @@ impl Owed {
             all.len() - 1
         });
         let owed = &mut all[index];
-        owed.targets.tags.extend(&debt.tags);
+        owed.targets.tags.extend(&eviction.all_tags());
         owed.again_after = owed.again_after.max(again_after);
         owed.is_incomplete |= is_incomplete;
     }

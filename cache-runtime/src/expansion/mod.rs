@@ -15,10 +15,12 @@
 //!         CacheKey::write_key(&query, &mut key);
 //!         let shape = /* probed */ Fallible::<Detail, Error>::new();
 //!         let form = /* probed */ Form::new(Some(Copier::new()), Some(Wire::checked::<Binary>()));
-//!         if let Some(hit) = lookup(shape, form, site, cache, &key) {
+//!         let mut handles = Handles::new();         // is a skipped argument a transaction?
+//!         handles.add(Ask::of(&self).receiver(&self));
+//!         if !handles.sees_uncommitted() && let Some(hit) = lookup(shape, form, site, cache, &key) {
 //!             return hit;
 //!         }
-//!         (Call::new(site, cache, &key, clusters), Policy::new(shape, form, Ttl::Fixed(..)))
+//!         (Call::new(site, cache, &key, clusters, handles), Policy::new(shape, form, Ttl::Fixed(..)))
 //!     };
 //!     policy.run(call, async move { BODY }).await   // `run_detachable` with `refresh` or `stale`
 //! }
@@ -33,16 +35,16 @@
 //!         let mut targets = Targets::new();
 //!         targets.add(&Project(id));
 //!         // Probed: whether the output is an `Err`, and how to make one of `Unavailable`.
-//!         Write::new(&MUTATION, cache, targets, Result::is_err, Some(|e| Err(e.into())))
+//!         Write::new(&MUTATION, handles, cache, targets, Result::is_err, Some(|e| Err(e.into())))
 //!     };
 //!     write.run(async move { BODY }, move |output, targets| {
-//!         if let Ok(ok) = output { targets.add(&Group(ok.group)); }
+//!         add_from_output(output.and_then(ok), targets, |ok| Group(ok.group));
 //!     }).await
 //! }
 //! ```
 //!
 //! With `refill`, the body borrows instead of moving, and after it comes
-//! `if succeeded && may_refill() { let _ = REFILL.await; }`. Where `Target::STRICT` is set, a target
+//! `if succeeded { refill(async { let _ = REFILL.await; }).await }`. Where `Target::STRICT` is set, a target
 //! of `|ok|`, or of a function that cannot return `Unavailable`, is a compile error.
 //!
 //! `#[derive(Cluster)] struct LabelSet(u64, u32);` becomes:
@@ -73,7 +75,8 @@ pub use probe::*;
 
 pub use crate::cluster::add_cluster;
 pub use crate::declared::{Function, Mention, Mutation, Site};
-pub use crate::evict::{Write, may_refill};
+pub use crate::evict::{Write, refill};
+pub use crate::handle::{Ask, Handles};
 pub use crate::impact::{Declared, TargetType};
 pub use crate::key::expansion::*;
 pub use crate::load::{

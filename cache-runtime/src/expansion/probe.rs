@@ -20,6 +20,7 @@ macro_rules! advice {
 
 mod depth;
 mod input;
+mod lazy;
 mod output;
 mod target;
 mod value;

@@ -7,8 +7,10 @@ use super::entry::{Entry, Header, Key, hash};
 use super::flight::Turn;
 use super::life::Life;
 use crate::cache::Core;
+use crate::cluster::TagList;
 use crate::context::Context;
 use crate::declared::Site;
+use crate::handle::Handles;
 use crate::key::Words;
 use crate::observe::{Event, Warning};
 use crate::validity::{Proof, Stamp, Verdict};
@@ -40,6 +42,8 @@ pub struct Call {
     pub(crate) targets: Targets,
     /// False if the call just runs its body.
     pub(crate) is_cached: bool,
+    /// The call is in a transaction, or its request has written its clusters.
+    pub(crate) sees_uncommitted: bool,
     /// `overload = fail`.
     pub(crate) refuses: bool,
     /// When the call was made, by the cache's clock.
@@ -61,6 +65,7 @@ impl Call {
         cache: Option<&Cache>,
         key: &KeyWriter,
         clusters: &T,
+        handles: Handles,
     ) -> Self {
         let targets = Targets::of(clusters);
         let function = site.function;
@@ -70,14 +75,16 @@ impl Call {
             outer.check_cache(&cache);
         }
         let mut is_cached = !context.is_uncached() && !cache.0.is_off.load(Relaxed);
-        if is_cached && (function.in_transaction || key.bytes().is_none()) {
-            function.warn(if key.bytes().is_none() {
-                Warning::KeyTooLarge
-            } else {
-                Warning::ReadInTransaction
-            });
+        if is_cached && key.bytes().is_none() {
+            function.warn(Warning::KeyTooLarge);
             is_cached = false;
         }
+        if is_cached && handles.is_unanswerable() {
+            function.warn(Warning::ReadOnConnection);
+        }
+        let sees_uncommitted =
+            handles.sees_uncommitted() || context.is_writing(|| TagList::new(&targets.tags));
+        is_cached &= !sees_uncommitted;
         let key = key.bytes().unwrap_or_default();
         Self {
             site,
@@ -86,6 +93,7 @@ impl Call {
             hash: hash(site.instance, Words::of(key)),
             targets,
             is_cached,
+            sees_uncommitted,
             refuses: false,
             made_at: cache.0.clock.now(),
             wait_until: clock::after(function.wait),
@@ -109,6 +117,11 @@ impl Call {
 
     pub(crate) fn core(&self) -> &Core {
         &self.cache.0
+    }
+
+    /// Whether the call's request has written any of an entry's clusters, and may not have committed.
+    pub(crate) fn is_writing(&self, header: &Header) -> bool {
+        self.context.is_writing(|| header.proof.tags.clone())
     }
 
     pub(crate) fn count(&self, event: Event) {

@@ -3,6 +3,7 @@
 use std::any::{Any, TypeId};
 use std::hash::{BuildHasher, Hash, Hasher};
 use std::sync::{Arc, LazyLock};
+use std::time::Duration;
 
 use foldhash::fast::RandomState;
 use smallbox::{SmallBox, smallbox};
@@ -67,47 +68,41 @@ impl Header {
 
     /// For another form of the same result.
     pub fn duplicate(&self) -> Self {
-        let Life { born, expires, .. } = self.life;
+        self.expiring(self.life.expires)
+    }
+
+    /// For the same result, but expiring at `expires`.
+    pub fn expiring(&self, expires: u64) -> Self {
+        let Life {
+            born,
+            is_provisional,
+            ..
+        } = self.life;
+        let load_time = self.life.load_time();
         Self {
             key: self.key.clone(),
             proof: Proof::new(self.proof.tags.clone(), self.proof.stamp()),
-            life: Life::new(self.function, born, expires, self.life.load_time()),
+            life: Life::new(self.function, born, expires, load_time, is_provisional),
             usage: Usage::default(),
             ..*self
         }
     }
 
-    /// For the same result, but expiring at `expires`.
-    pub fn expiring(&self, expires: u64) -> Self {
-        Self {
-            life: Life::new(
-                self.function,
-                self.life.born,
-                expires,
-                self.life.load_time(),
-            ),
-            ..self.duplicate()
-        }
-    }
-
-    /// Until when any call may be answered with it.
+    /// Any call may be answered with the entry until this time, which `stale` extends.
     pub fn serve_until(&self) -> u64 {
-        self.life.expires
-            + if self.strict {
-                0
-            } else {
-                nanos(self.function.stale)
-            }
+        self.expiry_after(self.function.stale)
     }
 
-    /// Until when a call whose body failed may be.
+    /// A call whose body failed may be answered with the entry until this time.
     pub fn keep_until(&self) -> u64 {
-        let grace = if self.strict {
-            0
-        } else {
-            nanos(self.function.stale_if_error)
-        };
-        self.serve_until().max(self.life.expires + grace)
+        self.expiry_after(self.function.stale.max(self.function.stale_if_error))
+    }
+
+    fn expiry_after(&self, grace: Duration) -> u64 {
+        match self.strict || self.life.is_provisional {
+            true => self.life.expires,
+            false => self.life.expires + nanos(grace),
+        }
     }
 }
 

@@ -32,6 +32,8 @@ pub(crate) struct Load {
     lineage: Arc<Lineage>,
     is_cached: bool,
     started: u64,
+    /// Nothing that the body uses was read before this time of the cache's clock.
+    reads_since: u64,
     /// The entry that is still being served meanwhile.
     pub replaces: Option<Arc<Entry>>,
     /// The hit that the result is only to be compared with.
@@ -58,7 +60,9 @@ impl Filled {
 
 impl Load {
     pub fn is_cached(&self) -> bool {
-        self.is_cached && !self.lineage.sources().has_other_key
+        let sources = self.lineage.sources();
+        let is_written = || self.context.is_writing(|| TagList::new(&sources.tags));
+        self.is_cached && !sources.has_other_key && !sources.is_private && !is_written()
     }
 
     /// For a body that runs outside its caller's task: its result is discarded unless the body
@@ -81,7 +85,7 @@ impl Load {
     /// For a body that loads many entries: it gathers only what they all depend on.
     pub fn without_targets(self) -> Self {
         let mut sources = self.lineage.sources();
-        (sources.tags, sources.strict) = Default::default();
+        (sources.tags, sources.strict, sources.is_private) = Default::default();
         drop(sources);
         self
     }
@@ -102,6 +106,7 @@ impl Load {
         part.lineage.add_lineage(&self.lineage);
         Self {
             started: self.started,
+            reads_since: self.reads_since,
             ..part
         }
     }
@@ -121,17 +126,24 @@ impl Load {
         let mut sources = self.lineage.sources();
         let now = call.core().clock.now();
         let span = nanos(ttl.min(MAX_TTL).mul_f64(1.0 - JITTER * fastrand::f64()));
+        let tags = TagList::new(&sources.tags);
+        if let Some(until) =
+            (call.core().view).backstop_until(&tags, sources.stamp, self.reads_since)
+        {
+            (sources.expires, sources.is_provisional) = (sources.expires.min(until), true);
+        }
         let expires = sources.expires.min(since.unwrap_or(now) + span);
         if variant == Variant::Value {
             // An outer entry must not outlive the value, even if the value itself is not kept.
             sources.expires = expires;
         }
-        let life = Life::new(function, now, expires, clock::precise() - self.started);
+        let load_time = clock::precise() - self.started;
+        let life = Life::new(function, now, expires, load_time, sources.is_provisional);
         if variant == Variant::Value && (1..life.load_time() * 2).contains(&nanos(ttl)) {
             call.count(Event::SlowLoad);
         }
         call.header(
-            Proof::new(TagList::new(&sources.tags), sources.stamp),
+            Proof::new(tags, sources.stamp),
             life,
             variant,
             sources.strict,
@@ -160,10 +172,18 @@ impl Call {
         let stamp = self.head().await;
         #[cfg(not(feature = "redis"))]
         let stamp = self.core().view.head();
-        Some(Load {
-            permit,
-            ..self.load_at(stamp)
-        })
+        let mut load = self.load_at(stamp);
+        load.permit = permit;
+        // The body may use rows that its request read earlier, as a memo or a snapshot holds them.
+        if let Some((stamp, began)) = self.context.request_began(&self.cache) {
+            let mut sources = load.lineage.sources();
+            sources.stamp = sources.stamp.earlier(stamp);
+            load.reads_since = self.core().clock.at(began);
+            if let Some(turn) = &mut self.turn {
+                turn.began = began;
+            }
+        }
+        Some(load)
     }
 
     pub(crate) fn load_at(&self, stamp: Stamp) -> Load {
@@ -194,6 +214,7 @@ impl Call {
             lineage,
             is_cached: self.is_cached,
             started: clock::precise(),
+            reads_since: self.core().clock.now(),
             replaces: None,
             permit: None,
             span: Span::none(),

@@ -33,7 +33,7 @@ struct Gate {
     instance: TypeId,
     key: Key,
     turns: Semaphore,
-    /// The latest result, with the number of the turn that got it.
+    /// The latest result, with the time from before anything that it was built from was read.
     results: watch::Sender<Option<(u64, Hit)>>,
     state: Mutex<State>,
 }
@@ -42,7 +42,6 @@ struct Gate {
 struct State {
     callers: usize,
     running: usize,
-    turns_taken: u64,
     /// Turns beyond the first.
     extra: usize,
     failures: usize,
@@ -59,7 +58,8 @@ struct Place {
 /// The right to load. Dropping it, however that happens, promotes a waiter.
 pub(crate) struct Turn {
     place: Place,
-    number: u64,
+    /// When the turn was taken, or else when its request began.
+    pub began: u64,
     /// Others may be loading too, so it does not queue behind other processes either.
     pub is_extra: bool,
 }
@@ -118,12 +118,10 @@ impl Flights {
         let mut results = gate.results.subscribe();
         // The latest result counts too: it may have come while this caller was arriving.
         results.mark_changed();
-        let (taken_before, is_crowded) = {
+        let arrived = clock::precise();
+        let is_crowded = {
             let state = gate.state.lock();
-            (
-                state.turns_taken,
-                state.callers - state.running.max(1) > call.site.function.max_waiters,
-            )
+            state.callers - state.running.max(1) > call.site.function.max_waiters
         };
         if is_crowded {
             if call.refuses {
@@ -132,11 +130,11 @@ impl Flights {
             gate.widen(|state| (FEW - 1).saturating_sub(state.extra));
         }
         let shared = |results: &mut watch::Receiver<Option<(u64, Hit)>>| {
-            let (number, hit) = results.borrow_and_update().clone()?;
-            if number > taken_before {
-                Some(hit)
-            } else {
-                revalidate(&hit)
+            let (began, hit) = results.borrow_and_update().clone()?;
+            match began > arrived {
+                _ if call.is_writing(&hit.entry.header) => None,
+                true => Some(hit),
+                false => revalidate(&hit),
             }
         };
         let mut turn = pin!(gate.turns.acquire());
@@ -206,13 +204,12 @@ impl Place {
 
     fn take(self) -> Turn {
         let mut state = self.gate.state.lock();
-        state.turns_taken += 1;
         state.running += 1;
-        let (number, is_extra) = (state.turns_taken, state.extra > 0);
+        let is_extra = state.extra > 0;
         drop(state);
         Turn {
             place: self,
-            number,
+            began: clock::precise(),
             is_extra,
         }
     }
@@ -241,7 +238,7 @@ impl Drop for Place {
 impl Turn {
     pub fn share(self, hit: Hit) {
         let gate = &self.place.gate;
-        gate.results.send_replace(Some((self.number, hit)));
+        gate.results.send_replace(Some((self.began, hit)));
         let was_widened = {
             let mut state = gate.state.lock();
             state.failures = 0;

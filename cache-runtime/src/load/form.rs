@@ -114,9 +114,12 @@ impl<T> Form<T> {
 
     /// `None` if there is no telling.
     pub(crate) fn are_equal(&self, one: &T, other: &T) -> Option<bool> {
-        let digest = |value| self.surveyor?.digest(value).ok();
         let by_equality = self.wire.and_then(|wire| wire.are_equal(one, other));
-        by_equality.or_else(|| Some(digest(one)? == digest(other)?))
+        by_equality.or_else(|| Some(self.digest(one)? == self.digest(other)?))
+    }
+
+    pub(crate) fn digest(&self, value: &T) -> Option<u64> {
+        self.surveyor?.digest(value).ok()
     }
 
     /// False if a `weight` stands in for the walk over the value.

@@ -17,6 +17,9 @@ const FIRST_BACKOFF: u64 = 250 * MILLISECOND;
 pub(crate) struct Life {
     pub born: u64,
     pub expires: u64,
+    /// The load began in the backstop's window. The entry counts as evicted once it has expired, and
+    /// a reload before then would be provisional too.
+    pub is_provisional: bool,
     /// Until then, by the coarse clock, a hit has nothing to decide.
     calm_until: AtomicU64,
     reload_after: AtomicU64,
@@ -25,9 +28,16 @@ pub(crate) struct Life {
 }
 
 impl Life {
-    pub fn new(function: &Function, born: u64, expires: u64, load_time: u64) -> Self {
+    pub fn new(
+        function: &Function,
+        born: u64,
+        expires: u64,
+        load_time: u64,
+        is_provisional: bool,
+    ) -> Self {
         let span = expires.saturating_sub(born);
         let lead = match function.refresh {
+            _ if is_provisional => 0,
             Some(share) => (span as f64 * (1.0 - share)) as u64,
             None if function.early && function.stale.is_zero() => {
                 (load_time * EARLY_WINDOW).min(span / 2)
@@ -38,6 +48,7 @@ impl Life {
         Self {
             born,
             expires,
+            is_provisional,
             calm_until: due.saturating_sub(TICK).into(),
             reload_after: due.into(),
             load_micros: (load_time / 1000).try_into().unwrap_or(u32::MAX),

@@ -27,6 +27,10 @@ pub(crate) struct Sources {
     pub stamp: Stamp,
     /// The earliest at which any part expires.
     pub expires: u64,
+    /// Some part was loaded in the backstop's window.
+    pub is_provisional: bool,
+    /// Some part may have seen writes that are not committed, so no other caller may get the result.
+    pub is_private: bool,
     /// The keys under which a background reload is to be stored.
     pub expected_keys: Option<HashSet<Key>>,
     /// The background reload computed another key, so its result may be another caller's.
@@ -43,6 +47,8 @@ impl Lineage {
             strict,
             stamp,
             expires: u64::MAX,
+            is_provisional: false,
+            is_private: call.sees_uncommitted,
             expected_keys: None,
             has_other_key: false,
         });
@@ -90,6 +96,7 @@ impl Lineage {
     pub fn add_entry(&self, header: &Header, stamp: Stamp) {
         let mut sources = self.sources();
         sources.tags.extend_from_list(&header.proof.tags);
+        sources.is_provisional |= header.life.is_provisional;
         sources.inherit(header.strict, stamp, header.life.expires);
     }
 
@@ -98,6 +105,8 @@ impl Lineage {
         let (mut sources, inner) = (self.sources(), inner.sources());
         sources.tags.extend(&inner.tags);
         sources.has_other_key |= inner.has_other_key;
+        sources.is_provisional |= inner.is_provisional;
+        sources.is_private |= inner.is_private;
         sources.inherit(inner.strict, inner.stamp, inner.expires);
     }
 }

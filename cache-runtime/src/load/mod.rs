@@ -2,6 +2,7 @@
 
 mod batch;
 mod call;
+mod early;
 mod entry;
 mod fill;
 mod flight;
@@ -23,6 +24,7 @@ mod tests;
 
 pub use batch::Batch;
 pub use call::Call;
+pub(crate) use early::EarlyEvictions;
 pub(crate) use entry::Entry;
 pub(crate) use flight::Flights;
 pub use form::{Copier, Form};

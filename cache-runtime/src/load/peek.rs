@@ -10,7 +10,7 @@ use futures_util::future::BoxFuture;
 use super::call::{Call, Hit, Source};
 use super::policy::Policy;
 use super::shape::Shape;
-use crate::Tag;
+use crate::{Tag, worker};
 
 tokio::task_local! {
     /// The entry being peeked at, and whether its call has missed.
@@ -76,6 +76,9 @@ impl<S: Shape> Policy<S> {
             && let Some(ttl) = self.own_ttl(call, &output)
         {
             call.limit_life(hit, ttl)?;
+        }
+        if hit.source == Source::Redis {
+            self.watch(call, &hit.entry, &output).map(worker::spawn);
         }
         call.accept(hit, &|entry| self.as_clone(&output, entry));
         Some(output)

@@ -6,6 +6,8 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
+
 use super::call::{Call, Hit};
 use super::entry::Entry;
 use super::fill::{Filled, Load};
@@ -183,6 +185,12 @@ impl<S: Shape> Policy<S> {
         let failed = matches!(S::split(&output), Part::Failed(_));
         let filled = self.fill(call, &load, &output);
         let is_error = failed && filled.is_none();
+        if let Some(report) = filled
+            .as_ref()
+            .and_then(|filled| self.watch(call, &filled.entry, &output))
+        {
+            report.await;
+        }
         call.complete(load, filled).await;
         if is_error {
             call.count(Event::LoadError);
@@ -194,6 +202,20 @@ impl<S: Shape> Policy<S> {
             }
         }
         output
+    }
+
+    /// Compares an entry that is new to this process with a provisional one before it.
+    pub(super) fn watch(
+        &self,
+        call: &Call,
+        entry: &Entry,
+        output: &S::Output,
+    ) -> Option<BoxFuture<'static, ()>> {
+        call.watch_backstop(&entry.header, &|| match S::split(output) {
+            Part::Value(value) => self.value.digest(value),
+            Part::Absent => Some(0),
+            Part::Failed(_) => None,
+        })
     }
 
     pub(super) fn prepare(&self, call: &mut Call) {

@@ -139,7 +139,7 @@ impl Suspect {
     }
 
     async fn confirm(self) {
-        if !self.is_still_valid().await {
+        if !is_still_valid(&self.cache.0, &self.proof).await {
             return;
         }
         let core = &self.cache.0;
@@ -159,26 +159,25 @@ impl Suspect {
         // A failure is retried like any other.
         let _ = receipt.settled().await;
     }
-
-    /// False, too, if there is no telling.
-    async fn is_still_valid(&self) -> bool {
-        let core = &self.cache.0;
-        let verdict = core.view.check(&self.proof);
-        if verdict == Verdict::Evicted || core.is_off.load(Relaxed) {
-            return false;
-        }
-        #[cfg(feature = "redis")]
-        if let Some(remote) = &core.remote {
-            let entry = (self.proof.tags.clone(), self.proof.stamp());
-            let head = remote.check(Some(entry)).await;
-            return head.is_some_and(|head| head != crate::validity::Stamp::NONE);
-        }
-        verdict != Verdict::Unknown
-    }
 }
 
 impl Drop for Suspect {
     fn drop(&mut self) {
         self.cache.0.suspects.0.lock().remove(&self.id);
     }
+}
+
+/// Whether no eviction has ended the entry with this proof. False if there is no telling.
+pub(super) async fn is_still_valid(core: &Core, proof: &Proof) -> bool {
+    let verdict = core.view.check(proof);
+    if verdict == Verdict::Evicted || core.is_off.load(Relaxed) {
+        return false;
+    }
+    #[cfg(feature = "redis")]
+    if let Some(remote) = &core.remote {
+        let entry = (proof.tags.clone(), proof.stamp());
+        let head = remote.check(Some(entry)).await;
+        return head.is_some_and(|head| head != crate::validity::Stamp::NONE);
+    }
+    verdict != Verdict::Unknown
 }

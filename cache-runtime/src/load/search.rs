@@ -112,6 +112,9 @@ impl Call {
     }
 
     pub(crate) fn admit_valid(&mut self, hit: Hit) -> Option<Hit> {
+        if self.is_writing(&hit.entry.header) {
+            return None;
+        }
         if !self.core().clock.has_passed(hit.entry.header.serve_until()) {
             return Some(hit);
         }

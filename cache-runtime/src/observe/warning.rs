@@ -19,7 +19,7 @@ pub(crate) enum Warning {
     TtlTooShort,
     RarelyHit,
     StrayId,
-    ReadInTransaction,
+    ReadOnConnection,
     WriteInTransaction,
 }
 
@@ -64,14 +64,14 @@ impl Warning {
                 "a `batch` body returned an id that it was not given, so the ids that it left out \
                  were not cached; key the map by the ids exactly as they were given"
             }
-            Self::ReadInTransaction => {
-                "not cached: it may see its caller's uncommitted writes; if it never runs in a \
-                 transaction, add `in_transaction = false`"
+            Self::ReadOnConnection => {
+                "not cached: its connection cannot be asked whether a transaction is open; give it \
+                 a pool, turn on cache-runtime's feature for its library, or add `in_transaction`"
             }
             Self::WriteInTransaction => {
                 "called in a transaction whose commit it cannot see, so its clusters stay uncached \
-                 for 30 s; wrap the transaction in `cache_runtime::deferred`, or if there is none, \
-                 add `in_transaction = false`"
+                 for 30 s; add `cache_tower::CacheLayer`, or wrap the transaction in \
+                 `cache_runtime::deferred`; if there is none, add `in_transaction = false`"
             }
         }
     }

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use crate::context::Context;
+use crate::evict::transaction::evict_committed;
 use crate::load::peek;
 use crate::{Cache, Error, Tag, Target, Targets};
 
@@ -68,10 +69,12 @@ impl<F: Future> EntryHandle<F> {
     /// Evicts the entry and loads it again. As under `#[evicts]`, an eviction that cannot reach Redis
     /// is retried in the background.
     pub async fn refresh(self) -> F::Output {
-        let _ = Context::cache(self.cache.as_ref())
-            .evict((self.tag, self.portable_tag))
-            .await;
-        self.call.await
+        let cache = Context::cache(self.cache.as_ref());
+        let _ = evict_committed(&cache, (self.tag, self.portable_tag)).await;
+        Context::current()
+            .after_own_eviction()
+            .enter(self.call)
+            .await
     }
 }
 

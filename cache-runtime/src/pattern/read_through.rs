@@ -9,6 +9,7 @@ use serde::de::DeserializeOwned;
 
 use crate::codec::Binary;
 use crate::declared::{Function, Site};
+use crate::handle::Handles;
 use crate::load::{Call, Copier, Fallible, Form, Plain, Policy, Ttl, entry_tag, lookup};
 use crate::value::Wire;
 use crate::{Cache, CacheKey, KeyWriter, Tag, Target};
@@ -141,7 +142,8 @@ impl Cache {
             if let Some(hit) = lookup(shape, form(), site, Some(self), &written) {
                 return hit;
             }
-            Call::new(site, Some(self), &written, &clusters).tagged(family.entry(key, &clusters))
+            Call::new(site, Some(self), &written, &clusters, Handles::new())
+                .tagged(family.entry(key, &clusters))
         };
         let policy = Policy::new(shape, form(), Ttl::FromCall(ttl));
         policy.run(call, async move { load().await }).await
@@ -165,7 +167,8 @@ impl Cache {
             if let Some(hit) = lookup(shape, form(), site, Some(self), &written) {
                 return Some(hit);
             }
-            Call::new(site, Some(self), &written, &clusters).tagged(family.entry(key, &clusters))
+            Call::new(site, Some(self), &written, &clusters, Handles::new())
+                .tagged(family.entry(key, &clusters))
         };
         // A peek has no TTL of its own by which to limit the entry's.
         let policy = Policy::new(shape, form(), Ttl::Fixed(Duration::MAX));

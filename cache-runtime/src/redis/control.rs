@@ -32,6 +32,8 @@ pub(crate) struct Control {
     pub acknowledged: watch::Sender<Stamp>,
     /// Tells the follower to renew now.
     pub wake: Notify,
+    /// The `KEYS` of every control script.
+    script_keys: Vec<String>,
     max_marks: usize,
 }
 
@@ -49,7 +51,9 @@ pub(crate) struct Check(pub Option<(TagList, Stamp)>);
 impl Control {
     pub fn new(endpoint: Endpoint, settings: &Settings, view: Arc<View>) -> Self {
         let keys = Keys::new(&settings.namespace);
+        let backstop = format!("{0}:control:{{{0}}}:backstop", keys.namespace);
         Self {
+            script_keys: keys.control.iter().cloned().chain([backstop]).collect(),
             link: Link::new(endpoint, &keys.channel, settings.timeout),
             keys,
             view,
@@ -80,7 +84,7 @@ impl Control {
                 _,
                 _,
                 T,
-            ) = connection.eval(script, &self.keys.control, args).await?;
+            ) = connection.eval(script, &self.script_keys, args).await?;
             let epoch = u64::from_str_radix(&epoch, 16)
                 .map_err(|_| RedisError::from((ErrorKind::Parse, "the epoch is not a number")))?;
             self.time.observe(micros, sent, clock::precise());

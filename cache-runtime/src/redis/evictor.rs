@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use compact_str::CompactStringExt;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use tokio::time::timeout;
@@ -13,9 +14,10 @@ use super::drain::Drain;
 use super::link::Effort;
 use super::{readers, scripts};
 use crate::cluster::{TagSet, marked_by};
+use crate::declared::Writer;
 use crate::evict::{Change, Receipt};
 use crate::observe::Observer;
-use crate::validity::{Pending, Stamp};
+use crate::validity::{Pending, SHARED_WINDOW, Stamp};
 use crate::{Error, Tag, clock};
 
 /// How long the clusters of a writer that died stay held.
@@ -52,6 +54,8 @@ struct Batch {
     tags: TagSet,
     holds: Vec<String>,
     releases: Vec<String>,
+    /// Those of the tags that get the backstop, by the function that evicted them.
+    backstops: Vec<(Writer, TagSet)>,
     pending: Pending,
     opened: u64,
     outcome: watch::Sender<Option<Result<(), Error>>>,
@@ -85,6 +89,7 @@ impl Evictor {
         batch.add(change.tags());
         match change {
             Change::Evict(_) => {}
+            Change::EvictWithBackstop(tags, writer) => batch.add_backstop(writer, tags),
             Change::Hold(holder, tags) => {
                 holders.entry(holder).or_default().extend(tags);
                 batch.holds.extend(hold_actions('h', holder, tags));
@@ -176,12 +181,13 @@ impl Evictor {
     }
 
     fn batch(&self, opened: u64) -> Batch {
-        let (tags, holds, releases) = Default::default();
+        let (tags, holds, releases, backstops) = Default::default();
         let pending = Pending::new(&self.control.view);
         Batch {
             tags,
             holds,
             releases,
+            backstops,
             pending,
             opened,
             outcome: watch::Sender::new(None),
@@ -211,11 +217,13 @@ impl Evictor {
     async fn deliver(&self, batch: Batch, limit: Duration) -> bool {
         // A hold that is placed and released in one batch must end up released.
         let evictions = marked_by(&batch.tags).map(|tag| format!("e{tag}"));
-        let actions: Vec<_> = batch
-            .holds
+        // The windows go first, so that no reader learns of a mark before its window.
+        let windows = batch
+            .backstops
             .iter()
-            .chain(&batch.releases)
-            .cloned()
+            .map(|(writer, tags)| format!("b{writer} {}", marked_by(tags).join_compact(" ")));
+        let actions: Vec<_> = windows
+            .chain(batch.holds.iter().chain(&batch.releases).cloned())
             .chain(evictions)
             .collect();
         let result = self.send(&actions, Effort::Persistent, limit).await;
@@ -263,11 +271,17 @@ impl Evictor {
             tags,
             holds,
             releases,
+            backstops,
             pending,
             opened,
             outcome,
         } = batch;
         let is_plain = holds.is_empty() && releases.is_empty();
+        let until = clock::after(SHARED_WINDOW);
+        for (writer, tags) in &backstops {
+            let backstop = &self.control.view.backstop;
+            backstop.open(marked_by(tags), &writer.to_string(), until);
+        }
         let is_applied = self
             .control
             .view
@@ -298,6 +312,9 @@ impl Evictor {
     fn keep_for_retry(&self, queue: &mut Queue, batch: &Batch) {
         let failed = queue.failed.get_or_insert_with(|| self.batch(batch.opened));
         failed.add(&batch.tags);
+        for (writer, tags) in &batch.backstops {
+            failed.add_backstop(*writer, tags);
+        }
         let room = MAX_RETRIES.saturating_sub(failed.releases.len());
         failed
             .releases
@@ -328,5 +345,19 @@ impl Batch {
     fn add(&mut self, tags: &TagSet) {
         self.tags.extend(tags);
         self.pending.add(tags);
+    }
+
+    fn add_backstop(&mut self, writer: Writer, tags: &TagSet) {
+        let known = self
+            .backstops
+            .iter()
+            .position(|(other, _)| *other == writer);
+        let index = known.unwrap_or_else(|| {
+            self.backstops.push((writer, TagSet::default()));
+            self.backstops.len() - 1
+        });
+        let all = &mut self.backstops[index].1;
+        all.extend(tags);
+        all.widen(CHUNK);
     }
 }

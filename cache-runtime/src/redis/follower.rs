@@ -7,7 +7,8 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::control::{Control, State, epoch_text};
 use super::scripts;
-use crate::validity::{LEASE, Sent, Stamp, Update};
+use crate::clock;
+use crate::validity::{LEASE, SHARED_WINDOW, Sent, Stamp, Update};
 
 /// Three renewals in a row can fail before the lease does.
 const RENEWAL: Duration = Duration::from_millis(110);
@@ -51,7 +52,12 @@ async fn renew(control: &Control, cursor: Stamp) -> Option<State> {
         MAX_MARKS,
     );
     let sent = Sent::now();
-    let (state, (from, marks, held)) = control.try_run(&scripts::RENEW, args).await?;
+    let (state, (from, marks, held, now, windows)): (_, (_, _, _, u64, Vec<String>)) =
+        control.try_run(&scripts::RENEW, args).await?;
+    // A load that has the new position must find the windows open.
+    for row in &windows {
+        open_window(control, row, now);
+    }
     let update = Update {
         head: state.head,
         from,
@@ -60,6 +66,16 @@ async fn renew(control: &Control, cursor: Stamp) -> Option<State> {
     };
     control.view.renew(&update, sent);
     Some(state)
+}
+
+/// Applies one row of the backstop's key. `now` is Redis's time, in milliseconds.
+fn open_window(control: &Control, row: &str, now: u64) -> Option<()> {
+    let mut words = row.split(' ');
+    let age = Duration::from_millis(now.saturating_sub(words.next()?.parse().ok()?));
+    let until = clock::after(SHARED_WINDOW).checked_sub(clock::nanos(age))?;
+    let writer = words.next()?;
+    control.view.backstop.open(words, writer, until);
+    Some(())
 }
 
 /// Removes the rows of readers that have died, before some write has to wait for them.

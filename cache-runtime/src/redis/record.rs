@@ -3,7 +3,7 @@
 //! | Offset | Bytes | Field |
 //! |---|---|---|
 //! | 0 | 1 | variant: 0 a value, 1 `None`, 2 an error |
-//! | 1 | 1 | 1 if strict |
+//! | 1 | 1 | flags: 1 if strict, 2 if provisional |
 //! | 2 | 8, 8 | epoch, position (the drain reads these) |
 //! | 18 | 4 | id (the lock reads it) |
 //! | 22 | 32 | BLAKE3 digest of the function and key |
@@ -27,6 +27,7 @@ const VARIANTS: [Variant; 3] = [Variant::Value, Variant::Absent, Variant::Error]
 pub(crate) struct Record {
     pub variant: Variant,
     pub strict: bool,
+    pub is_provisional: bool,
     pub stamp: Stamp,
     pub id: u32,
     pub digest: [u8; 32],
@@ -45,7 +46,8 @@ impl Record {
     pub fn encode(&self) -> Vec<u8> {
         let tags = self.tags.as_text().as_bytes();
         let mut out = Vec::with_capacity(FIXED + tags.len() + self.value.len() + CHECKSUM);
-        out.put_slice(&[self.variant as u8, self.strict.into()]);
+        let flags = u8::from(self.strict) | u8::from(self.is_provisional) << 1;
+        out.put_slice(&[self.variant as u8, flags]);
         out.put_slice(&stamp_bytes(self.stamp));
         out.put_u32(self.id);
         out.put_slice(&self.digest);
@@ -75,10 +77,7 @@ impl Record {
         if rest.len() < FIXED {
             return None;
         }
-        let (variant, strict) = (
-            *VARIANTS.get(usize::from(rest.get_u8()))?,
-            rest.get_u8() != 0,
-        );
+        let (variant, flags) = (*VARIANTS.get(usize::from(rest.get_u8()))?, rest.get_u8());
         let stamp = Stamp {
             epoch: rest.get_u64(),
             position: rest.get_u64(),
@@ -94,7 +93,8 @@ impl Record {
         );
         Some(Self {
             variant,
-            strict,
+            strict: flags & 1 != 0,
+            is_provisional: flags & 2 != 0,
             stamp,
             id,
             digest,
@@ -115,6 +115,7 @@ mod tests {
         let record = Record {
             variant: Variant::Error,
             strict: true,
+            is_provisional: false,
             stamp: Stamp {
                 epoch: 3,
                 position: 4,

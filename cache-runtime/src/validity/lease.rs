@@ -61,6 +61,10 @@ impl Lease {
         until == FOREVER || (now < until && clock::wall() < self.wall_until.load(Acquire))
     }
 
+    pub(super) fn was_granted(&self) -> bool {
+        self.wall_until.load(Acquire) != 0
+    }
+
     pub fn lapsed_for(&self) -> Duration {
         Duration::from_nanos(clock::precise().saturating_sub(self.until.load(Acquire)))
     }

@@ -3,6 +3,7 @@
 //! > An entry is valid if its epoch is current, its position is at least the floor and the mark of
 //! > each of its tags, and none of its tags is held.
 
+mod backstop;
 mod lease;
 mod log;
 mod pending;
@@ -10,6 +11,7 @@ mod view;
 
 use std::sync::atomic::Ordering::Relaxed;
 
+pub(crate) use backstop::{LOCAL_WINDOW, SHARED_WINDOW};
 pub(crate) use lease::{LEASE, Sent};
 pub(crate) use log::Update;
 pub(crate) use pending::Pending;

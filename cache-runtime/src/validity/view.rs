@@ -4,6 +4,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use smallvec::SmallVec;
 
+use super::backstop::{Backstop, SHARED_WINDOW};
 use super::lease::{Lease, Sent};
 use super::log::{Log, Update, hash};
 use super::{Proof, Stamp, Verdict};
@@ -40,6 +41,7 @@ pub(super) fn slots(tags: &TagList) -> [u16; 3] {
 /// order a renewal could fall between the two, and vouch for marks that it has since replaced.
 pub(crate) struct View {
     pub lease: Lease,
+    pub backstop: Backstop,
     is_authoritative: bool,
     /// The tick of the last change that may concern any entry.
     barrier: AtomicU64,
@@ -105,6 +107,7 @@ impl View {
     pub fn follower(max_marks: usize) -> Self {
         Self {
             lease: Lease::lapsed(),
+            backstop: Backstop::new(max_marks),
             is_authoritative: false,
             barrier: AtomicU64::new(1),
             touched: Box::new(std::array::from_fn(|slot| {
@@ -116,6 +119,11 @@ impl View {
 
     pub fn is_authoritative(&self) -> bool {
         self.is_authoritative
+    }
+
+    /// Whether the process has ever had a lease.
+    pub fn has_followed(&self) -> bool {
+        self.lease.was_granted()
     }
 
     /// `now` is of the coarse clock.
@@ -168,6 +176,20 @@ impl View {
         let log = self.log.read();
         let is_held = |tag| log.pending.contains_key(tag) || log.held.contains(tag);
         !(log.pending.is_empty() && log.held.is_empty()) && hashes(&tags()).iter().any(is_held)
+    }
+
+    /// When an entry must end at the latest, if its load began in the backstop's window.
+    pub fn backstop_until(&self, tags: &TagList, stamp: Stamp, began: u64) -> Option<u64> {
+        // The windows come with the marks, so those of positions past the cursor are not known yet.
+        let cursor = self.cursor();
+        let heard = if cursor.epoch == stamp.epoch {
+            cursor.position
+        } else {
+            0
+        };
+        let is_ahead = stamp.position > heard && !tags.as_text().is_empty();
+        let unheard = is_ahead.then(|| began + clock::nanos(SHARED_WINDOW));
+        unheard.max(self.backstop.window(tags, began).map(|window| window.until))
     }
 
     /// A stamp for a load that has not begun. An old one is safe: it only makes the entry a miss.

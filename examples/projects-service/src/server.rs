@@ -9,6 +9,7 @@ use axum::routing::get;
 use axum::serve::ListenerExt;
 use cache_postgres::Outbox;
 use cache_runtime::Cache;
+use cache_tower::CacheLayer;
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
 use sqlx::PgPool;
 use tokio::net::TcpListener;
@@ -42,6 +43,7 @@ pub async fn start(database: &str, cache: Cache) -> anyhow::Result<Router> {
     let views = views::start(&cache, outbox.clone()).await?;
 
     let routes = routes().route("/metrics", get(async move || metrics.render()));
+    let routes = routes.layer(CacheLayer::new());
     Ok(routes.with_state(Arc::new(Services { db, outbox, views })))
 }
 

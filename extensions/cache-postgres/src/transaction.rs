@@ -8,8 +8,8 @@ use sqlx::{Acquire, Connection, PgConnection, PgTransaction, Postgres};
 use crate::Outbox;
 use crate::outbox::Rows;
 
-/// Runs `body` in a transaction. On `Ok` it commits and then evicts; on `Err` it rolls back and
-/// evicts nothing.
+/// Runs `body` in a transaction. It commits on `Ok` and rolls back on `Err`, and then makes the
+/// evictions of the `#[evicts]` calls inside.
 ///
 /// ```no_run
 /// use cache_postgres::transaction;
@@ -37,11 +37,9 @@ use crate::outbox::Rows;
 /// - `source` is a pool or a connection. Given a transaction, as in `transaction(&mut *tx, ..)`, it
 ///   makes a savepoint, whose evictions wait for the commit around it.
 /// - Cached calls in `body` run their bodies and store nothing.
-/// - If the commit gets no answer, or the future is dropped, it evicts at once and a second later.
-/// - A rollback cancels the evictions of functions that take sqlx's connection, transaction or
-///   executor, so give those no other than `tx`. Other `#[evicts]` functions still evict.
-/// - Inside an `#[evicts]` body that awaits nothing else, a rollback also cancels that call's
-///   eviction.
+/// - If the commit gets no answer, or the future is dropped, it evicts at once, and again at doubling
+///   delays for 30 s.
+/// - A rollback evicts too, since a function inside may have written on another connection.
 ///
 /// If the process dies between the commit and the eviction, the eviction is lost.
 /// [`Outbox::transaction`] closes that gap.

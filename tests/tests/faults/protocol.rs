@@ -72,7 +72,7 @@ async fn the_control_keys_and_tags_are_pinned() {
     assert_eq!(
         fields,
         [
-            "beat", "epoch", "floor", "format", "head", "second", "server"
+            "beat", "epoch", "floor", "format", "head", "kinds", "second", "server"
         ]
     );
     assert_eq!(

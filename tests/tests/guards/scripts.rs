@@ -28,7 +28,10 @@ struct State {
 }
 
 fn run(redis: &Redis, script: &str, args: impl ToRedisArgs) -> State {
-    let keys = ["state", "marks", "readers", "rows", "holds", "held"].map(control_key);
+    let keys = [
+        "state", "marks", "readers", "rows", "holds", "held", "backstop",
+    ]
+    .map(control_key);
     let mut command = redis::cmd("EVAL");
     command.arg([lua!("control"), script].concat());
     command.arg(keys.len()).arg(&keys);

@@ -21,7 +21,7 @@ async fn colour(id: u64) -> u64 {
     id
 }
 
-#[evicts(Room(id), again_after = "1m")]
+#[evicts(Room(id), again_after = "1m", in_transaction = false)]
 async fn paint(id: u64) {}
 
 #[evicts(Door(id))]

@@ -4,6 +4,7 @@ mod advice;
 mod audit;
 mod capture;
 mod counts;
+mod early;
 mod kit;
 mod metrics;
 mod prometheus;

@@ -1,10 +1,13 @@
 //! Writes in transactions, and strict clusters, on a database of one row.
 //! `cache-postgres` has the tests that need a real database.
 
+mod backstop;
 mod deferred;
 mod holds;
 mod outcomes;
+mod request;
 mod strict;
+mod unfinished;
 mod unwatched;
 
 use std::sync::Arc;
@@ -106,6 +109,10 @@ impl Service {
     async fn update(&self, tx: &mut Transaction, value: u64) {
         tx.value = value;
     }
+
+    /// A write whose transaction no argument shows. The caller sets the row when it commits.
+    #[evicts(Project, cache = self.cache)]
+    async fn update_unseen(&self) {}
 
     #[evicts(Grants, cache = self.cache)]
     async fn with_grants(&self, body: impl Future<Output = ()>) -> Result<(), Unavailable> {

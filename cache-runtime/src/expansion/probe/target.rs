@@ -4,6 +4,7 @@ use std::fmt::Display;
 
 use super::output::Refusable;
 use super::{Last, Probe, Second};
+use crate::impact::add_kinds_of;
 use crate::key::expansion::with_display;
 use crate::{CacheKey, KeyWriter, Target, Targets};
 
@@ -107,6 +108,8 @@ pub fn write_cluster<'a, T: NamesClusters + ?Sized>(
     Written(cluster, T::add_to)
 }
 
+/// Adds the targets of `|ok|`, or without an `ok`, every kind that they could be of.
+///
 /// The lifetime is named so that the targets may borrow from the output.
 ///
 /// ```compile_fail,E0080
@@ -120,7 +123,7 @@ pub fn write_cluster<'a, T: NamesClusters + ?Sized>(
 /// # tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(revoke(1));
 /// ```
 pub fn add_from_output<'a, V, T: NamesClusters>(
-    ok: &'a V,
+    ok: Option<&'a V>,
     targets: &mut Targets,
     of: impl FnOnce(&'a V) -> T,
 ) {
@@ -130,5 +133,8 @@ pub fn add_from_output<'a, V, T: NamesClusters>(
             "a `strict` cluster is held before the body runs: expected it to be named from the arguments, not by `|ok|`"
         );
     }
-    targets.add(&of(ok));
+    match ok {
+        Some(ok) => of(ok).add_to(targets),
+        None => add_kinds_of(std::any::type_name::<T>(), targets),
+    }
 }

@@ -18,6 +18,7 @@ use super::form::Form;
 use super::lookup::lookup;
 use super::shape::FallibleOptional;
 use crate::declared::Site;
+use crate::handle::Handles;
 use crate::observe::{Event, Warning};
 use crate::validity::Stamp;
 use crate::{Cache, KeyWriter, Unavailable};
@@ -70,17 +71,19 @@ pub struct Batch<O: Batched> {
     members: Members<O>,
     missing: Missing<O::Id>,
     is_detached: bool,
+    handles: Handles,
     refuse: Option<fn(Unavailable) -> O>,
 }
 
 impl<O: Batched> Batch<O> {
-    pub fn new(count: usize) -> Self {
+    pub fn new(count: usize, handles: Handles) -> Self {
         Self {
             seen: HashSet::with_capacity(count),
             found: Vec::with_capacity(count),
             members: Vec::new(),
             missing: Missing(Arc::default()),
             is_detached: false,
+            handles,
             refuse: None,
         }
     }
@@ -110,6 +113,9 @@ impl<O: Batched> Batch<O> {
     ) -> bool {
         if !self.seen.insert(id.clone()) {
             return false;
+        }
+        if self.handles.sees_uncommitted() {
+            return true;
         }
         let Some(Ok(value)) = lookup(self.shape(), form, site, cache, key) else {
             return true;
@@ -227,6 +233,14 @@ impl<O: Batched> Batch<O> {
             Some(member) => member.call.begin().await?,
             None => self.members.first()?.call.load_at(Stamp::NONE),
         };
+        if let Some((_, began)) = self.members[0]
+            .call
+            .context
+            .request_began(&self.members[0].call.cache)
+        {
+            let turns = self.members.iter_mut().filter_map(|m| m.call.turn.as_mut());
+            turns.for_each(|turn| turn.began = began);
+        }
         Some(load.without_targets())
     }
 

@@ -152,6 +152,7 @@ impl Call {
             expires.saturating_sub(span),
             expires,
             u64::from(record.load_micros) * 1000,
+            record.is_provisional,
         );
         let header = self.header(
             Proof::new(record.tags, record.stamp),
@@ -209,6 +210,7 @@ impl Call {
         let record = Record {
             variant: header.variant,
             strict: header.strict,
+            is_provisional: header.life.is_provisional,
             stamp: header.proof.stamp(),
             id: header.id,
             digest: address.digest,

@@ -6,6 +6,8 @@
 --       rows     hash: reader -> "<head at its last renewal> <beat>"
 --       holds    sorted set: "<tag> <holder>" -> expiry in milliseconds
 --       held     hash: tag -> number of holds
+--       backstop sorted set: "<time in milliseconds> <writer> <tag> ..." -> position, for the recent
+--                evictions that may have come before their commits. It alone may be missing.
 -- ARGV  1 a random number, 2 the channel, 3 the most marks to keep; the operation's from 4 on
 -- Reply {epoch, head, floor, time in microseconds, least ack, number of readers, operation's reply}
 --
@@ -13,7 +15,7 @@
 
 local FORMAT = '1'
 local PLACEHOLDER = '-'
-local state, marks, readers, rows, holds, held = unpack(KEYS)
+local state, marks, readers, rows, holds, held, backstop = unpack(KEYS)
 local channel = ARGV[2]
 local clock = redis.call('TIME')
 local micros = clock[1] * 1000000 + clock[2]
@@ -118,7 +120,7 @@ local function read_state()
   -- Entries expire by this clock, so setting it back would stretch their TTLs.
   local second, last_second = tonumber(clock[1]), tonumber(found[6]) or 0
   local is_sound = epoch and head and floor and found[2] == server and second >= last_second - 1
-    and redis.call('EXISTS', unpack(KEYS)) == #KEYS
+    and redis.call('EXISTS', state, marks, readers, rows, holds, held) == 6
   return nil, server, is_sound, second > last_second
 end
 

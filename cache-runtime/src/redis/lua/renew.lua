@@ -1,8 +1,9 @@
 -- Renews a reader's lease, takes its acknowledgement, and sends it what it has not applied.
 --
 -- ARGV  4 the reader, 5 its epoch, 6 its cursor, 7 the most marks to send
--- Reply {from, {tag, position, ...}, {held tag, ...}}: every mark after `from`, and which of those
---       are held. If `from` is not the reader's cursor there is a gap, and all held tags are sent.
+-- Reply {from, {tag, position, ...}, {held tag, ...}, now in milliseconds, {backstop row, ...}}:
+--       every mark after `from`, which of those are held, and the backstop's windows that came with
+--       them. If `from` is not the reader's cursor there is a gap, and all held tags are sent.
 
 return control(function()
   local reader, is_current, limit = ARGV[4], ARGV[5] == epoch, tonumber(ARGV[7])
@@ -12,7 +13,7 @@ return control(function()
     redis.call('HSET', rows, reader, integer(head) .. ' ' .. integer(redis.call('HINCRBY', state, 'beat', 1)))
   end)
   if is_current and cursor == head then
-    return {cursor, {}, {}}
+    return {cursor, {}, {}, millis, {}}
   end
 
   local from, news, held_tags = math.max(cursor, floor), {}, {}
@@ -34,5 +35,6 @@ return control(function()
       held_tags = redis.call('HKEYS', held)
     end
   end
-  return {from, news, held_tags}
+  local windows = redis.call('ZRANGE', backstop, integer(head), '(' .. integer(cursor), 'BYSCORE', 'REV', 'LIMIT', 0, limit)
+  return {from, news, held_tags, millis, windows}
 end)

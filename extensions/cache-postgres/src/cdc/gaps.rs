@@ -7,6 +7,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use cache_runtime::transaction::evict_committed;
 use cache_runtime::{Cache, Tag};
 use sqlx::PgConnection;
 use tokio::time::Instant;
@@ -126,7 +127,7 @@ impl Gaps {
         }
         if !kinds.is_empty() {
             let kinds = Vec::from_iter(kinds.into_iter().map(Tag::kind));
-            cache.evict(kinds).await?;
+            evict_committed(cache, kinds).await?;
         }
         let has_no_gap = |key: &u64| self.open.get(key).is_none_or(Gap::is_closed);
         Ok(tables.into_keys().filter(has_no_gap).collect())

@@ -9,6 +9,7 @@ use std::mem::take;
 use std::time::Duration;
 
 use cache_runtime::Cache;
+use cache_runtime::transaction::evict_committed;
 use sqlx::PgConnection;
 use tokio::time::Instant;
 
@@ -64,7 +65,7 @@ impl Ledger {
     ) -> Result<(), Error> {
         if !batch.evictions.is_empty() {
             keep_hidden(&mut batch.xids, sql).await?;
-            cache.evict(batch.evictions.targets()).await?;
+            evict_committed(cache, batch.evictions.targets()).await?;
             if !batch.xids.is_empty() || !self.again_after.is_zero() {
                 self.behind.evictions.merge(batch.evictions);
                 self.behind.xids.append(&mut batch.xids);
@@ -92,7 +93,7 @@ impl Ledger {
                 };
             return Ok(());
         }
-        cache.evict(batch.evictions.targets()).await?;
+        evict_committed(cache, batch.evictions.targets()).await?;
         self.confirmed = self.confirmed.max(batch.end);
         self.waiting = None;
         self.advance();

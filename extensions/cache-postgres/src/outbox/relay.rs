@@ -4,6 +4,7 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use cache_runtime::Cache;
+use cache_runtime::transaction::evict_committed;
 use sqlx::PgPool;
 use tokio::time::{sleep, timeout};
 
@@ -60,7 +61,7 @@ impl Relay {
             if ids.is_empty() {
                 return Ok(total);
             }
-            self.cache.evict(targets).await?;
+            evict_committed(&self.cache, targets).await?;
             match rows::delete(&self.pool, &self.namespace, &ids).await? {
                 // Another relay is ahead. Should it die, the next call takes over.
                 0 => return Ok(total),

@@ -35,7 +35,7 @@ async fn a_value_loaded_before_the_commit_is_gone_after_it_by_one_eviction() {
 
 #[tokio::test]
 #[ignore = "needs Postgres and Redis: run scripts/test"]
-async fn a_rollback_evicts_nothing_and_its_uncommitted_value_was_never_cached() {
+async fn a_rollback_evicts_once_and_its_uncommitted_value_was_never_cached() {
     #[cacheable(cluster = Item(1), ttl = "1h", skip(cache, db), cache = *cache, in_transaction = false)]
     async fn read(cache: &cache_runtime::Cache, db: &mut PgConnection) -> i32 {
         select(db, 1).await
@@ -54,7 +54,7 @@ async fn a_rollback_evicts_nothing_and_its_uncommitted_value_was_never_cached() 
     let mut db = writer.pool.acquire().await.unwrap();
     assert_eq!(read(&writer.cache, &mut db).await, 0);
     tokio::time::sleep(A_WHILE).await;
-    assert_eq!(writer.evictions(), 0);
+    assert_eq!(writer.evictions(), 2, "one for each of the two rollbacks");
 }
 
 #[tokio::test]
@@ -79,8 +79,25 @@ async fn a_write_on_another_connection_is_evicted_despite_the_rollback() {
 
 #[tokio::test]
 #[ignore = "needs Postgres and Redis: run scripts/test"]
-async fn an_evicts_body_that_is_one_transaction_evicts_only_if_it_commits() {
+async fn a_write_through_the_pool_inside_the_only_transaction_is_evicted_despite_its_rollback() {
     #[evicts(Item(1), cache = service.cache)]
+    async fn set(service: &Service) -> Result<()> {
+        transaction(&service.pool, async |_| {
+            update(&service.pool, 1, 5).await?;
+            bail!("no")
+        })
+        .await
+    }
+    let World { writer, reader, .. } = &World::start().await;
+    reader.fill(1).await;
+    set(writer).await.unwrap_err();
+    assert_eq!(reader.get(1).await, 5);
+}
+
+#[tokio::test]
+#[ignore = "needs Postgres and Redis: run scripts/test"]
+async fn with_on_ok_a_body_that_is_one_transaction_evicts_only_if_it_commits() {
+    #[evicts(Item(1), on = ok, cache = service.cache)]
     async fn set(service: &Service, value: i32) -> Result<()> {
         transaction(&service.pool, async |tx| update(&mut **tx, 1, value).await).await?;
         Ok(())
@@ -119,10 +136,11 @@ async fn inside_an_evicts_body_a_rollback_still_evicts_what_ran_beside_it() {
 
 #[tokio::test]
 #[ignore = "needs Postgres and Redis: run scripts/test"]
-async fn a_savepoint_evicts_only_if_it_and_the_transaction_both_stand() {
+async fn a_savepoint_leaves_its_evictions_to_the_end_of_the_transaction() {
     let World { writer, reader, .. } = &World::start().await;
     reader.fill(1).await;
     for commits in [false, true] {
+        let before = writer.evictions();
         let result = transaction(&writer.pool, async |tx| {
             transaction(&mut *tx, async |inner| writer.set(inner, 1, 5).await).await?;
             let undone: Result<()> = transaction(&mut *tx, async |inner| {
@@ -131,13 +149,13 @@ async fn a_savepoint_evicts_only_if_it_and_the_transaction_both_stand() {
             })
             .await;
             assert!(undone.is_err());
-            assert_eq!(writer.evictions(), 0);
+            assert_eq!(writer.evictions(), before);
             anyhow::ensure!(commits);
             Ok(())
         })
         .await;
         assert_eq!(result.is_ok(), commits);
-        assert_eq!(writer.evictions(), u64::from(commits));
+        assert_eq!(writer.evictions(), before + 2);
     }
     assert_eq!((reader.get(1).await, reader.get(2).await), (5, 0));
 }

@@ -33,7 +33,7 @@ async fn concurrent_writers_evict_and_remove_their_own_rows() {
 
 #[tokio::test]
 #[ignore = "needs Postgres and Redis: run scripts/test"]
-async fn the_rows_name_what_was_committed_for_each_shared_cache_until_it_is_evicted() {
+async fn the_rows_name_what_the_transaction_evicts_for_each_shared_cache_until_it_is_evicted() {
     #[evicts(Item(1), |id| Item(*id), cache = writer.cache)]
     async fn write(writer: &Service, other: &Service) -> Result<i32> {
         let unshared = Service {
@@ -54,7 +54,10 @@ async fn the_rows_name_what_was_committed_for_each_shared_cache_until_it_is_evic
         commit.await?;
         tokio::time::sleep(Duration::from_millis(200)).await;
         let rows = writer.outbox_rows().await;
-        assert_eq!(rows, ["test item:1 item:2", "test *", "other item:5"]);
+        assert_eq!(
+            rows,
+            ["test item:1 item:2 item:3", "test *", "other item:5"]
+        );
         Ok(6)
     }
     let world = World::start().await;
@@ -153,7 +156,7 @@ async fn without_its_table_nothing_commits_and_the_errors_name_it() {
     });
     let error = write.await.unwrap_err().to_string();
     assert!(error.contains("cache_outbox"), "{error}");
-    assert_eq!((select(&writer.pool, 2).await, writer.evictions()), (0, 0));
+    assert_eq!((select(&writer.pool, 2).await, writer.evictions()), (0, 1));
     let error = writer.eager_relay().deliver().await.unwrap_err();
     assert!(error.to_string().contains("Outbox::migrate"), "{error}");
 }

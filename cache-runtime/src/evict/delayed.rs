@@ -16,12 +16,12 @@ const STEP: Duration = Duration::from_millis(10);
 /// A delay is rounded up by at most this part of itself, so that the queue has few steps.
 const ROUNDING: u64 = 32;
 /// Past this, the tags of a step widen to their kinds.
-const MAX_TAGS: usize = 10_000;
+pub(super) const MAX_TAGS: usize = 10_000;
 /// How long a transaction that nobody watches is taken to stay open.
 pub(super) const OPEN_TRANSACTION: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
-pub(crate) struct Later(Mutex<Queue>);
+pub(crate) struct DelayedEvictions(Mutex<Queue>);
 
 #[derive(Default)]
 struct Queue {
@@ -36,7 +36,7 @@ struct Step {
     transactions: Option<Hold>,
 }
 
-impl Later {
+impl DelayedEvictions {
     /// Evicts `tags`, and releases `holds`, once `delay` has passed.
     pub fn schedule(cache: &Cache, delay: Duration, tags: &TagSet, holds: Vec<Hold>) {
         Self::with_step(cache, delay, |step| {
@@ -61,12 +61,12 @@ impl Later {
     fn with_step<T>(cache: &Cache, delay: Duration, add: impl FnOnce(&mut Step) -> T) -> T {
         let grain = (nanos(delay) / ROUNDING).max(nanos(STEP));
         let due = (cache.0.clock.now() + nanos(delay)).next_multiple_of(grain);
-        let mut queue = cache.0.later.0.lock();
+        let mut queue = cache.0.delayed.0.lock();
         if !std::mem::replace(&mut queue.is_running, true) {
             // The task's handle keeps the cache alive until all is done.
             let cache = cache.clone();
             worker::spawn(async move {
-                while cache.0.later.run_due(&cache.0) {
+                while cache.0.delayed.run_due(&cache.0) {
                     tokio::time::sleep(STEP).await;
                 }
             });

@@ -1,11 +1,14 @@
 //! For testing code that uses the cache.
 
+mod race;
+
 use std::ops::Deref;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use parking_lot::Mutex;
 
+pub(crate) use self::race::Races;
 use crate::cluster::TagList;
 use crate::declared::Function;
 use crate::observe::{Counts, Event};
@@ -86,7 +89,7 @@ impl TestCache {
             )))
         };
         let _ = core.clock.skew.fetch_update(Relaxed, Relaxed, later);
-        core.later.run_due(core);
+        core.delayed.run_due(core);
     }
 
     /// Behaves as a cache whose Redis is away: calls run their bodies, except under `offline`;

@@ -1,0 +1,97 @@
+//! Database handles among a call's arguments: is the call in its caller's transaction?
+//!
+//! An argument is asked if its type can answer (`ask`), and is otherwise judged by the name of its
+//! real type (`name`), which sees through aliases and generics.
+
+mod ask;
+mod memo;
+mod name;
+
+pub use ask::{Ask, DatabaseHandle};
+
+use crate::evict::Commit;
+
+/// What one argument is. Where several differ, the greatest decides about a write.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Handle {
+    /// Nothing says that it has to do with a database.
+    Unrelated,
+    /// A pool, or a connection with no open transaction.
+    Autocommit,
+    /// It may be a handle, but a function that owns or shares one mostly commits by itself.
+    Unclear,
+    /// A transaction that the function owns, and so ends by itself, unless it returns it.
+    OwnedTransaction,
+    /// Its name and the way that it is passed suggest that it can hold a transaction.
+    Suspect,
+    /// A connection that cannot be asked whether it is in a transaction.
+    Connection,
+    /// The caller's transaction.
+    Transaction,
+}
+
+/// The verdict on all the arguments of one call.
+#[derive(Clone, Copy)]
+pub struct Handles {
+    greatest: Handle,
+    sees_uncommitted: bool,
+}
+
+impl Handles {
+    #[allow(clippy::new_without_default)]
+    #[inline]
+    pub const fn new() -> Self {
+        Self {
+            greatest: Handle::Unrelated,
+            sees_uncommitted: false,
+        }
+    }
+
+    /// `in_transaction = ..`, which overrides the arguments.
+    #[inline]
+    pub fn declared(in_transaction: bool) -> Self {
+        let mut handles = Self::new();
+        handles.add(Handle::answered(in_transaction));
+        handles
+    }
+
+    #[inline]
+    pub fn add(&mut self, handle: Handle) {
+        self.greatest = self.greatest.max(handle);
+        self.sees_uncommitted |= matches!(
+            handle,
+            Handle::OwnedTransaction | Handle::Connection | Handle::Transaction
+        );
+    }
+
+    /// Whether a read through these handles may see writes that are never committed.
+    #[inline]
+    pub fn sees_uncommitted(self) -> bool {
+        self.sees_uncommitted
+    }
+
+    /// Whether a read is uncached only because its connection cannot be asked.
+    pub(crate) fn is_unanswerable(self) -> bool {
+        self.greatest == Handle::Connection
+    }
+
+    /// When a write through these handles, by a function that returns `R`, is committed.
+    pub(crate) fn commit<R>(self) -> Commit {
+        match self.greatest {
+            Handle::Suspect | Handle::Connection | Handle::Transaction => Commit::Later,
+            _ if name::holds_transaction(std::any::type_name::<R>()) => Commit::Later,
+            Handle::Autocommit => Commit::Inside,
+            Handle::Unrelated | Handle::Unclear | Handle::OwnedTransaction => Commit::Unseen,
+        }
+    }
+}
+
+impl Handle {
+    #[inline]
+    fn answered(in_transaction: bool) -> Self {
+        match in_transaction {
+            true => Self::Transaction,
+            false => Self::Autocommit,
+        }
+    }
+}

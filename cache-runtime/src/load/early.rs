@@ -1,0 +1,111 @@
+//! Reports a write that evicted before its commit, once the backstop has had to heal it.
+//!
+//! An entry that was loaded in the backstop's window is compared with the next one for its key. If they
+//! differ, and no eviction explains that, then the first was loaded before the commit.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use foldhash::{HashMap, HashSet};
+use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
+
+use super::call::Call;
+use super::entry::Header;
+use super::sample::is_still_valid;
+use crate::observe::Event;
+use crate::validity::Proof;
+use crate::worker;
+
+/// When the table is full, it starts again empty. A faulty write will be caught another time.
+const MAX_WATCHED: usize = 4096;
+const MAX_REPORTED: usize = 1024;
+/// How long a difference waits for the eviction of another write to explain it.
+const GRACE: Duration = Duration::from_millis(500);
+
+#[derive(Default)]
+pub(crate) struct EarlyEvictions {
+    /// Spares the lock until the backstop has first been used.
+    is_in_use: AtomicBool,
+    /// The last provisional entry of each key, by its hash.
+    watched: Mutex<HashMap<u64, Provisional>>,
+    /// The writers that have been logged.
+    reported: Mutex<HashSet<Arc<str>>>,
+}
+
+struct Provisional {
+    digest: u64,
+    proof: Proof,
+    writer: Arc<str>,
+}
+
+impl Call {
+    /// Takes note of an entry that is new to this process. `digest` gives a hash of its value. The
+    /// future, if there is one, makes a report that a test is waiting for.
+    pub(super) fn watch_backstop(
+        &self,
+        header: &Header,
+        digest: &dyn Fn() -> Option<u64>,
+    ) -> Option<BoxFuture<'static, ()>> {
+        let (core, life) = (self.core(), &header.life);
+        let early = &core.early_evictions;
+        if !self.site.function.sample || !(life.is_provisional || early.is_in_use.load(Relaxed)) {
+            return None;
+        }
+        let earlier = early.watched.lock().remove(&header.hash);
+        if earlier.is_none() && !life.is_provisional {
+            return None;
+        }
+        let digest = digest()?;
+        let began = life.born.saturating_sub(life.load_time());
+        let window = core.view.backstop.window(&header.proof.tags, began);
+        if let Some(writer) = window.and_then(|window| window.writer) {
+            early.is_in_use.store(true, Relaxed);
+            let mut watched = early.watched.lock();
+            if watched.len() >= MAX_WATCHED {
+                watched.clear();
+            }
+            let proof = Proof::new(header.proof.tags.clone(), header.proof.stamp());
+            let entry = Provisional {
+                digest,
+                proof,
+                writer,
+            };
+            watched.insert(header.hash, entry);
+        }
+        let is_suspect = |old: &Provisional| old.digest != digest && core.view.is_valid(&old.proof);
+        let report = self.report(earlier.filter(is_suspect)?);
+        let grace = GRACE.min(core.settings.sample_grace);
+        if grace.is_zero() {
+            return Some(Box::pin(report));
+        }
+        worker::spawn(async move {
+            tokio::time::sleep(grace).await;
+            report.await;
+        });
+        None
+    }
+
+    fn report(&self, stale: Provisional) -> impl Future<Output = ()> + Send + use<> {
+        let (cache, function) = (self.cache.clone(), self.site.function);
+        async move {
+            let core = &cache.0;
+            if !is_still_valid(core, &stale.proof).await {
+                return;
+            }
+            let mut reported = core.early_evictions.reported.lock();
+            if reported.len() < MAX_REPORTED && reported.insert(stale.writer.clone()) {
+                tracing::warn!(
+                    target: "cache_runtime",
+                    mutation = &*stale.writer,
+                    function = function.labels().path,
+                    "a write evicted before its commit, and an old value was served for about a \
+                     second; add `cache_tower::CacheLayer`, or wrap the transaction in \
+                     `cache_runtime::deferred`"
+                );
+            }
+            core.observer.count(function, Event::Stale);
+        }
+    }
+}
