@@ -1,5 +1,9 @@
 //! The errors of setting up and evicting by hand, and the one that a call can be refused with.
 
+use std::ops::Deref;
+use std::sync::Arc;
+use std::{fmt, io};
+
 /// Why a cache could not be set up, or an eviction could not be delivered.
 ///
 /// No variant contains a password or a function's argument.
@@ -38,11 +42,11 @@ pub enum Error {
     },
     /// Redis did not answer. An eviction that fails so is retried until it is through.
     #[error("Redis is unreachable: {0}")]
-    Unreachable(String),
+    Unreachable(#[source] Cause),
     /// Redis answered, but refuses something that the cache needs.
     #[error("Redis refuses what the cache needs: {0}")]
-    Refused(String),
-    /// A [`BloomFilter`](crate::BloomFilter) was not replaced.
+    Refused(#[source] Cause),
+    /// A Bloom filter was not replaced.
     #[error("the Bloom filter was not rebuilt: {0}")]
     RebuildInterrupted(&'static str),
     /// The process already has a default cache.
@@ -53,7 +57,7 @@ pub enum Error {
     /// The cache shut down with evictions that it could not deliver.
     #[error("{0} eviction(s) were not delivered to Redis; their entries stay until their TTL")]
     Undelivered(usize),
-    /// A [write-behind](crate::write_behind) queue had no room in time.
+    /// A write-behind queue had no room in time.
     #[error("the write was not queued: the queue is full")]
     QueueFull,
     /// A write-behind queue has been shut down in this process.
@@ -71,6 +75,49 @@ pub enum Error {
         "{0} queued write(s) may be lost: Redis lost data after the process that pushed them ended"
     )]
     WritesLost(u64),
+}
+
+/// Why Redis could not be used, in words that hold no password.
+///
+/// The [`source`](std::error::Error::source) of an error with such a cause is an [`io::Error`], whose
+/// kind tells a timeout from a refused connection or a refused command.
+#[derive(Clone, Debug)]
+pub struct Cause {
+    text: String,
+    source: Arc<io::Error>,
+}
+
+impl Cause {
+    pub(crate) fn new(text: String, kind: io::ErrorKind) -> Self {
+        let source = Arc::new(kind.into());
+        Self { text, source }
+    }
+
+    /// Whether the text has these words in it.
+    pub fn contains(&self, words: &str) -> bool {
+        self.text.contains(words)
+    }
+}
+
+impl<T: Into<String>> From<T> for Cause {
+    fn from(text: T) -> Self {
+        Self::new(text.into(), io::ErrorKind::Other)
+    }
+}
+
+impl fmt::Display for Cause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.text)
+    }
+}
+
+// This makes the `io::Error` the source, so that a report of the whole chain has the text only once.
+impl Deref for Cause {
+    type Target = io::Error;
+
+    fn deref(&self) -> &io::Error {
+        &self.source
+    }
 }
 
 /// A call was refused without running its body.

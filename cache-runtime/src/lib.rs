@@ -35,10 +35,12 @@
 //! | Feature | Adds |
 //! |---|---|
 //! | `redis` (default) | Sharing through Redis |
+//! | `bloom`, `write-behind` (default) | The Bloom filter, and write-behind queues |
 //! | `chrono`, `jiff`, `rust_decimal`, `serde_json`, `time`, `uuid` | That crate's types as keys |
 //! | `sqlx`, `sqlx-08`, `diesel-async`, `sea-orm` | Caching through that library's connections, while [no transaction is open](DatabaseHandle) |
 //! | `bincode`, `json` | That [`codec`] for values |
 //! | `admin` | What `cachectl` does, as a library |
+//! | `journal` | A shared list, for extensions that keep an index of their own |
 
 // The parts that only the Redis tier calls stay compiled, and so checked, without it.
 #![cfg_attr(not(feature = "redis"), allow(dead_code, unused_imports))]
@@ -46,38 +48,57 @@
 // Lets this crate's own tests use the macros.
 extern crate self as cache_runtime;
 
-#[cfg(feature = "admin")]
-pub mod admin;
-mod bloom;
-mod cache;
+// A module imports only from its own group and those above it. `tests/layers.rs` rules out cycles.
+
+// Building blocks, which know nothing of a cache.
 mod clock;
-mod cluster;
-mod context;
-#[allow(missing_docs, reason = "its public types are for generated code")]
-mod declared;
 mod error;
-#[allow(missing_docs, reason = "its public types are for generated code")]
-mod evict;
-#[allow(missing_docs, reason = "some public types are for generated code")]
-mod handle;
-#[allow(missing_docs, reason = "some public types are for generated code")]
-mod impact;
-mod journal;
 mod key;
-#[allow(missing_docs, reason = "its public types are for generated code")]
-mod load;
-mod memory;
-mod observe;
-mod pattern;
 mod random;
-#[cfg(feature = "redis")]
-mod redis;
 mod settings;
 mod sync;
-pub mod testing;
-mod validity;
 mod value;
 mod worker;
+
+// Clusters, and what is done with them in one process.
+mod cluster;
+#[allow(missing_docs, reason = "its public types are for generated code")]
+mod declared;
+#[allow(missing_docs, reason = "some public types are for generated code")]
+mod handle;
+mod memory;
+mod observe;
+mod validity;
+
+// What a cache is made of.
+mod backend;
+#[allow(missing_docs, reason = "its public types are for generated code")]
+mod entry;
+#[cfg(feature = "redis")]
+mod redis;
+mod singleflight;
+
+mod cache;
+
+mod context;
+
+// A call that evicts, and a cached one.
+#[allow(missing_docs, reason = "its public types are for generated code")]
+mod evict;
+#[allow(missing_docs, reason = "its public types are for generated code")]
+mod load;
+
+// What is built on those. The modules above name none of these.
+#[cfg(feature = "admin")]
+pub mod admin;
+#[cfg(feature = "bloom")]
+mod bloom;
+mod impact;
+#[cfg(feature = "journal")]
+pub mod journal;
+mod pattern;
+pub mod testing;
+#[cfg(feature = "write-behind")]
 pub mod write_behind;
 
 #[doc(hidden)]
@@ -85,17 +106,17 @@ pub mod write_behind;
 #[allow(missing_docs)]
 pub mod __private;
 
+#[cfg(feature = "bloom")]
 pub use bloom::{BloomFilter, Scan};
 pub use cache::{Builder, Cache};
-pub use cache_macros::*;
+pub use cache_macros::{CacheKey, Cluster, cacheable, evicts};
 pub use cluster::{All, Cluster, Kind, Tag, Target, Targets, each};
 pub use context::{bypass, depends_on, spawn};
-pub use error::{Error, Unavailable};
+pub use error::{Cause, Error, Unavailable};
 pub use evict::{deferred, transaction};
 pub use handle::DatabaseHandle;
 pub use impact::{Audit, audit};
-pub use journal::{Bookmark, Journal, News};
 pub use key::{CacheKey, KeyWriter};
 pub use observe::{RedisStats, Stats};
-pub use pattern::*;
+pub use pattern::{EntryHandle, Progress, ReadThrough, WarmUp};
 pub use value::codec;

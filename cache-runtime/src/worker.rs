@@ -36,7 +36,7 @@ pub(crate) async fn run<T: Send + 'static>(
     task: impl Future<Output = Result<T, Error>> + Send + 'static,
 ) -> Result<T, Error> {
     let outcome = spawn(task).await;
-    outcome.unwrap_or_else(|panic| Err(Error::Unreachable(panic.to_string())))
+    outcome.unwrap_or_else(|panic| Err(Error::Unreachable(panic.to_string().into())))
 }
 
 /// A timer that works under any executor, and under a tokio runtime whose time is paused.

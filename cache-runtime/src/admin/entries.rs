@@ -3,9 +3,10 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
+use super::redis::Described;
 use super::{Admin, tag_of};
 use crate::cluster::covering;
-use crate::redis::{Described, has_set};
+use crate::redis::has_set;
 use crate::{Error, Tag};
 
 /// An entry in Redis. Its arguments are not there, and its value is not read.
@@ -62,7 +63,7 @@ impl Admin {
 }
 
 impl Entry {
-    fn new(Described { key, record, bytes }: &Described, now: u64) -> Self {
+    fn new(Described { key, record, bytes }: &Described, now: crate::clock::StoreTime) -> Self {
         let cluster = |tag: &str| match tag.strip_suffix(":?") {
             Some(kind) => tag_of(&format!("{kind}:*")),
             None => tag_of(tag),
@@ -72,8 +73,8 @@ impl Entry {
             function: tag_of(key.rsplit(':').nth(1).unwrap_or_default()).to_string(),
             clusters: clusters.map(cluster).collect(),
             bytes: *bytes,
-            age: Duration::from_micros(now.saturating_sub(record.born)),
-            ttl: Duration::from_micros(record.expires.saturating_sub(now)),
+            age: now - record.born,
+            ttl: record.expires - now,
         }
     }
 }

@@ -33,16 +33,16 @@ impl Admin {
     pub async fn hot(&self, window: Duration) -> Result<Hot, Error> {
         self.redis.overview().await?;
         let (id, began, mut round) = (random::id(), Instant::now(), 0);
-        self.redis.ask_census(id, round).await?;
+        self.redis.ask_hot_clusters(id, round).await?;
         while let Some(left) = window.checked_sub(began.elapsed()) {
             worker::sleep(left.min(ROUND)).await;
             round += 1;
-            self.redis.ask_census(id, round).await?;
+            self.redis.ask_hot_clusters(id, round).await?;
         }
         let (ended, last) = (Instant::now(), format!("{round}\n"));
         loop {
             worker::sleep(POLL).await;
-            let reports = self.redis.read_census(id).await?;
+            let reports = self.redis.read_hot_clusters(id).await?;
             let are_last = reports.iter().all(|report| report.starts_with(&last));
             if (are_last && !reports.is_empty()) || ended.elapsed() > GRACE {
                 return Ok(sum(&reports, are_last));

@@ -17,6 +17,7 @@ mod entries;
 mod hot;
 mod kinds;
 mod purge;
+mod redis;
 mod status;
 mod watch;
 
@@ -34,9 +35,10 @@ pub use purge::{Purge, Purged};
 pub use status::{Forbidden, Reader, Server, Status};
 pub use watch::{Event, Watch};
 
+use self::redis::{Inspector, KindReader};
 use crate::evict::transaction::evict_committed;
 use crate::observe::Observer;
-use crate::redis::{Inspector, KindReader, has_set};
+use crate::redis::has_set;
 use crate::{Builder, Cache, Error, Tag, Target, Targets};
 
 /// Looks into a namespace, and evicts from it.
@@ -89,7 +91,14 @@ impl Cache {
     /// If the cache is not on Redis.
     pub fn admin(&self) -> Result<Admin, Error> {
         let core = &self.0;
-        let endpoint = core.remote.as_ref().ok_or(NOT_SHARED)?.endpoint();
+        let endpoint = core
+            .redis
+            .as_ref()
+            .ok_or(NOT_SHARED)?
+            .store
+            .link
+            .endpoint
+            .clone();
         Ok(Admin {
             kinds: KindReader::new(endpoint.clone(), &core.settings),
             redis: Inspector::new(endpoint, &core.settings, core.observer.clone()),

@@ -4,8 +4,9 @@ use std::fmt;
 
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
+use super::redis::Scanner;
 use super::{Admin, tag_of};
-use crate::redis::{Keys, Scanner};
+use crate::redis::Keys;
 use crate::{Error, Tag};
 
 const MAX_PATTERN: usize = 1024;

@@ -85,13 +85,13 @@ impl Admin {
         let head = first.state.head;
         let reader = |reader: &(String, u64, String)| Reader {
             name: tag_of(&reader.0).to_string(),
-            lag: head.position.saturating_sub(reader.1),
+            lag: head.position.0.saturating_sub(reader.1),
             is_silent: silent.contains(reader),
         };
         Ok(Status {
-            epoch: (head.epoch != 0).then_some(head.epoch),
-            head: head.position,
-            floor: first.state.floor,
+            epoch: (head.epoch.0 != 0).then_some(head.epoch.0),
+            head: head.position.0,
+            floor: first.state.floor.0,
             marks: first.marks,
             holds: first.holds,
             readers: first.readers.iter().map(reader).collect(),
@@ -139,6 +139,6 @@ impl Admin {
         }
         let (redis, forbidden) = (self.redis.location(), forbidden.join(", "));
         let reason = format!("{redis}: this user may not run {forbidden}");
-        Err(Error::Refused(reason))
+        Err(Error::Refused(reason.into()))
     }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{Admin, tag_of};
-use crate::validity::Stamp;
+use crate::validity::{Position, Stamp};
 use crate::{Error, Tag, worker};
 
 const POLL: Duration = Duration::from_millis(50);
@@ -61,24 +61,24 @@ impl Watch {
 
     async fn look(&mut self) -> Result<Vec<Event>, Error> {
         let Stamp { epoch, position } = self.cursor;
-        let (state, mut marks) = self.admin.redis.marks_after(position, PAGE).await?;
+        let (state, mut marks) = self.admin.redis.marks_after(position.0, PAGE).await?;
         let mut events = Vec::new();
         if state.head.epoch != epoch {
             self.cursor = Stamp {
-                position: 0,
+                position: Position(0),
                 ..state.head
             };
             // From no epoch to a new one is the end of a reset that has been reported.
-            events.extend((epoch != 0).then_some(Event::Reset));
+            events.extend((epoch.0 != 0).then_some(Event::Reset));
             return Ok(events);
-        } else if epoch == 0 {
+        } else if epoch.0 == 0 {
             return Ok(events);
         }
         events.extend((state.floor > position).then_some(Event::Missed));
         self.cursor = state.head;
         if let Some(&(_, last, _)) = marks.get(PAGE - 1) {
             marks.retain(|mark| mark.1 < last);
-            self.cursor.position = (last - 1).max(position + 1);
+            self.cursor.position = Position(last - 1).max(position.next());
             self.is_behind = true;
         }
         // `project:?` only accompanies the eviction of some project.

@@ -5,18 +5,50 @@
 //! finds it; one added after is in the new filter already. Neither needs its writer to survive.
 
 mod bits;
-mod local;
+mod memory;
+#[cfg(feature = "redis")]
+mod redis;
 
 use std::fmt::{self, Display};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 
-pub(crate) use self::bits::{Bits, Hashed, Size};
-pub(crate) use self::local::Filters;
+use self::bits::{Bits, Hashed, Size};
 use crate::{Cache, Error, worker};
+
+/// Where a cache keeps its filters, by name.
+trait Filters: Send + Sync {
+    /// Whether the id may exist. `None` if the filter has not been built, or cannot be asked.
+    fn test(&self, name: &'static str, id: Hashed) -> BoxFuture<'_, Option<bool>>;
+
+    fn add<'a>(&'a self, name: &'static str, ids: &'a [Hashed])
+    -> BoxFuture<'a, Result<(), Error>>;
+
+    /// Starts the next filter, or joins the one that has been started. Returns its generation.
+    fn begin(&self, name: &'static str, size: Size) -> BoxFuture<'_, Result<u64, Error>>;
+
+    /// Adds the scanned ids to the next filter, and makes it current. False if it has been lost.
+    fn finish(
+        &self,
+        name: &'static str,
+        generation: u64,
+        scanned: Bits,
+    ) -> BoxFuture<'_, Result<bool, Error>>;
+}
+
+fn filters_of(cache: &Cache) -> Arc<dyn Filters> {
+    let core = &cache.0;
+    #[cfg(feature = "redis")]
+    if let Some(shared) = &core.redis {
+        let new = || redis::RedisFilters::new(&shared.store.link, &core.settings.namespace);
+        return core.extensions.get_or_init(new);
+    }
+    core.extensions.get_or_init(memory::MemoryFilters::default)
+}
 
 /// A guard in front of lookups by id, for ids that mostly do not exist.
 ///
@@ -40,12 +72,22 @@ use crate::{Cache, Error, worker};
 /// assert!(users.may_contain(101).await);
 /// # Ok(()) }
 /// ```
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct BloomFilter {
     cache: Cache,
+    filters: Arc<dyn Filters>,
     name: &'static str,
     size: Size,
     longest_write: Duration,
+}
+
+impl fmt::Debug for BloomFilter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("BloomFilter")
+            .field("name", &self.name)
+            .field("size", &self.size)
+            .finish_non_exhaustive()
+    }
 }
 
 /// Takes the ids that exist, during [`BloomFilter::rebuild`].
@@ -80,6 +122,7 @@ impl Cache {
     ) -> Result<BloomFilter, Error> {
         Ok(BloomFilter {
             cache: self.clone(),
+            filters: filters_of(self),
             name,
             size: Size::new(capacity, false_positives)?,
             longest_write: Duration::from_secs(30),
@@ -118,10 +161,10 @@ impl BloomFilter {
         write: F,
     ) -> Result<F::Output, Error> {
         let ids: Vec<_> = ids.into_iter().map(Hashed::new).collect();
-        self.add(&ids).await?;
+        self.filters.add(self.name, &ids).await?;
         let output = write.await;
         // For a write that took longer than `longest_write`, and so may have missed a rebuild.
-        if let Err(error) = self.add(&ids).await {
+        if let Err(error) = self.filters.add(self.name, &ids).await {
             tracing::debug!(%error, filter = self.name, "ids were added only before their write");
         }
         Ok(output)
@@ -139,7 +182,7 @@ impl BloomFilter {
         F: Future<Output = Result<(), E>>,
         E: From<Error>,
     {
-        let generation = self.begin().await?;
+        let generation = self.filters.begin(self.name, self.size).await?;
         worker::sleep(self.longest_write).await;
         let bits = Arc::new(Mutex::new(Bits::new(self.size)));
         scan(Scan(bits.clone())).await?;
@@ -147,7 +190,11 @@ impl BloomFilter {
         let bits = Arc::into_inner(bits).ok_or(Error::RebuildInterrupted(
             "its scan returned while the `Scan` was still in use",
         ))?;
-        if self.finish(generation, bits.into_inner()).await? {
+        if self
+            .filters
+            .finish(self.name, generation, bits.into_inner())
+            .await?
+        {
             return Ok(());
         }
         let reason = "Redis lost it, or another rebuild took its place";
@@ -155,39 +202,9 @@ impl BloomFilter {
     }
 
     async fn test(&self, id: Hashed) -> Option<bool> {
-        let core = &self.cache.0;
-        if core.is_off.load(Relaxed) {
+        if self.cache.0.is_off.load(Relaxed) {
             return None;
         }
-        #[cfg(feature = "redis")]
-        if let Some(remote) = &core.remote {
-            return remote.test_filter(self.name, id).await;
-        }
-        core.filters.test(self.name, id)
-    }
-
-    async fn add(&self, ids: &[Hashed]) -> Result<(), Error> {
-        #[cfg(feature = "redis")]
-        if let Some(remote) = &self.cache.0.remote {
-            return remote.add_to_filter(self.name, ids).await;
-        }
-        self.cache.0.filters.add(self.name, ids);
-        Ok(())
-    }
-
-    async fn begin(&self) -> Result<u64, Error> {
-        #[cfg(feature = "redis")]
-        if let Some(remote) = &self.cache.0.remote {
-            return remote.begin_filter(self.name, self.size).await;
-        }
-        Ok(self.cache.0.filters.begin(self.name, self.size))
-    }
-
-    async fn finish(&self, generation: u64, bits: Bits) -> Result<bool, Error> {
-        #[cfg(feature = "redis")]
-        if let Some(remote) = &self.cache.0.remote {
-            return remote.finish_filter(self.name, generation, &bits).await;
-        }
-        Ok(self.cache.0.filters.finish(self.name, generation, &bits))
+        self.filters.test(self.name, id).await
     }
 }

@@ -10,7 +10,7 @@ use crate::settings::Settings;
 /// The settings of a cache. Start with [`Cache::builder`].
 ///
 /// ```
-/// let cache = cache_runtime::Cache::builder().local_capacity(256 << 20).connect_lazy()?;
+/// let cache = cache_runtime::Cache::builder().local_capacity(256 << 20).build()?;
 /// # Ok::<(), cache_runtime::Error>(())
 /// ```
 #[derive(Clone, Default)]
@@ -57,7 +57,7 @@ impl Builder {
         self
     }
 
-    /// How many bodies may load at once, to spare the database when everything misses. Nested calls
+    /// How many bodies may load at once, to stale_fallback the database when everything misses. Nested calls
     /// do not count. A caller waits for a place no longer than its function's `wait`. There is no
     /// cap by default.
     pub fn max_loads(mut self, count: usize) -> Self {
@@ -94,7 +94,7 @@ impl Builder {
     /// call takes as long as a miss, and returns the cached value. The default is 0.
     ///
     /// ```
-    /// let cache = cache_runtime::Cache::builder().sample(0.001).connect_lazy()?;
+    /// let cache = cache_runtime::Cache::builder().sample(0.001).build()?;
     /// # Ok::<(), cache_runtime::Error>(())
     /// ```
     pub fn sample(mut self, share: f64) -> Self {
@@ -114,10 +114,10 @@ impl Builder {
     /// # Errors
     /// If a setting is invalid, or Redis is unreachable or refuses something.
     pub async fn connect(self) -> Result<Cache, Error> {
-        let cache = self.build()?;
+        let cache = self.start()?;
         #[cfg(feature = "redis")]
-        if let Some(remote) = &cache.0.remote {
-            remote.verify().await?;
+        if let Some(redis) = &cache.0.redis {
+            redis.coordinator.verify().await?;
         }
         Ok(cache)
     }
@@ -127,15 +127,30 @@ impl Builder {
     /// # Errors
     /// If a setting is invalid.
     pub fn connect_lazy(self) -> Result<Cache, Error> {
-        let cache = self.build()?;
+        let cache = self.start()?;
         #[cfg(feature = "redis")]
-        if let Some(remote) = &cache.0.remote {
-            remote.verify_later();
+        if let Some(redis) = &cache.0.redis {
+            redis.coordinator.verify_later();
         }
         Ok(cache)
     }
 
-    fn build(self) -> Result<Cache, Error> {
+    /// Builds a cache that lives in this process.
+    ///
+    /// # Errors
+    /// If a setting is invalid, or a Redis URL is given.
+    pub fn build(self) -> Result<Cache, Error> {
+        #[cfg(feature = "redis")]
+        if self.url.is_some() {
+            return Err(Error::InvalidSetting {
+                name: "redis",
+                reason: "`build` makes a cache in this process; call `connect` or `connect_lazy`",
+            });
+        }
+        self.start()
+    }
+
+    fn start(self) -> Result<Cache, Error> {
         self.check_ranges()?;
         #[cfg(feature = "redis")]
         if let Some(endpoint) = self.endpoint()? {
@@ -145,11 +160,11 @@ impl Builder {
     }
 
     #[cfg(feature = "redis")]
-    pub(crate) fn endpoint(&self) -> Result<Option<crate::redis::Endpoint>, Error> {
+    pub(crate) fn endpoint(&self) -> Result<Option<crate::redis::connection::Endpoint>, Error> {
         let Some(url) = &self.url else {
             return Ok(None);
         };
-        let endpoint = crate::redis::Endpoint::parse(url).map_err(Error::InvalidUrl)?;
+        let endpoint = crate::redis::connection::Endpoint::parse(url).map_err(Error::InvalidUrl)?;
         if !self.has_namespace {
             let reason = "a cache on Redis needs one, such as the service's name";
             return Err(Error::InvalidSetting {

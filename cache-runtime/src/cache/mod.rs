@@ -2,6 +2,12 @@
 
 mod builder;
 mod core;
+mod delayed;
+mod extensions;
+mod hold;
+mod publish;
+mod races;
+mod stats;
 mod sweep;
 
 use std::fmt;
@@ -10,12 +16,13 @@ use std::sync::{Arc, OnceLock};
 
 pub use builder::Builder;
 pub(crate) use core::Core;
+pub(crate) use delayed::{DelayedEvictions, MAX_TAGS, OPEN_TRANSACTION};
+#[cfg(feature = "write-behind")]
+pub(crate) use extensions::ShutdownHook;
+pub(crate) use hold::Hold;
 
-use crate::context::Context;
-use crate::evict::Commit;
-use crate::evict::transaction::Request;
+use crate::Error;
 use crate::settings::Settings;
-use crate::{Error, Target, Targets, evict};
 
 static DEFAULT: OnceLock<Cache> = OnceLock::new();
 
@@ -55,11 +62,6 @@ impl Cache {
         Self::start(core)
     }
 
-    /// The cache that an attribute would use here: the scope's, or else the process default.
-    pub fn current() -> Self {
-        Context::cache(None)
-    }
-
     /// Makes this the cache of every function that is not given another.
     ///
     /// # Errors
@@ -73,105 +75,16 @@ impl Cache {
             .ok_or(Error::AlreadyInstalled)
     }
 
-    /// Runs a future with this cache in place of the default. Tasks inherit it only through
-    /// [`spawn`](crate::spawn).
-    ///
-    /// ```
-    /// # use cache_runtime::{Cache, cacheable};
-    /// #[cacheable(cluster = none, ttl = "1m")]
-    /// async fn roll() -> u128 {
-    ///     fastrand::u128(..)
-    /// }
-    ///
-    /// # #[tokio::main(flavor = "current_thread")] async fn main() {
-    /// let (one, other) = (Cache::memory(), Cache::memory());
-    /// assert_eq!(one.scope(roll()).await, one.scope(roll()).await);
-    /// assert_ne!(one.scope(roll()).await, other.scope(roll()).await);
-    /// # }
-    /// ```
-    pub fn scope<F: Future>(&self, future: F) -> impl Future<Output = F::Output> + use<F> {
-        let cache = Some(self.clone());
-        async move {
-            Context {
-                cache,
-                ..Context::current()
-            }
-            .enter(future)
-            .await
-        }
-    }
-
-    /// Evicts by hand. Once it has returned `Ok`, no later call in any process sees an older value.
-    /// Call it after the commit.
-    ///
-    /// ```
-    /// # use cache_runtime::{Cache, Cluster};
-    /// #[derive(Cluster)]
-    /// struct Project(u64);
-    ///
-    /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), cache_runtime::Error> {
-    /// Cache::current().evict([Project(1), Project(2)]).await?;
-    /// # Ok(()) }
-    /// ```
-    ///
-    /// # Errors
-    /// If Redis cannot be reached. The eviction is then retried in the background, and this process
-    /// serves nothing of those clusters until it is through.
-    pub fn evict<T: Target>(&self, targets: T) -> impl Future<Output = Result<(), Error>> + use<T> {
-        evict::by_hand(self.clone(), Targets::of(&targets), Commit::Unseen)
-    }
-
-    /// Runs one request, job or message with this cache, and keeps the promise for it whatever holds
-    /// its transactions. For axum and tonic, `cache-tower` has a layer that does this.
-    ///
-    /// After a write whose commit the cache cannot see, the rest of the request neither reads nor
-    /// fills the write's clusters. They are evicted again before this returns.
-    ///
-    /// ```
-    /// use cache_runtime::{Cache, Cluster, evicts};
-    /// # struct Transaction;
-    /// # impl Transaction { async fn commit(self) {} }
-    ///
-    /// #[derive(Cluster)]
-    /// struct Project(u64);
-    ///
-    /// struct UnitOfWork(Transaction);
-    ///
-    /// impl UnitOfWork {
-    ///     #[evicts(Project(id))]
-    ///     async fn rename(&mut self, id: u64, name: &str) {}
-    /// }
-    ///
-    /// # #[tokio::main(flavor = "current_thread")] async fn main() {
-    /// # let mut work = UnitOfWork(Transaction);
-    /// Cache::current().request(async {
-    ///     work.rename(42, "Apollo").await;
-    ///     work.0.commit().await;
-    /// })
-    /// .await;
-    /// # }
-    /// ```
-    pub fn request<F: Future>(&self, future: F) -> impl Future<Output = F::Output> + use<F> {
-        let cache = self.clone();
-        async move {
-            let request = Request::begin(cache).await;
-            let output = request.enclose(future).await;
-            request.end().await;
-            output
-        }
-    }
-
     /// Finishes pending evictions, waiting for up to five seconds, and stops reading, so that other
     /// processes' writes do not wait for this one. Later calls run their bodies, and still evict.
     ///
-    /// Before that, it [shuts down](crate::write_behind::Queue::shutdown) its write-behind queues.
+    /// Before that, it shuts down its write-behind queues.
     ///
     /// # Errors
     /// If some evictions could not be delivered, or some queued writes flushed.
     pub async fn shutdown(&self) -> Result<(), Error> {
-        let drained = crate::write_behind::shut_down(self).await;
-        let result = self.0.shutdown().await.and(drained);
-        crate::observe::publish();
+        let result = self.0.shutdown().await;
+        publish::publish();
         result
     }
 
@@ -195,7 +108,7 @@ impl Cache {
 
     fn start(core: Core) -> Self {
         let core = Arc::new(core);
-        crate::observe::watch(&core);
+        publish::watch(&core);
         if core.memory.capacity() > 0 {
             crate::worker::spawn(sweep::run(Arc::downgrade(&core)));
         }

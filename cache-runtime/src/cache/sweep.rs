@@ -1,13 +1,13 @@
 //! Frees expired and evicted entries that nobody asks for again.
 
 use std::sync::Weak;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use tokio::time::sleep;
 
 use super::Core;
-use crate::load::Entry;
+use crate::clock::CacheTime;
+use crate::entry::Entry;
 use crate::memory::Sweep;
 use crate::validity::Verdict;
 
@@ -24,12 +24,12 @@ pub(super) async fn run(core: Weak<Core>) -> Option<()> {
         {
             let core = core.upgrade()?;
             let tick = core.view.tick();
-            if tick == swept_at && core.clock.now() < core.next_expiry.load(Relaxed) {
+            if tick == swept_at && core.clock.now() < core.next_expiry.get() {
                 core.memory.free_removed();
                 continue;
             }
             swept_at = tick;
-            core.next_expiry.store(u64::MAX, Relaxed);
+            core.next_expiry.set(CacheTime::NEVER);
         }
         let mut cursor = Sweep::default();
         loop {
@@ -44,7 +44,7 @@ pub(super) async fn run(core: Weak<Core>) -> Option<()> {
 
 fn slice(core: &Core, cursor: &mut Sweep) -> bool {
     let now = core.clock.now();
-    let mut next_expiry = u64::MAX;
+    let mut next_expiry = CacheTime::NEVER;
     // Checking also moves an entry's position forward, which lets it outlive the trimming of marks.
     let is_evicted = |entry: &Entry| match core.view.check(&entry.header.proof) {
         Verdict::Valid(_) => false,
@@ -59,6 +59,6 @@ fn slice(core: &Core, cursor: &mut Sweep) -> bool {
         }
         keep
     });
-    core.next_expiry.fetch_min(next_expiry, Relaxed);
+    core.next_expiry.lower_to(next_expiry);
     is_done
 }

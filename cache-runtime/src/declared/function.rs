@@ -6,7 +6,8 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use super::Mention;
-use crate::observe::{Labels, Number, Warnings};
+use super::naming::{Labels, Number};
+use super::warning::Warnings;
 
 /// One `#[cacheable]` function and those of its options that are constants.
 #[derive(Debug)]

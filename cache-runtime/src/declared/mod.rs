@@ -12,11 +12,19 @@ macro_rules! setters {
 }
 
 mod function;
+mod kinds;
 mod mutation;
+mod naming;
+pub(crate) mod registry;
+mod warning;
 
 pub use function::{Function, Site};
+pub(crate) use kinds::add_kinds_of;
 pub use mutation::Mutation;
 pub(crate) use mutation::Writer;
+pub(crate) use naming::called_functions;
+pub use registry::{Declared, TargetType};
+pub(crate) use warning::Warning;
 
 /// One target in an attribute: the path of the type or function that makes it, or `""` if its
 /// syntax shows none, and its source text.

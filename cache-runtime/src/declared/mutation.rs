@@ -4,7 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use super::Mention;
-use crate::observe::Warnings;
+use super::warning::Warnings;
 
 /// One `#[evicts]` function and its options.
 #[derive(Debug)]

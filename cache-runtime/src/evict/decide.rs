@@ -5,8 +5,9 @@
 
 use std::time::Duration;
 
-/// How long a commit that was on its way may take to land.
-pub(super) const AGAIN_AFTER: Duration = Duration::from_secs(1);
+use crate::context::{AGAIN_AFTER, Doubt};
+use crate::handle::Commit;
+
 /// An `Err` that took this long may be a timeout, which leaves its statement running.
 pub(super) const POSSIBLE_TIMEOUT: Duration = Duration::from_millis(50);
 
@@ -25,17 +26,6 @@ pub(super) enum Ending {
     Savepoint,
     /// A panic, a dropped future, or a commit without an answer.
     Unknown,
-}
-
-/// When a scope's writes are committed, as far as its arguments tell.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Commit {
-    /// Before the scope ends: it was given a pool, or a connection with no open transaction.
-    Inside,
-    /// Nothing tells. A transaction may be hidden in `self` or in a task-local.
-    Unseen,
-    /// After the scope ends: it was given its caller's transaction.
-    Later,
 }
 
 /// What the body was seen to do.
@@ -88,17 +78,6 @@ impl Facts {
             again_after: None,
         }
     }
-}
-
-/// Whether the database may still be working on a write whose scope has ended.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Doubt {
-    #[default]
-    None,
-    /// Strict clusters stay held for as long as a transaction may be open.
-    Slight,
-    /// As `Slight`, and the eviction is repeated at doubling delays.
-    Serious,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -6,23 +6,22 @@ use std::sync::Arc;
 
 use tracing::{Instrument, Span};
 
-use super::change::Receipt;
-use super::collector::{Collector, OwnCall};
-use super::decide::{Action, Commit, Enclosure, Ending, Facts, POSSIBLE_TIMEOUT, Plan, decide};
-use super::hold::Hold;
-use super::pending::PendingEviction;
-use super::request::Writing;
+use super::decide::{Action, Activity, Enclosure, Ending, Facts, POSSIBLE_TIMEOUT, Plan, decide};
+use crate::backend::Receipt;
+use crate::cache::Hold;
 use crate::cluster::TagSet;
-use crate::context::Context;
+use crate::context::{Collector, Context, OwnCall, PendingEviction, ScopeState, Writing};
+use crate::declared::Warning;
 use crate::declared::{Mutation, Writer};
-use crate::observe::{Warning, spans};
+use crate::handle::Commit;
+use crate::observe::spans;
 use crate::{Cache, Error, Targets, Unavailable, clock};
 
 /// If it is dropped before `end`, it ends as `Unknown`.
 pub(super) struct WriteScope {
     outer: Context,
     pub collector: Arc<Collector>,
-    started: u64,
+    started: clock::Instant,
     /// Keeps the request's other futures from caching what this call has yet to commit.
     _writing: Option<Writing>,
 }
@@ -117,9 +116,9 @@ impl WriteScope {
         let facts = Facts {
             ending,
             commit: state.own.as_ref().map_or(Commit::Unseen, |own| own.commit),
-            activity: state.activity(),
+            activity: activity(&state),
             enclosure: enclosure(&self.outer),
-            was_slow: clock::precise() - self.started >= clock::nanos(POSSIBLE_TIMEOUT),
+            was_slow: clock::precise() - self.started >= POSSIBLE_TIMEOUT,
             on_ok: mutation.is_some_and(|mutation| mutation.on_ok),
             again_after: mutation.and_then(|mutation| mutation.again_after),
         };
@@ -155,6 +154,16 @@ impl WriteScope {
 impl Drop for WriteScope {
     fn drop(&mut self) {
         self.settle(Ending::Unknown);
+    }
+}
+
+fn activity(state: &ScopeState) -> Activity {
+    match state {
+        _ if state.saw_savepoint => Activity::Savepoint,
+        _ if state.waited_elsewhere || state.own.is_none() => Activity::Other,
+        _ if state.saw_commit => Activity::OnlyTransactions,
+        _ if state.saw_rollback => Activity::OnlyRollbacks,
+        _ => Activity::Other,
     }
 }
 
@@ -244,7 +253,7 @@ pub async fn deferred<F: Future>(transaction: F) -> F::Output {
 }
 
 /// Evicts now, and again when the enclosing scope ends, if there is one.
-pub(crate) async fn by_hand(cache: Cache, targets: Targets, commit: Commit) -> Result<(), Error> {
+pub(super) async fn by_hand(cache: Cache, targets: Targets, commit: Commit) -> Result<(), Error> {
     let span = spans::eviction(None, Some(&targets.tags));
     let context = Context::current();
     let mut plan = decide(Facts::by_hand(commit, enclosure(&context)));

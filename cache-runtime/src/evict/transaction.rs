@@ -30,12 +30,13 @@ use std::time::Duration;
 
 use tokio::sync::oneshot;
 
-use super::change::Receipt;
-use super::decide::{AGAIN_AFTER, Commit, Doubt, Ending};
-use super::pending::PendingEviction;
+use super::decide::Ending;
 pub use super::request::Request;
 use super::scope::{WriteScope, by_hand};
+use crate::backend::Receipt;
 use crate::cluster::TagSet;
+use crate::context::{AGAIN_AFTER, Doubt, PendingEviction};
+use crate::handle::Commit;
 use crate::{Cache, Error, Target, Targets};
 
 /// One transaction or savepoint. Dropping it ends it as [`Outcome::Unknown`].

@@ -2,11 +2,11 @@
 
 use std::pin::Pin;
 
-use super::decide::{Commit, Ending};
+use super::decide::Ending;
 use super::scope::WriteScope;
 use crate::context::Context;
 use crate::declared::Mutation;
-use crate::handle::Handles;
+use crate::handle::{Commit, Handles};
 use crate::{Cache, Targets, Unavailable};
 
 /// One call of an `#[evicts]` function that returns `R`.

@@ -14,7 +14,7 @@
 //!         CacheKey::write_key(&id, &mut key);
 //!         CacheKey::write_key(&query, &mut key);
 //!         let shape = /* probed */ Fallible::<Detail, Error>::new();
-//!         let form = /* probed */ Form::new(Some(Copier::new()), Some(Wire::checked::<Binary>()));
+//!         let form = /* probed */ ValueRepr::new(Some(Copier::new()), Some(Wire::checked::<Binary>()));
 //!         let mut handles = Handles::new();         // is a skipped argument a transaction?
 //!         handles.add(Ask::of(&self).receiver(&self));
 //!         if !handles.sees_uncommitted() && let Some(hit) = lookup(shape, form, site, cache, &key) {
@@ -74,13 +74,14 @@ pub use inventory::submit as register;
 pub use probe::*;
 
 pub use crate::cluster::add_cluster;
+pub use crate::declared::{Declared, TargetType};
 pub use crate::declared::{Function, Mention, Mutation, Site};
+pub use crate::entry::{Copier, ValueRepr};
 pub use crate::evict::{Write, refill};
 pub use crate::handle::{Ask, Handles};
-pub use crate::impact::{Declared, TargetType};
 pub use crate::key::expansion::*;
 pub use crate::load::{
-    Batch, Call, Copier, Fallible, FallibleOptional, Form, Optional, Plain, Policy, Shape, Ttl,
+    Batch, Call, Fallible, FallibleOptional, Optional, OutputShape, Plain, Policy, Ttl,
     confirm_key, entry_tag, is_background_reload, lookup, portable_entry_tag,
 };
 pub use crate::value::Wire;

@@ -9,7 +9,16 @@ mod name;
 
 pub use ask::{Ask, DatabaseHandle};
 
-use crate::evict::Commit;
+/// When a function's writes are committed, as far as its arguments tell.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Commit {
+    /// Before it returns: it was given a pool, or a connection with no open transaction.
+    Inside,
+    /// Nothing tells. A transaction may be hidden in `self` or in a task-local.
+    Unseen,
+    /// After it returns: it was given its caller's transaction.
+    Later,
+}
 
 /// What one argument is. Where several differ, the greatest decides about a write.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

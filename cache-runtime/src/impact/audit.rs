@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use super::registry::{Named, TargetType, reads, types, writes};
 use crate::declared::Function;
+use crate::declared::registry::{Named, TargetType, reads, types, writes};
 
 /// Every `#[cacheable]` and `#[evicts]` function that is linked into this program.
 ///

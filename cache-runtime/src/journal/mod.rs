@@ -1,10 +1,14 @@
 //! A list by which processes keep a structure of their own, such as an index, in step.
 
+#[cfg(feature = "redis")]
+mod redis;
+
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use parking_lot::Mutex;
 
+use crate::clock::Instant;
 use crate::cluster::TagList;
 use crate::context::Context;
 use crate::validity::{Proof, Stamp, Verdict};
@@ -21,7 +25,8 @@ use crate::{Cache, CacheKey, KeyWriter, Target, Targets};
 /// ```
 /// use std::time::Duration;
 ///
-/// use cache_runtime::{Cache, Cluster, Journal, News};
+/// use cache_runtime::journal::{Journal, JournalEvent};
+/// use cache_runtime::{Cache, Cluster};
 ///
 /// #[derive(Cluster)]
 /// struct Tenant(u64);
@@ -32,9 +37,9 @@ use crate::{Cache, CacheKey, KeyWriter, Target, Targets};
 /// let mut titles = vec![b"ours".to_vec()];
 ///
 /// cache.evict(Tenant(1)).await?;
-/// let follow = |news: News<'_>| match news {
-///     News::Restart => titles.clear(),
-///     News::Record { bytes, .. } => titles.push(bytes.to_vec()),
+/// let follow = |news: JournalEvent<'_>| match news {
+///     JournalEvent::Restart => titles.clear(),
+///     JournalEvent::Record { bytes, .. } => titles.push(bytes.to_vec()),
 /// };
 /// let bookmark = journal.read(follow).await.expect("the cache is in use");
 /// assert!(titles.is_empty());
@@ -50,12 +55,12 @@ pub struct Journal {
     /// Stands for all that has been read since the last restart.
     proof: Mutex<Proof>,
     /// The last record read from Redis, and when it was asked for. Held while reading.
-    cursor: tokio::sync::Mutex<(Option<String>, u64)>,
+    cursor: tokio::sync::Mutex<(Option<String>, Instant)>,
 }
 
 /// What [`Journal::read`] finds.
 #[derive(Debug)]
-pub enum News<'a> {
+pub enum JournalEvent<'a> {
     /// Forget all that came before: it was evicted, or may have been. What still stands is read again.
     Restart,
     /// A record that some process, perhaps this one, appended.
@@ -106,7 +111,7 @@ impl Journal {
         self.cache.is(cache)
     }
 
-    /// Whether the next read would begin with [`News::Restart`].
+    /// Whether the next read would begin with [`JournalEvent::Restart`].
     pub fn is_evicted(&self) -> bool {
         !self.cache.0.view.is_valid(&self.proof.lock())
     }
@@ -114,7 +119,7 @@ impl Journal {
     /// Passes on what is new since the last read, oldest first. A long backlog takes several reads.
     ///
     /// Returns `None` if Redis is away, and wherever cached calls just run their bodies.
-    pub async fn read(&self, mut follow: impl FnMut(News<'_>)) -> Option<Bookmark> {
+    pub async fn read(&self, mut follow: impl FnMut(JournalEvent<'_>)) -> Option<Bookmark> {
         let core = &*self.cache.0;
         if Context::current().is_uncached() || core.is_off.load(Relaxed) {
             return None;
@@ -124,8 +129,8 @@ impl Journal {
         let head = core.view.head();
         if self.is_evicted() {
             *self.proof.lock() = self.proof_at(head);
-            *cursor = (None, 0);
-            follow(News::Restart);
+            *cursor = Default::default();
+            follow(JournalEvent::Restart);
         }
         // Callers that queued behind one read share the next.
         if cursor.1 <= arrived {
@@ -143,8 +148,9 @@ impl Journal {
             return false;
         }
         #[cfg(feature = "redis")]
-        if let Some(remote) = &self.cache.0.remote {
-            remote
+        if let Some(redis) = &self.cache.0.redis {
+            redis
+                .store
                 .append_to_journal(
                     self.id,
                     &self.targets,
@@ -164,22 +170,23 @@ impl Journal {
     async fn read_from_redis(
         &self,
         after: &mut Option<String>,
-        follow: &mut impl FnMut(News<'_>),
+        follow: &mut impl FnMut(JournalEvent<'_>),
     ) -> Option<()> {
         /// Bounds the delay that a backlog adds to one call.
         const PAGES: usize = 64;
 
-        let Some(remote) = &self.cache.0.remote else {
+        let Some(redis) = &self.cache.0.redis else {
             return Some(());
         };
-        remote.begin_reading();
+        self.cache.0.coordinator.begin_reading();
         for _ in 0..PAGES {
-            let page = remote
+            let page = redis
+                .store
                 .read_journal(self.id, &self.targets, after.as_deref())
                 .await?;
             for line in page.lines() {
                 if !self.was_evicted(line.stamp) {
-                    follow(News::Record {
+                    follow(JournalEvent::Record {
                         bytes: line.bytes,
                         life: self.ttl.saturating_sub(line.age),
                     });

@@ -3,42 +3,23 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::entry::{Entry, Header, Key, hash};
-use super::flight::Turn;
-use super::life::Life;
+use super::shared::SharedEntry;
 use crate::cache::Core;
+use crate::clock::{self, CacheTime, Instant};
 use crate::cluster::TagList;
 use crate::context::Context;
-use crate::declared::Site;
+use crate::declared::{Function, Site, Warning};
+use crate::entry::{Entry, EntryId, Header, Hit, Source};
 use crate::handle::Handles;
-use crate::key::Words;
-use crate::observe::{Event, Warning};
-use crate::validity::{Proof, Stamp, Verdict};
-use crate::value::Variant;
-use crate::{Cache, KeyWriter, Target, Targets, clock};
-
-/// An entry that this call may return.
-#[derive(Clone)]
-pub(crate) struct Hit {
-    pub entry: Arc<Entry>,
-    /// When it was last known to be valid.
-    pub stamp: Stamp,
-    pub source: Source,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Source {
-    Memory,
-    Redis,
-    Flight,
-}
+use crate::observe::Event;
+use crate::singleflight::Turn;
+use crate::validity::Verdict;
+use crate::{Cache, KeyWriter, Target, Targets};
 
 pub struct Call {
-    pub(crate) site: Site,
+    pub(crate) id: EntryId,
     pub(crate) cache: Cache,
     pub(crate) context: Context,
-    pub(crate) key: Key,
-    pub(crate) hash: u64,
     pub(crate) targets: Targets,
     /// False if the call just runs its body.
     pub(crate) is_cached: bool,
@@ -46,17 +27,16 @@ pub struct Call {
     pub(crate) sees_uncommitted: bool,
     /// `overload = fail`.
     pub(crate) refuses: bool,
-    /// When the call was made, by the cache's clock.
-    pub(crate) made_at: u64,
+    /// When the call was made.
+    pub(crate) made_at: CacheTime,
     /// When it stops waiting for other loaders.
-    pub(crate) wait_until: u64,
+    pub(crate) wait_until: Instant,
     /// Entries that it was given and could not decode.
     pub(crate) rejections: u8,
     /// What to return if the body fails.
-    pub(crate) spare: Option<Hit>,
+    pub(crate) stale_fallback: Option<Hit>,
     pub(crate) turn: Option<Turn>,
-    #[cfg(feature = "redis")]
-    pub(crate) shared: super::shared::Shared,
+    pub(crate) shared: SharedEntry,
 }
 
 impl Call {
@@ -71,7 +51,7 @@ impl Call {
         let function = site.function;
         let context = Context::current();
         let cache = context.choose(cache).clone();
-        if let Some(outer) = &context.lineage {
+        if let Some(outer) = &context.dependencies {
             outer.check_cache(&cache);
         }
         let mut is_cached = !context.is_uncached() && !cache.0.is_off.load(Relaxed);
@@ -85,12 +65,9 @@ impl Call {
         let sees_uncommitted =
             handles.sees_uncommitted() || context.is_writing(|| TagList::new(&targets.tags));
         is_cached &= !sees_uncommitted;
-        let key = key.bytes().unwrap_or_default();
         Self {
-            site,
+            id: EntryId::new(site, key.bytes().unwrap_or_default()),
             context,
-            key: Key::from_slice(key),
-            hash: hash(site.instance, Words::of(key)),
             targets,
             is_cached,
             sees_uncommitted,
@@ -98,10 +75,9 @@ impl Call {
             made_at: cache.0.clock.now(),
             wait_until: clock::after(function.wait),
             rejections: 0,
-            spare: None,
+            stale_fallback: None,
             turn: None,
-            #[cfg(feature = "redis")]
-            shared: super::shared::Shared::new(cache.0.settings.timeout),
+            shared: SharedEntry::new(cache.0.settings.timeout),
             cache,
         }
     }
@@ -109,10 +85,15 @@ impl Call {
     /// Takes what only the typed side knows. `shape` is absent for a `local` function.
     pub(crate) fn prepare(&mut self, refuses: bool, shape: Option<&dyn Fn() -> u64>) {
         self.refuses = refuses;
-        #[cfg(feature = "redis")]
-        self.address(shape);
-        #[cfg(not(feature = "redis"))]
-        let _ = shape;
+        if self.is_cached {
+            let core = &self.cache.0;
+            core.coordinator.begin_reading();
+            shape.inspect(|shape| self.shared.locate(core, &self.id, shape, &self.targets));
+        }
+    }
+
+    pub(crate) fn function(&self) -> &'static Function {
+        self.id.site.function
     }
 
     pub(crate) fn core(&self) -> &Core {
@@ -125,51 +106,23 @@ impl Call {
     }
 
     pub(crate) fn count(&self, event: Event) {
-        self.core().observer.count(self.site.function, event);
+        self.core().observer.count(self.function(), event);
     }
 
-    pub(crate) fn header(
-        &self,
-        proof: Proof,
-        life: Life,
-        variant: Variant,
-        strict: bool,
-    ) -> Header {
-        let Site {
-            function, instance, ..
-        } = self.site;
-        let (key, hash, usage) = (self.key.clone(), self.hash, Default::default());
-        let id = crate::random::id() as u32;
-        Header {
-            function,
-            instance,
-            key,
-            hash,
-            id,
-            proof,
-            life,
-            variant,
-            strict,
-            heap: 0,
-            is_weighed: true,
-            usage,
-        }
-    }
-
-    /// The hit decoded. Keeps it in memory if it is new here, and hands it to the waiters.
+    /// Takes a hit that has decoded: keeps it in memory if it is new here, and hands it to the waiters.
     pub(crate) fn accept(
         &mut self,
         hit: &mut Hit,
         as_clone: &dyn Fn(&Entry) -> Option<Arc<Entry>>,
     ) {
-        if hit.source == Source::Redis && self.core().memory.capacity() > 0 {
+        if hit.source == Source::Store && self.core().memory.capacity() > 0 {
             hit.entry = as_clone(&hit.entry).unwrap_or_else(|| hit.entry.clone());
             self.core().keep(hit.entry.clone());
         }
         self.release(Some(hit));
     }
 
-    /// The hit did not decode. The next search passes over it.
+    /// Drops a hit that did not decode, so that the next search passes over it.
     pub(crate) fn reject(&mut self, hit: &Hit) {
         self.count(Event::Corrupt);
         self.core().memory.remove(&hit.entry);
@@ -185,15 +138,16 @@ impl Call {
         }
     }
 
-    /// The call returns this hit.
+    /// Counts the hit that the call is about to return.
     pub(crate) fn serve(&self, hit: &Hit) {
         let header = &hit.entry.header;
         self.count(match hit.source {
             Source::Memory => Event::MemoryHit,
-            Source::Redis => Event::RedisHit,
-            Source::Flight => Event::SharedLoad,
+            Source::Store => Event::RedisHit,
+            Source::Singleflight => Event::SharedLoad,
         });
-        if hit.source != Source::Flight && self.core().clock.has_passed(header.life.expires) {
+        if hit.source != Source::Singleflight && self.core().clock.has_passed(header.expiry.expires)
+        {
             self.count(Event::ExpiredServed);
         }
         self.pass_up(hit);
@@ -201,14 +155,15 @@ impl Call {
 
     /// Makes the entry that is being loaded around this call depend on what this call returns.
     pub(crate) fn pass_up(&self, hit: &Hit) {
-        if let Some(outer) = &self.context.lineage {
+        if let Some(outer) = &self.context.dependencies {
             outer.add_entry(&hit.entry.header, hit.stamp);
         }
     }
 
-    /// The body may have failed for the very write that has since evicted the spare.
-    pub(crate) fn spare(&mut self) -> Option<Hit> {
-        let hit = self.spare.take()?;
+    /// Takes the value to return in place of an error, unless it has been evicted: the body may have
+    /// failed because of that very write.
+    pub(crate) fn stale_fallback(&mut self) -> Option<Hit> {
+        let hit = self.stale_fallback.take()?;
         let (core, header) = (self.core(), &hit.entry.header);
         let is_young = core.clock.now() < header.keep_until();
         (is_young && core.view.check(&header.proof) != Verdict::Evicted).then_some(hit)
@@ -216,11 +171,10 @@ impl Call {
 
     /// Gives up the lock and the turn.
     pub(crate) fn release(&mut self, result: Option<&Hit>) {
-        #[cfg(feature = "redis")]
         self.shared.unlock();
         if let (Some(turn), Some(hit)) = (self.turn.take(), result) {
             turn.share(Hit {
-                source: Source::Flight,
+                source: Source::Singleflight,
                 ..hit.clone()
             });
         }

@@ -12,8 +12,8 @@ use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 
 use super::call::Call;
-use super::entry::Header;
 use super::sample::is_still_valid;
+use crate::entry::Header;
 use crate::observe::Event;
 use crate::validity::Proof;
 use crate::worker;
@@ -24,10 +24,11 @@ const MAX_REPORTED: usize = 1024;
 /// How long a difference waits for the eviction of another write to explain it.
 const GRACE: Duration = Duration::from_millis(500);
 
+/// Spares loads the table's lock until this process has first had a provisional entry.
+static IS_IN_USE: AtomicBool = AtomicBool::new(false);
+
 #[derive(Default)]
-pub(crate) struct EarlyEvictions {
-    /// Spares the lock until the backstop has first been used.
-    is_in_use: AtomicBool,
+struct EarlyEvictions {
     /// The last provisional entry of each key, by its hash.
     watched: Mutex<HashMap<u64, Provisional>>,
     /// The writers that have been logged.
@@ -48,20 +49,20 @@ impl Call {
         header: &Header,
         digest: &dyn Fn() -> Option<u64>,
     ) -> Option<BoxFuture<'static, ()>> {
-        let (core, life) = (self.core(), &header.life);
-        let early = &core.early_evictions;
-        if !self.site.function.sample || !(life.is_provisional || early.is_in_use.load(Relaxed)) {
+        let (core, expiry) = (self.core(), &header.expiry);
+        if !self.function().sample || !(expiry.is_provisional || IS_IN_USE.load(Relaxed)) {
             return None;
         }
+        let early = core.extensions.get_or_init(EarlyEvictions::default);
         let earlier = early.watched.lock().remove(&header.hash);
-        if earlier.is_none() && !life.is_provisional {
+        if earlier.is_none() && !expiry.is_provisional {
             return None;
         }
         let digest = digest()?;
-        let began = life.born.saturating_sub(life.load_time());
+        let began = expiry.born - expiry.load_time();
         let window = core.view.backstop.window(&header.proof.tags, began);
         if let Some(writer) = window.and_then(|window| window.writer) {
-            early.is_in_use.store(true, Relaxed);
+            IS_IN_USE.store(true, Relaxed);
             let mut watched = early.watched.lock();
             if watched.len() >= MAX_WATCHED {
                 watched.clear();
@@ -88,13 +89,14 @@ impl Call {
     }
 
     fn report(&self, stale: Provisional) -> impl Future<Output = ()> + Send + use<> {
-        let (cache, function) = (self.cache.clone(), self.site.function);
+        let (cache, function) = (self.cache.clone(), self.function());
         async move {
             let core = &cache.0;
             if !is_still_valid(core, &stale.proof).await {
                 return;
             }
-            let mut reported = core.early_evictions.reported.lock();
+            let early = core.extensions.get_or_init(EarlyEvictions::default);
+            let mut reported = early.reported.lock();
             if reported.len() < MAX_REPORTED && reported.insert(stale.writer.clone()) {
                 tracing::warn!(
                     target: "cache_runtime",

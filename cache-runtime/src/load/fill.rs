@@ -8,15 +8,13 @@ use futures_util::future::BoxFuture;
 use tokio::sync::OwnedSemaphorePermit;
 use tracing::{Instrument, Span};
 
-use super::call::{Call, Hit, Source};
-use super::entry::{Entry, Header};
-use super::form::{Encoded, Form};
-use super::life::Life;
-use super::lineage::Lineage;
-use crate::clock::{self, nanos};
+use super::call::Call;
+use crate::clock::{self, CacheTime, Instant};
 use crate::cluster::TagList;
-use crate::context::Context;
-use crate::observe::{Counted, Event, Warning, spans};
+use crate::context::{Context, Dependencies, Sources};
+use crate::declared::Warning;
+use crate::entry::{Encoded, Entry, Expiry, Header, Hit, Source, ValueRepr};
+use crate::observe::{Counted, Event, spans};
 use crate::validity::{Proof, Stamp, Verdict};
 use crate::value::{Unstorable, Variant};
 use crate::worker;
@@ -25,15 +23,14 @@ pub(super) const MAX_TTL: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 /// The most that is taken off a TTL, so that entries filled together do not expire together.
 const JITTER: f64 = 0.1;
 
-/// A body that is about to run. Only a load can make a header, so no entry lacks a position that
-/// was taken before its body began.
+/// A body that is about to run, with the position that was taken before it began.
 pub(crate) struct Load {
     context: Context,
-    lineage: Arc<Lineage>,
+    dependencies: Arc<Dependencies>,
     is_cached: bool,
-    started: u64,
-    /// Nothing that the body uses was read before this time of the cache's clock.
-    reads_since: u64,
+    started: Instant,
+    /// Nothing that the body uses was read before this time.
+    reads_since: CacheTime,
     /// The entry that is still being served meanwhile.
     pub replaces: Option<Arc<Entry>>,
     /// The hit that the result is only to be compared with.
@@ -60,7 +57,7 @@ impl Filled {
 
 impl Load {
     pub fn is_cached(&self) -> bool {
-        let sources = self.lineage.sources();
+        let sources = self.dependencies.sources();
         let is_written = || self.context.is_writing(|| TagList::new(&sources.tags));
         self.is_cached && !sources.has_other_key && !sources.is_private && !is_written()
     }
@@ -68,8 +65,8 @@ impl Load {
     /// For a body that runs outside its caller's task: its result is discarded unless the body
     /// computes these same keys there.
     pub fn expect_keys<'a>(&self, calls: impl IntoIterator<Item = &'a Call>) {
-        let keys = calls.into_iter().map(|call| call.key.clone()).collect();
-        self.lineage.sources().expected_keys = Some(keys);
+        let keys = calls.into_iter().map(|call| call.id.key.clone()).collect();
+        self.dependencies.sources().expected_keys = Some(keys);
     }
 
     /// Runs the body in the caller's task, gathering what it depends on.
@@ -84,7 +81,7 @@ impl Load {
 
     /// For a body that loads many entries: it gathers only what they all depend on.
     pub fn without_targets(self) -> Self {
-        let mut sources = self.lineage.sources();
+        let mut sources = self.dependencies.sources();
         (sources.tags, sources.strict, sources.is_private) = Default::default();
         drop(sources);
         self
@@ -92,7 +89,7 @@ impl Load {
 
     /// Past `limit` tags, the result depends on their whole kinds instead.
     pub fn limit_tags(&self, limit: usize) {
-        let tags = &mut self.lineage.sources().tags;
+        let tags = &mut self.dependencies.sources().tags;
         if tags.len() > limit {
             tags.widen_to_kinds();
         }
@@ -100,10 +97,10 @@ impl Load {
 
     /// The share of one entry in a load of many, whose body has run.
     pub fn part_for(&self, call: &Call) -> Self {
-        let stamp = self.lineage.sources().stamp;
-        // The body had the one span.
+        let stamp = self.dependencies.sources().stamp;
+        // The batch as a whole has a span, so its parts need none.
         let part = call.spanless_load(stamp, None);
-        part.lineage.add_lineage(&self.lineage);
+        part.dependencies.add_uncached(&self.dependencies);
         Self {
             started: self.started,
             reads_since: self.reads_since,
@@ -111,25 +108,24 @@ impl Load {
         }
     }
 
-    /// The TTL counts from `since`, or else from now.
+    /// The header of the result, whose TTL counts from `since`, or else from now. A result without a
+    /// position has none, and so cannot be stored.
     pub fn header(
         &self,
         call: &Call,
         variant: Variant,
         ttl: Duration,
-        since: Option<u64>,
-    ) -> Header {
-        let function = call.site.function;
+        since: Option<CacheTime>,
+    ) -> Option<Header> {
+        let function = call.function();
         if ttl > MAX_TTL {
             function.warn(Warning::TtlTooLong);
         }
-        let mut sources = self.lineage.sources();
-        let now = call.core().clock.now();
-        let span = nanos(ttl.min(MAX_TTL).mul_f64(1.0 - JITTER * fastrand::f64()));
+        let mut sources = self.dependencies.sources();
+        let (now, stamp) = (call.core().clock.now(), sources.stamp?);
+        let span = ttl.min(MAX_TTL).mul_f64(1.0 - JITTER * fastrand::f64());
         let tags = TagList::new(&sources.tags);
-        if let Some(until) =
-            (call.core().view).backstop_until(&tags, sources.stamp, self.reads_since)
-        {
+        if let Some(until) = (call.core().view).backstop_until(&tags, stamp, self.reads_since) {
             (sources.expires, sources.is_provisional) = (sources.expires.min(until), true);
         }
         let expires = sources.expires.min(since.unwrap_or(now) + span);
@@ -138,15 +134,13 @@ impl Load {
             sources.expires = expires;
         }
         let load_time = clock::precise() - self.started;
-        let life = Life::new(function, now, expires, load_time, sources.is_provisional);
-        if variant == Variant::Value && (1..life.load_time() * 2).contains(&nanos(ttl)) {
+        let expiry = Expiry::new(function, now, expires, load_time, sources.is_provisional);
+        if variant == Variant::Value && !ttl.is_zero() && ttl < load_time * 2 {
             call.count(Event::SlowLoad);
         }
-        call.header(
-            Proof::new(tags, sources.stamp),
-            life,
-            variant,
-            sources.strict,
+        Some(
+            call.id
+                .header(Proof::new(tags, stamp), expiry, variant, sources.strict),
         )
     }
 }
@@ -159,7 +153,7 @@ impl Call {
             .core()
             .loads
             .clone()
-            .filter(|_| self.context.lineage.is_none());
+            .filter(|_| self.context.dependencies.is_none());
         let mut permit = None;
         if let Some(loads) = loads {
             match worker::timeout(clock::until(self.wait_until), loads.acquire_owned()).await {
@@ -168,17 +162,14 @@ impl Call {
                 Err(_) => {}
             }
         }
-        #[cfg(feature = "redis")]
-        let stamp = self.head().await;
-        #[cfg(not(feature = "redis"))]
-        let stamp = self.core().view.head();
+        let stamp = Some(self.shared.head(&self.cache.0).await);
         let mut load = self.load_at(stamp);
         load.permit = permit;
         // The body may use rows that its request read earlier, as a memo or a snapshot holds them.
         if let Some((stamp, began)) = self.context.request_began(&self.cache) {
-            let mut sources = load.lineage.sources();
-            sources.stamp = sources.stamp.earlier(stamp);
-            load.reads_since = self.core().clock.at(began);
+            let mut sources = load.dependencies.sources();
+            sources.lower_stamp(Some(stamp));
+            load.reads_since = began;
             if let Some(turn) = &mut self.turn {
                 turn.began = began;
             }
@@ -186,32 +177,35 @@ impl Call {
         Some(load)
     }
 
-    pub(crate) fn load_at(&self, stamp: Stamp) -> Load {
+    pub(crate) fn load_at(&self, stamp: Option<Stamp>) -> Load {
         self.new_load(stamp, None)
     }
 
     pub(super) fn sample_load(&self, hit: Hit, permit: Option<OwnedSemaphorePermit>) -> Load {
         Load {
             permit,
-            ..self.new_load(Stamp::NONE, Some(hit))
+            ..self.new_load(None, Some(hit))
         }
     }
 
-    fn new_load(&self, stamp: Stamp, sample: Option<Hit>) -> Load {
+    fn new_load(&self, stamp: Option<Stamp>, sample: Option<Hit>) -> Load {
         Load {
-            span: spans::load(self.site.function, sample.is_some()),
+            span: spans::load(self.function(), sample.is_some()),
             ..self.spanless_load(stamp, sample)
         }
     }
 
-    fn spanless_load(&self, stamp: Stamp, sample: Option<Hit>) -> Load {
-        let lineage = Arc::new(Lineage::new(self, stamp, sample.is_some()));
+    fn spanless_load(&self, stamp: Option<Stamp>, sample: Option<Hit>) -> Load {
+        let sources = Sources::new(&self.targets, stamp, self.sees_uncommitted);
+        let cache = self.is_cached.then(|| self.cache.clone());
+        let dependencies = Dependencies::new(self.function(), cache, sources, sample.is_some());
+        let dependencies = Arc::new(dependencies);
         Load {
             context: Context {
-                lineage: Some(lineage.clone()),
+                dependencies: Some(dependencies.clone()),
                 ..self.context.clone()
             },
-            lineage,
+            dependencies,
             is_cached: self.is_cached,
             started: clock::precise(),
             reads_since: self.core().clock.now(),
@@ -226,17 +220,17 @@ impl Call {
     pub(crate) fn fill<T>(
         &self,
         header: Header,
-        form: &Form<T>,
+        repr: &ValueRepr<T>,
         value: &T,
         heap: Option<usize>,
     ) -> Option<Filled> {
-        let (function, limit) = (self.site.function, self.core().settings.max_value_size);
-        let needs_bytes = self.core().is_shared() || function.must_share || !form.can_copy();
-        if needs_bytes && form.wire.is_none() && !form.is_local {
+        let (function, limit) = (self.function(), self.core().settings.max_value_size);
+        let needs_bytes = self.core().is_shared() || function.must_share || !repr.can_copy();
+        if needs_bytes && repr.wire.is_none() && !repr.is_local {
             function.warn(Warning::UnshareableType);
         }
-        let wire = form.wire.filter(|_| needs_bytes);
-        let measured = heap.filter(|_| form.is_measured());
+        let wire = repr.wire.filter(|_| needs_bytes);
+        let measured = heap.filter(|_| repr.is_measured());
         let bytes = match wire.map(|wire| wire.encode_measured(value, limit, measured)) {
             Some(Ok(bytes)) => Some(Bytes::from(bytes.into_boxed_slice())),
             Some(Err(Unstorable::TooLarge)) => return self.too_large(),
@@ -248,16 +242,16 @@ impl Call {
         };
         let entry = match &bytes {
             None if heap > Some(limit) => return self.too_large(),
-            Some(bytes) if !form.can_copy() || self.core().memory.capacity() == 0 => {
+            Some(bytes) if !repr.can_copy() || self.core().memory.capacity() == 0 => {
                 Entry::new(header.holding(bytes.len()), Encoded(bytes.clone()))
             }
-            _ => form.seal(value, heap, header)?,
+            _ => repr.seal(value, heap, header)?,
         };
         Some(Filled { entry, bytes })
     }
 
     fn too_large(&self) -> Option<Filled> {
-        self.site.function.warn(Warning::ValueTooLarge);
+        self.function().warn(Warning::ValueTooLarge);
         None
     }
 
@@ -265,10 +259,10 @@ impl Call {
     pub(crate) fn complete(&mut self, mut load: Load, filled: Option<Filled>) -> BoxFuture<'_, ()> {
         (load.permit, load.span) = (None, Span::none());
         if load.is_cached {
-            let took = Duration::from_nanos(clock::precise() - load.started);
-            self.core().observer.loaded(self.site.function, took);
-            let census = &self.core().observer.census;
-            census.count(Counted::Load, &self.targets.tags);
+            let took = clock::precise() - load.started;
+            self.core().observer.loaded(self.function(), took);
+            let hot_clusters = &self.core().observer.hot_clusters;
+            hot_clusters.count(Counted::Load, &self.targets.tags);
         }
         Box::pin(async move {
             let Some(Filled { entry, bytes }) = filled else {
@@ -277,10 +271,10 @@ impl Call {
             let hit = Hit {
                 stamp: entry.header.proof.stamp(),
                 entry,
-                source: Source::Flight,
+                source: Source::Singleflight,
             };
             let header = &hit.entry.header;
-            if header.life.born < header.life.expires {
+            if header.expiry.born < header.expiry.expires {
                 self.pass_up(&hit);
                 self.store(&hit, bytes).await;
             } else {
@@ -293,16 +287,15 @@ impl Call {
 
     async fn store(&mut self, hit: &Hit, bytes: Option<Bytes>) {
         let proof = &hit.entry.header.proof;
-        if hit.stamp == Stamp::NONE || self.core().view.check(proof) == Verdict::Evicted {
+        if self.core().view.check(proof) == Verdict::Evicted {
             return;
         }
         self.core().keep(hit.entry.clone());
-        #[cfg(feature = "redis")]
         if let Some(bytes) = bytes {
-            self.store_in_redis(&hit.entry, &bytes).await;
+            self.shared
+                .put(&self.cache.0, &hit.entry.header, bytes)
+                .await;
         }
-        #[cfg(not(feature = "redis"))]
-        let _ = bytes;
     }
 
     fn discard(&mut self, load: &Load) {
@@ -314,13 +307,14 @@ impl Call {
     }
 
     fn leave_uncached(&mut self, load: &Load) {
-        if let Some(outer) = &self.context.lineage {
-            outer.add_lineage(&load.lineage);
+        if let Some(outer) = &self.context.dependencies {
+            outer.add_uncached(&load.dependencies);
         }
         if let Some(old) = &load.replaces {
-            old.header.life.back_off(self.core().clock.now());
-            #[cfg(feature = "redis")]
-            self.shared.rest_lock();
+            old.header.expiry.back_off(self.core().clock.now());
+            if let Some((store, lock)) = self.cache.0.store.as_ref().zip(self.shared.lock.take()) {
+                store.release_after_failure(lock);
+            }
         }
     }
 }

@@ -1,10 +1,9 @@
 //! The memory hit: no allocation, no lock, no write to shared memory.
 
-use super::entry::hash;
-use super::form::Form;
-use super::shape::{Part, Shape};
+use super::shape::{OutputShape, Part};
 use crate::context::Context;
 use crate::declared::Site;
+use crate::entry::{ValueRepr, hash};
 use crate::observe::Event;
 use crate::value::Variant;
 use crate::{Cache, KeyWriter, clock};
@@ -12,9 +11,9 @@ use crate::{Cache, KeyWriter, clock};
 /// The output, if memory has it and nothing more is to be done. Every other case, some hits among
 /// them, goes through [`Call`](super::Call).
 #[cfg_attr(not(debug_assertions), inline(always))]
-pub fn lookup<S: Shape>(
+pub fn lookup<S: OutputShape>(
     _: S,
-    form: Form<S::Value>,
+    repr: ValueRepr<S::Value>,
     site: Site,
     cache: Option<&Cache>,
     key: &KeyWriter,
@@ -25,15 +24,15 @@ pub fn lookup<S: Shape>(
     let core = &*scope.choose(cache).0;
     let now = clock::coarse();
     let view = core.view.leased(now)?;
-    let reading = core.memory.enter();
-    let entry = core.memory.get(hash, &reading)?;
+    let table = core.memory.pin();
+    let entry = table.get(hash)?;
     let header = &entry.header;
     let is_hit = header.is_for(site.instance, key)
-        && header.life.is_calm(core.clock.at(now))
+        && header.expiry.is_fresh(core.clock.at(now))
         && view.is_valid(&header.proof)
         && !core.diverts_hit();
     let output = S::join(match header.variant {
-        Variant::Value if is_hit => Part::Value(form.open(entry.payload())?),
+        Variant::Value if is_hit => Part::Value(repr.open(entry.payload())?),
         Variant::Absent if is_hit => Part::Absent,
         _ => return None,
     })?;

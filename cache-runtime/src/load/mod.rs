@@ -1,38 +1,31 @@
-//! A cached call: memory, Redis, the flight, the lock, the body, the store.
+//! A cached call. `lookup` is the memory hit, and `steps` shows the rest from top to bottom.
+//!
+//! `policy` turns entries into a function's outputs and back, and is the only part that is compiled
+//! for each value type.
 
 mod batch;
 mod call;
 mod early;
-mod entry;
+mod entry_tag;
 mod fill;
-mod flight;
-mod form;
-mod handle;
-mod life;
-mod lineage;
+mod lock;
 mod lookup;
 mod peek;
 mod policy;
 mod reload;
 mod sample;
-mod search;
 mod shape;
-#[cfg(feature = "redis")]
 mod shared;
+mod steps;
 #[cfg(test)]
 mod tests;
+mod tiers;
 
 pub use batch::Batch;
 pub use call::Call;
-pub(crate) use early::EarlyEvictions;
-pub(crate) use entry::Entry;
-pub(crate) use flight::Flights;
-pub use form::{Copier, Form};
-pub use handle::{entry_tag, portable_entry_tag};
-pub(crate) use lineage::Lineage;
+pub use entry_tag::{entry_tag, portable_entry_tag};
 pub use lookup::lookup;
 pub(crate) use peek::peek;
 pub use policy::{Policy, Ttl};
 pub use reload::{confirm_key, is_background_reload};
-pub(crate) use sample::Suspects;
-pub use shape::{Fallible, FallibleOptional, Optional, Plain, Shape};
+pub use shape::{Fallible, FallibleOptional, Optional, OutputShape, Plain};

@@ -7,10 +7,11 @@ use std::task::Poll;
 
 use futures_util::future::BoxFuture;
 
-use super::call::{Call, Hit, Source};
+use super::call::Call;
 use super::policy::Policy;
-use super::shape::Shape;
-use crate::{Tag, worker};
+use super::shape::OutputShape;
+use crate::Tag;
+use crate::entry::Hit;
 
 tokio::task_local! {
     /// The entry being peeked at, and whether its call has missed.
@@ -29,17 +30,17 @@ pub(crate) async fn peek<F: Future>(entry: Tag, call: F) -> Option<F::Output> {
 
 impl Call {
     /// Boxed for the same reason as `search`.
-    fn find_once(&mut self) -> BoxFuture<'_, Option<Hit>> {
-        Box::pin(self.find())
+    fn read_tiers_boxed(&mut self) -> BoxFuture<'_, Option<Hit>> {
+        Box::pin(self.read_tiers())
     }
 
     pub(super) fn is_peeked_at(&self) -> bool {
         let is_ours = |(entry, _): &(Tag, _)| self.targets.tags.0.contains(entry);
-        self.site.function.has_handle && PEEK.try_with(is_ours).unwrap_or(false)
+        self.function().has_handle && PEEK.try_with(is_ours).unwrap_or(false)
     }
 }
 
-impl<S: Shape> Policy<S> {
+impl<S: OutputShape> Policy<S> {
     /// After a miss it never ends: [`peek`] drops it.
     pub(super) async fn answer_peek(&self, call: &mut Call) -> S::Output {
         if let Some(output) = self.read(call).await {
@@ -57,30 +58,12 @@ impl<S: Shape> Policy<S> {
 
     async fn read(&self, call: &mut Call) -> Option<S::Output> {
         while call.is_cached {
-            let mut hit = call.find_once().await?;
+            let mut hit = call.read_tiers_boxed().await?;
             if let Some(output) = self.take(call, &mut hit) {
                 call.serve(&hit);
                 return Some(output);
             }
         }
         None
-    }
-
-    /// Decodes a hit, and tells the call whether it could.
-    pub(super) fn take(&self, call: &mut Call, hit: &mut Hit) -> Option<S::Output> {
-        let Some(output) = self.open(&hit.entry) else {
-            call.reject(hit);
-            return None;
-        };
-        if hit.source == Source::Redis
-            && let Some(ttl) = self.own_ttl(call, &output)
-        {
-            call.limit_life(hit, ttl)?;
-        }
-        if hit.source == Source::Redis {
-            self.watch(call, &hit.entry, &output).map(worker::spawn);
-        }
-        call.accept(hit, &|entry| self.as_clone(&output, entry));
-        Some(output)
     }
 }

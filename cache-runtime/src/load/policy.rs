@@ -8,16 +8,16 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 
-use super::call::{Call, Hit};
-use super::entry::Entry;
+use super::call::Call;
 use super::fill::{Filled, Load};
-use super::form::{Encoded, Form};
 use super::sample::differs;
-use super::search::Step;
-use super::shape::{Part, Shape};
-use crate::Unavailable;
-use crate::observe::{Event, Warning};
+use super::shape::{OutputShape, Part};
+use super::steps::Step;
+use crate::declared::Warning;
+use crate::entry::{Encoded, Entry, Hit, Source, ValueRepr};
+use crate::observe::Event;
 use crate::value::{Top, Variant};
+use crate::{Unavailable, worker};
 
 pub enum Ttl<V> {
     /// Written in the attribute. It counts from the end of the load.
@@ -28,11 +28,11 @@ pub enum Ttl<V> {
 }
 
 type ErrorTtl<E> = fn(&E) -> Option<Duration>;
-type CachedErrors<E> = (Form<E>, ErrorTtl<E>);
+type CachedErrors<E> = (ValueRepr<E>, ErrorTtl<E>);
 
 /// Those options of a function that depend on its output's type.
-pub struct Policy<S: Shape> {
-    value: Form<S::Value>,
+pub struct Policy<S: OutputShape> {
+    value: ValueRepr<S::Value>,
     ttl: Ttl<S::Value>,
     unless: Option<fn(&S::Value) -> bool>,
     errors: Option<CachedErrors<S::Error>>,
@@ -47,8 +47,8 @@ enum Next<T> {
     Load(Load),
 }
 
-impl<S: Shape> Policy<S> {
-    pub fn new(_: S, value: Form<S::Value>, ttl: Ttl<S::Value>) -> Self {
+impl<S: OutputShape> Policy<S> {
+    pub fn new(_: S, value: ValueRepr<S::Value>, ttl: Ttl<S::Value>) -> Self {
         Self {
             value,
             ttl,
@@ -59,7 +59,11 @@ impl<S: Shape> Policy<S> {
     }
 
     /// `ttl = |value| ..`, as a method so that the closure's argument is inferred.
-    pub fn with_ttl_from(shape: S, value: Form<S::Value>, ttl: fn(&S::Value) -> Duration) -> Self {
+    pub fn with_ttl_from(
+        shape: S,
+        value: ValueRepr<S::Value>,
+        ttl: fn(&S::Value) -> Duration,
+    ) -> Self {
         Self::new(shape, value, Ttl::FromValue(ttl))
     }
 
@@ -68,8 +72,8 @@ impl<S: Shape> Policy<S> {
         self
     }
 
-    pub fn err_ttl(mut self, form: Form<S::Error>, ttl: ErrorTtl<S::Error>) -> Self {
-        self.errors = Some((form, ttl));
+    pub fn err_ttl(mut self, repr: ValueRepr<S::Error>, ttl: ErrorTtl<S::Error>) -> Self {
+        self.errors = Some((repr, ttl));
         self
     }
 
@@ -194,7 +198,7 @@ impl<S: Shape> Policy<S> {
         call.complete(load, filled).await;
         if is_error {
             call.count(Event::LoadError);
-            if let Some(hit) = call.spare()
+            if let Some(hit) = call.stale_fallback()
                 && let Some(older) = self.open(&hit.entry)
             {
                 call.serve(&hit);
@@ -202,6 +206,24 @@ impl<S: Shape> Policy<S> {
             }
         }
         output
+    }
+
+    /// Decodes a hit, and tells the call whether it could.
+    pub(super) fn take(&self, call: &mut Call, hit: &mut Hit) -> Option<S::Output> {
+        let Some(output) = self.open(&hit.entry) else {
+            call.reject(hit);
+            return None;
+        };
+        if hit.source == Source::Store
+            && let Some(ttl) = self.own_ttl(call, &output)
+        {
+            call.limit_life(hit, ttl)?;
+        }
+        if hit.source == Source::Store {
+            self.watch(call, &hit.entry, &output).map(worker::spawn);
+        }
+        call.accept(hit, &|entry| self.as_clone(&output, entry));
+        Some(output)
     }
 
     /// Compares an entry that is new to this process with a provisional one before it.
@@ -226,7 +248,7 @@ impl<S: Shape> Policy<S> {
     fn fingerprint(&self) -> u64 {
         let error = self
             .errors
-            .and_then(|(form, _)| form.wire)
+            .and_then(|(repr, _)| repr.wire)
             .map_or(0, |wire| wire.fingerprint());
         self.value.wire.map_or(0, |wire| wire.fingerprint()) ^ error.rotate_left(1)
     }
@@ -258,7 +280,7 @@ impl<S: Shape> Policy<S> {
         // A closure often gives the time left to a deadline in the value, which must not count from
         // the entry's birth. It can have changed only if the entry may come from another build.
         let spans_builds = call.core().settings.build_id.is_some();
-        let none_ttl = call.site.function.none_ttl;
+        let none_ttl = call.function().none_ttl;
         match (S::split(output), &self.ttl) {
             (Part::Absent, _) => Some(none_ttl.unwrap_or_default()),
             (Part::Value(value), _)
@@ -283,33 +305,33 @@ impl<S: Shape> Policy<S> {
                 let measure = self.value.measure(value);
                 let (ttl, since) = match (measure.top, &self.ttl) {
                     (Top::Err, _) => return None,
-                    (Top::None, _) => (call.site.function.none_ttl?, None),
+                    (Top::None, _) => (call.function().none_ttl?, None),
                     (Top::Value, Ttl::Fixed(ttl)) => (*ttl, None),
                     (Top::Value, Ttl::FromCall(ttl)) => {
                         if ttl.is_zero() {
-                            call.site.function.warn(Warning::TtlZero);
+                            call.function().warn(Warning::TtlZero);
                         }
                         (*ttl, Some(call.made_at))
                     }
                     (Top::Value, Ttl::FromValue(ttl)) => (ttl(value), None),
                 };
-                let header = load.header(call, Variant::Value, ttl, since);
+                let header = load.header(call, Variant::Value, ttl, since)?;
                 call.fill(header, &self.value, value, measure.heap)
             }
             Part::Absent => {
                 // Without `none_ttl` the entry is born expired: only the callers waiting get it.
-                let ttl = call.site.function.none_ttl.unwrap_or_default();
+                let ttl = call.function().none_ttl.unwrap_or_default();
                 Some(Filled::absent(load.header(
                     call,
                     Variant::Absent,
                     ttl,
                     None,
-                )))
+                )?))
             }
             Part::Failed(error) => {
-                let (form, ttl) = self.errors.as_ref()?;
-                let header = load.header(call, Variant::Error, ttl(error)?, None);
-                call.fill(header, form, error, form.measure(error).heap)
+                let (repr, ttl) = self.errors.as_ref()?;
+                let header = load.header(call, Variant::Error, ttl(error)?, None)?;
+                call.fill(header, repr, error, repr.measure(error).heap)
             }
         }
     }

@@ -4,22 +4,24 @@ use futures_util::future::BoxFuture;
 use tokio::runtime::Handle;
 use tokio::sync::OwnedSemaphorePermit;
 
-use super::call::{Call, Hit, Source};
+use super::call::Call;
 use super::fill::Load;
+use super::lock::Locking;
 use crate::context::Context;
+use crate::entry::{Hit, Source};
 use crate::{KeyWriter, clock};
 
 /// Whether the running body is a background reload. Its task lacks the caller's task-locals, so it
 /// must compute its key again and pass it to [`confirm_key`].
 pub fn is_background_reload() -> bool {
-    let lineage = Context::current().lineage;
-    lineage.is_some_and(|lineage| lineage.sources().expected_keys.is_some())
+    let dependencies = Context::current().dependencies;
+    dependencies.is_some_and(|dependencies| dependencies.sources().expected_keys.is_some())
 }
 
 /// Discards the running reload's result unless `key` is one that its caller computed.
 pub fn confirm_key(key: &KeyWriter) {
-    if let Some(lineage) = Context::current().lineage {
-        lineage.confirm_key(key.bytes());
+    if let Some(dependencies) = Context::current().dependencies {
+        dependencies.confirm_key(key.bytes());
     }
 }
 
@@ -40,16 +42,16 @@ impl Detached {
 
 impl Call {
     pub(crate) fn claims_reload(&self, hit: &Hit) -> bool {
-        let life = &hit.entry.header.life;
-        hit.source != Source::Flight
-            && !life.is_calm(self.core().clock.at(clock::coarse()))
-            && life.claim_reload(self.site.function, self.core().clock.now())
+        let expiry = &hit.entry.header.expiry;
+        hit.source != Source::Singleflight
+            && !expiry.is_fresh(self.core().clock.at(clock::coarse()))
+            && expiry.claim_reload(self.function(), self.core().clock.now())
     }
 
     /// Parts the call from its caller. `None` if enough reloads are running; a later read tries again.
     pub(crate) fn detach(&mut self) -> Option<Detached> {
         let permit = self.core().reloads.clone().try_acquire_owned().ok()?;
-        self.context.lineage = None;
+        self.context.dependencies = None;
         Some(Detached {
             runtime: Handle::try_current().ok()?,
             permit,
@@ -65,14 +67,17 @@ impl Call {
                 return None;
             };
             load.replaces = Some(hit.entry.clone());
-            self.spare = (!self.site.function.reloads_in_background()).then(|| hit.clone());
+            self.stale_fallback = (!self.function().reloads_in_background()).then(|| hit.clone());
             Some(load)
         })
     }
 
     /// Takes the turn and the lock, or neither. It waits for no loader.
     pub(super) async fn claim_reload_turn(&mut self, hit: &Hit) -> bool {
-        self.turn = self.core().flights.try_enter(self);
+        self.turn = self
+            .core()
+            .singleflight
+            .try_enter(&self.id, &self.core().clock);
         let is_ours = self.turn.is_some() && self.is_first_to_reload(hit).await;
         if !is_ours {
             self.release(None);
@@ -81,20 +86,21 @@ impl Call {
     }
 
     async fn is_first_to_reload(&mut self, old: &Hit) -> bool {
-        if self.recall().await.is_some_and(|hit| hit.succeeds(old)) {
+        if self
+            .read_memory()
+            .await
+            .is_some_and(|hit| hit.succeeds(old))
+        {
             return false;
         }
-        #[cfg(feature = "redis")]
-        return self.lock_for_reload(old).await;
-        #[cfg(not(feature = "redis"))]
-        true
-    }
-}
-
-impl Hit {
-    /// Whether this is the result of a later load than `old`.
-    pub(crate) fn succeeds(&self, old: &Self) -> bool {
-        self.entry.header.id != old.entry.header.id
-            && self.entry.header.life.born > old.entry.header.life.born
+        match self.try_lock(Some(old)).await {
+            Locking::Load => true,
+            Locking::Busy(_) => false,
+            Locking::Found(hit) => {
+                self.core().keep(hit.entry.clone());
+                self.release(Some(&hit));
+                false
+            }
+        }
     }
 }

@@ -9,16 +9,15 @@ use std::sync::atomic::Ordering::Relaxed;
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 
-use super::call::{Call, Hit, Source};
-use super::entry::Entry;
+use super::call::Call;
 use super::fill::Load;
-use super::form::Form;
-use super::shape::{Part, Shape};
+use super::shape::{OutputShape, Part};
 use crate::Cache;
+use crate::backend::Change;
 use crate::cache::Core;
 use crate::cluster::TagSet;
 use crate::declared::Function;
-use crate::evict::Change;
+use crate::entry::{Entry, Hit, Source, ValueRepr};
 use crate::observe::Event;
 use crate::validity::{Proof, Verdict};
 use crate::value::Variant;
@@ -34,7 +33,13 @@ thread_local! {
 
 /// The ids of the entries that differed, and wait for an eviction to explain it.
 #[derive(Default)]
-pub(crate) struct Suspects(Mutex<HashSet<u32>>);
+struct Suspects(Mutex<HashSet<u32>>);
+
+impl Suspects {
+    fn of(core: &Core) -> Arc<Self> {
+        core.extensions.get_or_init(Self::default)
+    }
+}
 
 impl Core {
     /// Whether a memory hit is to take the slow path, and be sampled there.
@@ -55,7 +60,7 @@ impl Call {
     pub(super) fn is_picked(&self) -> bool {
         self.core().settings.sample.is_some_and(|share| {
             // Otherwise a function that only cached bodies call would hardly ever be sampled.
-            let outer = self.context.lineage.as_ref();
+            let outer = self.context.dependencies.as_ref();
             PICKED.take() || outer.is_some_and(|outer| outer.is_sample) || fastrand::f64() < share
         })
     }
@@ -64,15 +69,15 @@ impl Call {
     pub(super) fn sample(&self, hit: &Hit) -> Option<Load> {
         let (core, header) = (self.core(), &hit.entry.header);
         // With no cluster, or past its expiry, an entry is allowed to be out of date.
-        let is_fit = self.site.function.sample
-            && hit.source != Source::Flight
+        let is_fit = self.function().sample
+            && hit.source != Source::Singleflight
             && header.variant != Variant::Error
             && !header.proof.tags.as_text().is_empty()
-            && core.clock.now() < header.life.expires
-            && !core.suspects.0.lock().contains(&header.id);
+            && core.clock.now() < header.expiry.expires
+            && !Suspects::of(core).0.lock().contains(&header.id);
         is_fit.then_some(())?;
         let loads = core.loads.clone();
-        let permit = match loads.filter(|_| self.context.lineage.is_none()) {
+        let permit = match loads.filter(|_| self.context.dependencies.is_none()) {
             Some(loads) => Some(loads.try_acquire_owned().ok()?),
             None => None,
         };
@@ -99,19 +104,19 @@ impl Call {
 }
 
 /// Whether the body's output contradicts the cached one. An error says nothing either way.
-pub(super) fn differs<S: Shape>(
-    form: &Form<S::Value>,
+pub(super) fn differs<S: OutputShape>(
+    repr: &ValueRepr<S::Value>,
     cached: &S::Output,
     fresh: &S::Output,
 ) -> Option<bool> {
     Some(match (S::split(cached), S::split(fresh)) {
         (Part::Failed(_), _) | (_, Part::Failed(_)) => return None,
-        (_, Part::Value(fresh)) if form.measure(fresh).top == crate::value::Top::Err => {
+        (_, Part::Value(fresh)) if repr.measure(fresh).top == crate::value::Top::Err => {
             return None;
         }
         // A value with a NaN in it equals nothing, not even itself.
         (Part::Value(cached), Part::Value(fresh)) => {
-            !form.are_equal(cached, fresh)? && form.are_equal(cached, cached)?
+            !repr.are_equal(cached, fresh)? && repr.are_equal(cached, cached)?
         }
         (Part::Absent, Part::Absent) => false,
         _ => true,
@@ -129,7 +134,8 @@ struct Suspect {
 impl Suspect {
     fn new(cache: &Cache, entry: &Arc<Entry>) -> Option<Self> {
         let header = &entry.header;
-        let mut suspects = cache.0.suspects.0.lock();
+        let suspects = Suspects::of(&cache.0);
+        let mut suspects = suspects.0.lock();
         (suspects.len() < MAX_SUSPECTS && suspects.insert(header.id)).then(|| Self {
             cache: cache.clone(),
             function: header.function,
@@ -163,21 +169,15 @@ impl Suspect {
 
 impl Drop for Suspect {
     fn drop(&mut self) {
-        self.cache.0.suspects.0.lock().remove(&self.id);
+        Suspects::of(&self.cache.0).0.lock().remove(&self.id);
     }
 }
 
 /// Whether no eviction has ended the entry with this proof. False if there is no telling.
 pub(super) async fn is_still_valid(core: &Core, proof: &Proof) -> bool {
-    let verdict = core.view.check(proof);
-    if verdict == Verdict::Evicted || core.is_off.load(Relaxed) {
+    if core.view.check(proof) == Verdict::Evicted || core.is_off.load(Relaxed) {
         return false;
     }
-    #[cfg(feature = "redis")]
-    if let Some(remote) = &core.remote {
-        let entry = (proof.tags.clone(), proof.stamp());
-        let head = remote.check(Some(entry)).await;
-        return head.is_some_and(|head| head != crate::validity::Stamp::NONE);
-    }
-    verdict != Verdict::Unknown
+    let check = core.coordinator.validate(proof.tags.clone(), proof.stamp());
+    matches!(check.await, Ok(Verdict::Valid(_)))
 }

@@ -10,7 +10,7 @@ pub enum Part<V, E> {
     Failed(E),
 }
 
-pub trait Shape: Copy {
+pub trait OutputShape: Copy {
     type Output;
     type Value;
     type Error;
@@ -40,7 +40,7 @@ macro_rules! shape {
 
         impl<$($parameter),*> Copy for $name<$($parameter),*> {}
 
-        impl<$($parameter),*> Shape for $name<$($parameter),*> {
+        impl<$($parameter),*> OutputShape for $name<$($parameter),*> {
             type Output = $output;
             type Value = T;
             type Error = $error;

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
-use crate::validity::{Stamp, Update};
+use crate::validity::{Position, Stamp, Update};
 use crate::{Cache, Cluster, Targets, cacheable};
 
 #[derive(Cluster)]
@@ -23,7 +23,7 @@ async fn an_outer_entry_is_as_old_as_the_inner_one_that_it_was_built_from() {
     let (cache, version) = (Cache::memory(), AtomicU64::new(0));
     let view = &cache.0.view;
     let head = Stamp {
-        position: 2,
+        position: Position(2),
         ..view.cursor()
     };
     assert_eq!(cache.scope(inner(&version)).await, 0);
@@ -35,8 +35,8 @@ async fn an_outer_entry_is_as_old_as_the_inner_one_that_it_was_built_from() {
 
     view.apply(&Update {
         head,
-        from: 0,
-        marks: vec![("row:1".into(), 1), ("row:2".into(), 2)],
+        from: Position(0),
+        marks: vec![("row:1".into(), Position(1)), ("row:2".into(), Position(2))],
         held: Vec::new(),
     });
     assert_eq!(cache.scope(outer(&version)).await, 1);

@@ -7,7 +7,6 @@ mod ghosts;
 mod policy;
 mod queues;
 mod quota;
-mod slot;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -20,14 +19,14 @@ use policy::Policy;
 pub(crate) use policy::Usage;
 pub(crate) use quota::Quota;
 use quota::Quotas;
-use slot::Reading;
-use table::{Changes, Table};
+use table::{Changes, Pinned, Table};
 
 /// What one hash costs beyond its entry's weight: its share of the buckets (13 to 26), and the
 /// policy's link (24) and ghost (4).
 const OVERHEAD: usize = 56;
 
-/// Freeing interrupts every running thread, so small entries wait for company.
+/// Each batch of frees issues a `membarrier`, which interrupts every running thread. So removed entries
+/// are gathered until they hold this much.
 const MAX_RETIRED_BYTES: usize = 64 << 10;
 
 /// How many places a sweep looks at each time it takes the lock.
@@ -75,8 +74,7 @@ struct Books {
 
 /// The table and the policy, under the lock.
 struct Writer<'a, E> {
-    table: &'a Table<E>,
-    reading: &'a Reading<'a>,
+    table: &'a Pinned<'a, E>,
     policy: &'a mut Policy,
     changes: &'a mut Changes,
     quotas: &'a mut Quotas,
@@ -98,20 +96,14 @@ impl<E: Resident> Memory<E> {
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub(crate) fn enter(&self) -> Reading<'_> {
-        self.table.enter()
-    }
-
-    /// `reading` must come from this memory's `enter`: another's would not keep the entry alive.
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    pub(crate) fn get<'a>(&'a self, hash: u64, reading: &'a Reading<'_>) -> Option<&'a E> {
-        Some(self.table.get(hash, reading)?.get())
+    pub(crate) fn pin(&self) -> Pinned<'_, E> {
+        self.table.pin()
     }
 
     /// Shows `read` the entry of this hash, and records a use if it returns `Some`.
     pub(crate) fn read<R>(&self, hash: u64, read: impl FnOnce(&Arc<E>) -> Option<R>) -> Option<R> {
-        let reading = self.table.enter();
-        let entry = self.table.get(hash, &reading)?;
+        let table = self.table.pin();
+        let entry = table.find(hash)?;
         let result = read(&entry)?;
         entry.usage().record();
         Some(result)
@@ -126,16 +118,16 @@ impl<E: Resident> Memory<E> {
         };
         let mut crowding = None;
         self.write(|writer| {
-            let (table, reading) = (writer.table, writer.reading);
+            let table = writer.table;
             if let Some(oldest) = entry
                 .quota()
                 .and_then(|quota| writer.quotas.admit(quota, hash))
-                && table.get(oldest, reading).is_some()
+                && table.get(oldest).is_some()
             {
                 writer.discard(oldest);
                 crowding = Some(entry.clone());
             }
-            let usage = |hash| Some(table.get(hash, reading)?.get().usage());
+            let usage = |hash| Some(table.get(hash)?.usage());
             let place = match usage(hash) {
                 Some(old) => {
                     entry.usage().inherit(old);
@@ -150,7 +142,7 @@ impl<E: Resident> Memory<E> {
             }
             writer.policy.recharge(place, charge);
             entry.usage().set_place(place);
-            table.put(entry, reading, writer.changes);
+            table.put(entry, writer.changes);
         });
         if let Some(entry) = crowding {
             entry.on_quota_reached();
@@ -182,8 +174,8 @@ impl<E: Resident> Memory<E> {
                 (policy.hashes(step), policy.places())
             };
             let judge = |hash| {
-                let reading = self.table.enter();
-                let entry = self.table.get(hash, &reading)?;
+                let table = self.table.pin();
+                let entry = table.find(hash)?;
                 (!keep(&entry)).then(|| Arc::clone(&entry))
             };
             let doomed: Vec<_> = hashes.into_iter().filter_map(judge).collect();
@@ -218,7 +210,7 @@ impl<E: Resident> Memory<E> {
     }
 
     fn write(&self, change: impl FnOnce(&mut Writer<'_, E>)) {
-        let (table, reading) = (&self.table, &self.table.enter());
+        let table = &self.table.pin();
         let mut books = self.books.0.lock();
         let Books {
             policy,
@@ -227,13 +219,12 @@ impl<E: Resident> Memory<E> {
         } = &mut *books;
         change(&mut Writer {
             table,
-            reading,
             policy,
             changes,
             quotas,
         });
         let is_due = changes.retired_bytes > MAX_RETIRED_BYTES.min(self.capacity / 8);
-        let _retired = is_due.then(|| table.take_retired(changes));
+        let _retired = is_due.then(|| self.table.take_retired(changes));
         // A value's `Drop` may be slow, or use the cache.
         drop(books);
     }
@@ -241,13 +232,13 @@ impl<E: Resident> Memory<E> {
 
 impl<E: Resident> Writer<'_, E> {
     fn discard(&mut self, hash: u64) {
-        if let Some(entry) = self.table.remove(hash, self.reading, self.changes) {
+        if let Some(entry) = self.table.remove(hash, self.changes) {
             self.changes.retired_bytes += self.policy.forget(entry.usage().place());
         }
     }
 
     fn discard_if_there(&mut self, entry: &Arc<E>) {
-        let held = self.table.get(entry.hash(), self.reading);
+        let held = self.table.find(entry.hash());
         if held.is_some_and(|held| Arc::ptr_eq(&held, entry)) {
             self.discard(entry.hash());
         }

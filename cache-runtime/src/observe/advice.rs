@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
+use super::Event;
 use super::observer::Counts;
-use super::{Event, Warning};
-use crate::clock::nanos;
-use crate::declared::Function;
+use crate::clock::CacheTime;
+use crate::declared::{Function, Warning};
 
 /// Fewer could be a cold start or one stall.
 const SLOW_LOADS: u64 = 3;
@@ -17,13 +17,13 @@ const MISSES: u64 = 1000;
 const RARELY: u64 = 20;
 
 #[derive(Default)]
-pub(super) struct Adviser {
-    /// By the function's number, on the cache's clock.
-    first_seen: HashMap<usize, u64>,
+pub(crate) struct Adviser {
+    /// By the function's number.
+    first_seen: HashMap<usize, CacheTime>,
 }
 
 impl Adviser {
-    pub fn review(&mut self, functions: &[(&'static Function, Counts)], now: u64) {
+    pub fn review(&mut self, functions: &[(&'static Function, Counts)], now: CacheTime) {
         for &(function, counts) in functions {
             let slow = counts.of(Event::SlowLoad);
             if slow >= SLOW_LOADS && slow * 2 > counts.of(Event::Load) {
@@ -31,8 +31,7 @@ impl Adviser {
             }
             let since = *self.first_seen.entry(function.number()).or_insert(now);
             let misses = (counts.of(Event::Miss)).saturating_sub(counts.of(Event::LoadError));
-            if now - since >= nanos(WARM_UP) && misses >= MISSES && counts.hits() < misses / RARELY
-            {
+            if now - since >= WARM_UP && misses >= MISSES && counts.hits() < misses / RARELY {
                 function.warn(Warning::RarelyHit);
             }
         }

@@ -5,13 +5,12 @@ use std::time::Duration;
 use metrics::{Key, Label, Level, Metadata, Unit, with_recorder};
 
 use super::{Event, Stats, Total};
-use crate::declared::Function;
 
 static METADATA: Metadata<'_> = Metadata::new("cache_runtime", Level::INFO, None);
 
 /// A name and its help text.
 #[derive(Clone, Copy)]
-pub(super) struct Metric(&'static str, &'static str);
+pub(crate) struct Metric(&'static str, &'static str);
 
 impl Metric {
     pub fn key(self, labels: impl IntoIterator<Item = Label>) -> Key {
@@ -20,19 +19,19 @@ impl Metric {
 }
 
 // Handles are never kept: one made before the recorder is installed would do nothing for ever.
-pub(super) fn record(key: &Key, took: Duration) {
+pub(crate) fn record(key: &Key, took: Duration) {
     with_recorder(|recorder| recorder.register_histogram(key, &METADATA)).record(took);
 }
 
-pub(super) fn increment(key: &Key, by: u64) {
+pub(crate) fn increment(key: &Key, by: u64) {
     with_recorder(|recorder| recorder.register_counter(key, &METADATA)).increment(by);
 }
 
-pub(super) fn set(key: &Key, value: f64) {
+pub(crate) fn set(key: &Key, value: f64) {
     with_recorder(|recorder| recorder.register_gauge(key, &METADATA)).set(value);
 }
 
-pub(super) fn describe() {
+pub(crate) fn describe() {
     let counters = (EVENTS.iter().map(|row| row.1))
         .chain(TOTALS.iter().map(|row| row.1))
         .chain([EVICTIONS, FAILED_EVICTIONS]);
@@ -47,14 +46,14 @@ pub(super) fn describe() {
     }
 }
 
-pub(super) const LOAD_DURATION: Metric =
+pub(crate) const LOAD_DURATION: Metric =
     Metric("cache_load_duration_seconds", "How long bodies took.");
-pub(super) const EVICTION_DURATION: Metric = Metric(
+pub(crate) const EVICTION_DURATION: Metric = Metric(
     "cache_eviction_duration_seconds",
     "How long a batch of evictions took to reach every reader.",
 );
-pub(super) const EVICTIONS: Metric = Metric("cache_evictions_total", "Targets evicted.");
-pub(super) const FAILED_EVICTIONS: Metric = Metric(
+pub(crate) const EVICTIONS: Metric = Metric("cache_evictions_total", "Targets evicted.");
+pub(crate) const FAILED_EVICTIONS: Metric = Metric(
     "cache_failed_evictions_total",
     "Targets whose eviction did not reach Redis at the first try.",
 );
@@ -65,7 +64,7 @@ const HITS: Metric = Metric(
 
 /// With the value of the label `tier`, where there is one.
 #[rustfmt::skip]
-pub(super) const EVENTS: [(Event, Metric, Option<&str>); 12] = [
+pub(crate) const EVENTS: [(Event, Metric, Option<&str>); 12] = [
     (Event::MemoryHit, HITS, Some("memory")),
     (Event::RedisHit, HITS, Some("redis")),
     (Event::SharedLoad, HITS, Some("shared_load")),
@@ -81,7 +80,7 @@ pub(super) const EVENTS: [(Event, Metric, Option<&str>); 12] = [
 ];
 
 #[rustfmt::skip]
-pub(super) const TOTALS: [(Total, Metric); 3] = [
+pub(crate) const TOTALS: [(Total, Metric); 3] = [
     (Total::KeysDeleted, Metric("cache_keys_deleted_total", "Keys deleted from Redis.")),
     (Total::Scans, Metric("cache_scans_total", "Scans of Redis's keys.")),
     (Total::ScanSteps, Metric("cache_scan_steps_total", "Cursor steps of those scans.")),
@@ -93,7 +92,7 @@ type Gauge = (Metric, fn(&Stats) -> Option<f64>, fn(f64, f64) -> f64);
 const SUM: fn(f64, f64) -> f64 = |a, b| a + b;
 
 #[rustfmt::skip]
-pub(super) const GAUGES: [Gauge; 12] = [
+pub(crate) const GAUGES: [Gauge; 12] = [
     (Metric("cache_memory_entries", "Entries in this process."), |s| Some(s.entries as f64), SUM),
     (Metric("cache_memory_bytes", "The bytes that they take."), |s| Some(s.bytes as f64), SUM),
     (Metric("cache_waiters", "Calls waiting for another's load."), |s| Some(s.waiters as f64), SUM),
@@ -107,20 +106,3 @@ pub(super) const GAUGES: [Gauge; 12] = [
     (Metric("cache_redis_dropped_keys", "Keys that Redis has dropped for lack of memory since it started."), |s| Some(s.redis?.dropped_keys as f64), f64::max),
     (Metric("cache_marks_span_seconds", "How far back evictions are remembered; older entries in Redis are misses."), |s| Some(s.marks_span?.as_secs_f64()), f64::min),
 ];
-
-/// What a function is called in metrics, spans and logs.
-#[derive(Debug)]
-pub(crate) struct Labels {
-    pub path: String,
-    /// The kinds of its clusters, with commas between them.
-    pub kinds: String,
-}
-
-impl Function {
-    pub(crate) fn labels(&'static self) -> &'static Labels {
-        self.labels.get_or_init(|| Labels {
-            path: format!("{}::{}", self.module, self.name),
-            kinds: crate::impact::kinds_label(self),
-        })
-    }
-}

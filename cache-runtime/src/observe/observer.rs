@@ -5,15 +5,16 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
+use foldhash::HashMap;
 use metrics::{Key, Label};
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 
-use super::census::{Census, Counted};
-use super::hits::{self, Hits};
+use super::hits::Hits;
+use super::hot_clusters::{Counted, HotClusters};
 use super::names;
 use super::server::Server;
 use crate::cluster::TagSet;
-use crate::declared::Function;
+use crate::declared::{Function, called_functions};
 
 /// Kinds can be named at run time, by a `Tag`. Those past this many are counted together.
 const MAX_KINDS: usize = 1024;
@@ -63,7 +64,7 @@ impl Counts {
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Evictions {
+pub(crate) struct Evictions {
     pub all: u64,
     pub failed: u64,
 }
@@ -71,17 +72,17 @@ pub(super) struct Evictions {
 struct Tally {
     events: [AtomicU64; EVENTS],
     load_nanos: AtomicU64,
-    load_duration: Key,
+    load_duration: Arc<Key>,
 }
 
 pub(crate) struct Observer {
     hits: Hits,
-    pub census: Census,
+    pub hot_clusters: HotClusters,
     /// By the function's number.
-    tallies: papaya::HashMap<usize, Tally>,
-    pub(super) kinds: Mutex<BTreeMap<Arc<str>, Evictions>>,
+    tallies: RwLock<HashMap<usize, Tally>>,
+    pub(crate) kinds: Mutex<BTreeMap<Arc<str>, Evictions>>,
     totals: [AtomicU64; Total::ScanSteps as usize + 1],
-    pub(super) server: Mutex<Server>,
+    pub(crate) server: Mutex<Server>,
     /// Names the cache in its metrics.
     pub label: Label,
     eviction_duration: Key,
@@ -93,8 +94,8 @@ impl Observer {
         let label = Label::new("cache", Arc::<str>::from(name.unwrap_or("memory")));
         Self {
             hits: Hits::default(),
-            census: Census::default(),
-            tallies: papaya::HashMap::new(),
+            hot_clusters: HotClusters::default(),
+            tallies: RwLock::default(),
             kinds: Mutex::default(),
             totals: Default::default(),
             server: Mutex::default(),
@@ -113,7 +114,7 @@ impl Observer {
     #[cold]
     fn count_shared(&self, function: &'static Function, event: Event) {
         if matches!(event, Event::MemoryHit) {
-            self.hits.open_lane();
+            self.hits.open_row();
         }
         self.with_tally(function, |tally| {
             tally.events[event as usize].fetch_add(1, Relaxed);
@@ -124,13 +125,16 @@ impl Observer {
         let new = || Tally {
             events: Default::default(),
             load_nanos: 0.into(),
-            load_duration: names::LOAD_DURATION.key(self.labels(function)),
+            load_duration: names::LOAD_DURATION.key(self.labels(function)).into(),
         };
-        let tallies = self.tallies.pin();
-        change(tallies.get_or_insert_with(function.number(), new));
+        let number = function.number();
+        if let Some(tally) = self.tallies.read().get(&number) {
+            return change(tally);
+        }
+        change(self.tallies.write().entry(number).or_insert_with(new));
     }
 
-    pub(super) fn labels(&self, function: &'static Function) -> [Label; 3] {
+    pub(crate) fn labels(&self, function: &'static Function) -> [Label; 3] {
         let labels = function.labels();
         [
             self.label.clone(),
@@ -140,16 +144,19 @@ impl Observer {
     }
 
     pub fn loaded(&self, function: &'static Function, took: Duration) {
+        let mut histogram = None;
         self.with_tally(function, |tally| {
             tally.events[Event::Load as usize].fetch_add(1, Relaxed);
             tally.load_nanos.fetch_add(took.as_nanos() as u64, Relaxed);
-            names::record(&tally.load_duration, took);
+            histogram = Some(tally.load_duration.clone());
         });
+        // The recorder is the application's code, so it is called under no lock.
+        histogram.inspect(|histogram| names::record(histogram, took));
     }
 
     pub fn evicted(&self, tags: &TagSet) {
         self.for_each_kind(tags, |evictions| evictions.all += 1);
-        self.census.count(Counted::Eviction, tags);
+        self.hot_clusters.count(Counted::Eviction, tags);
     }
 
     pub fn eviction_failed(&self, tags: &TagSet) {
@@ -157,8 +164,8 @@ impl Observer {
     }
 
     /// From the request until no process could serve the old values.
-    pub fn eviction_took(&self, nanos: u64) {
-        names::record(&self.eviction_duration, Duration::from_nanos(nanos));
+    pub fn eviction_took(&self, took: Duration) {
+        names::record(&self.eviction_duration, took);
     }
 
     fn for_each_kind(&self, tags: &TagSet, count: impl Fn(&mut Evictions)) {
@@ -183,21 +190,21 @@ impl Observer {
         self.totals[total as usize].fetch_add(count as u64, Relaxed);
     }
 
-    pub(super) fn total(&self, total: Total) -> u64 {
+    pub(crate) fn total(&self, total: Total) -> u64 {
         self.totals[total as usize].load(Relaxed)
     }
 
-    pub(super) fn load_time(&self) -> Duration {
-        let tallies = self.tallies.pin();
+    pub(crate) fn load_time(&self) -> Duration {
+        let tallies = self.tallies.read();
         let time = |tally: &Tally| Duration::from_nanos(tally.load_nanos.load(Relaxed));
         tallies.values().map(time).sum()
     }
 
     /// The counts of each function that has used this cache.
     pub fn functions(&self) -> Vec<(&'static Function, Counts)> {
-        let functions = hits::functions();
+        let functions = called_functions();
         let hits = self.hits.totals(functions.len());
-        let tallies = self.tallies.pin();
+        let tallies = self.tallies.read();
         let all = functions.into_iter().zip(hits).enumerate();
         all.filter_map(|(number, (function, hits))| {
             let mut counts = match tallies.get(&number) {

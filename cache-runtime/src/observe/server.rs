@@ -3,7 +3,8 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use crate::validity::Stamp;
+use crate::clock::Instant;
+use crate::validity::{Position, Stamp};
 
 /// The span while no mark has been trimmed: the longest TTL.
 const UNLIMITED: Duration = Duration::from_secs(365 * 24 * 60 * 60);
@@ -24,15 +25,15 @@ pub struct RedisStats {
 }
 
 #[derive(Default)]
-pub(super) struct Server {
+pub(crate) struct Server {
     pub stats: Option<RedisStats>,
     pub marks_span: Option<Duration>,
     /// Marks have positions and no times, so these say when the head stood where.
-    readings: VecDeque<(u64, Stamp)>,
+    readings: VecDeque<(Instant, Stamp)>,
 }
 
 impl Server {
-    fn note(&mut self, now: u64, head: Stamp, floor: u64) {
+    pub fn note(&mut self, now: Instant, head: Stamp, floor: Position) {
         let readings = &mut self.readings;
         readings.retain(|(_, then)| then.epoch == head.epoch);
         while (readings.get(1)).is_some_and(|(_, then)| then.position <= floor) {
@@ -44,39 +45,16 @@ impl Server {
         readings.push_back((now, head));
         // The rate since the oldest reading also stands in for the time before this process began.
         let (then, first) = readings[0];
-        let moved = head.position.saturating_sub(first.position);
-        let share = head.position.saturating_sub(floor) as f64 / moved as f64;
-        self.marks_span = match (floor, moved) {
+        let moved = head.position.0.saturating_sub(first.position.0);
+        let share = head.position.0.saturating_sub(floor.0) as f64 / moved as f64;
+        self.marks_span = match (floor.0, moved) {
             (0, _) => Some(UNLIMITED),
             (_, 0) => None,
-            _ => Some(Duration::from_nanos(((now - then) as f64 * share) as u64).min(UNLIMITED)),
+            _ => Some(
+                Duration::from_nanos(((now - then).as_nanos() as f64 * share) as u64)
+                    .min(UNLIMITED),
+            ),
         };
-    }
-}
-
-#[cfg(feature = "redis")]
-pub(super) async fn poll(core: std::sync::Weak<crate::cache::Core>) -> Option<()> {
-    const FIRST: Duration = Duration::from_secs(2);
-    const PERIOD: Duration = Duration::from_secs(15);
-
-    tokio::time::sleep(FIRST).await;
-    loop {
-        let (observer, survey) = {
-            let core = core.upgrade()?;
-            let is_on = !core.is_off.load(std::sync::atomic::Ordering::Relaxed);
-            let remote = core.remote.as_ref().filter(|_| is_on)?;
-            (core.observer.clone(), remote.survey())
-        };
-        let (stats, marks) = survey.await;
-        {
-            let mut server = observer.server.lock();
-            server.stats = stats;
-            if let Some((head, floor)) = marks {
-                server.note(crate::clock::precise(), head, floor);
-            }
-        }
-        drop(observer);
-        tokio::time::sleep(PERIOD).await;
     }
 }
 
@@ -89,7 +67,9 @@ mod tests {
         let mut server = Server::default();
         let mut span_at = |second: u64, epoch, position: u64| {
             let floor = position.saturating_sub(250_000);
-            server.note(second * 1_000_000_000, Stamp { epoch, position }, floor);
+            let (epoch, position) = (crate::validity::Epoch(epoch), Position(position));
+            let now = Instant::from_nanos(second * 1_000_000_000);
+            server.note(now, Stamp { epoch, position }, Position(floor));
             assert!(server.readings.len() <= MAX_READINGS);
             server.marks_span.map(|span| span.as_secs_f64().round())
         };

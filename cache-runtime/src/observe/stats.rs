@@ -2,9 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Event, RedisStats, Total};
-use crate::cache::Core;
-use crate::{Cache, clock};
+use super::RedisStats;
 
 /// What one cache has done in this process, and its state now.
 #[derive(Clone, Debug, Default)]
@@ -65,61 +63,4 @@ pub struct Stats {
     /// An estimate of how far back Redis remembers evictions. Older entries there are misses. It is
     /// 365 days until `max_marks` is reached.
     pub marks_span: Option<Duration>,
-}
-
-impl Cache {
-    /// A snapshot of this cache's counts and state.
-    ///
-    /// ```
-    /// assert_eq!(cache_runtime::Cache::memory().stats().misses, 0);
-    /// ```
-    pub fn stats(&self) -> Stats {
-        let observer = &self.0.observer;
-        let functions = observer.functions();
-        let count = |event| functions.iter().map(|(_, counts)| counts.of(event)).sum();
-        let kinds = Vec::from_iter(observer.kinds.lock().values().copied());
-        Stats {
-            memory_hits: count(Event::MemoryHit),
-            redis_hits: count(Event::RedisHit),
-            shared_loads: count(Event::SharedLoad),
-            misses: count(Event::Miss),
-            loads: count(Event::Load),
-            load_time: observer.load_time(),
-            load_errors: count(Event::LoadError),
-            expired_served: count(Event::ExpiredServed),
-            refused: count(Event::Refused),
-            corrupt: count(Event::Corrupt),
-            lock_failures: count(Event::LockBusy),
-            samples: count(Event::Sampled),
-            stale_samples: count(Event::Stale),
-            evictions: kinds.iter().map(|kind| kind.all).sum(),
-            failed_evictions: kinds.iter().map(|kind| kind.failed).sum(),
-            keys_deleted: observer.total(Total::KeysDeleted),
-            scans: observer.total(Total::Scans),
-            scan_steps: observer.total(Total::ScanSteps),
-            ..self.0.state()
-        }
-    }
-}
-
-impl Core {
-    /// The part of the snapshot that is not counts.
-    pub(super) fn state(&self) -> Stats {
-        let mut stats = Stats {
-            entries: self.memory.len(),
-            bytes: self.memory.bytes(),
-            waiters: self.flights.waiters(),
-            leased: self.view.lease.is_held(clock::coarse()),
-            redis_up: self.simulated_outage().map(|_| false),
-            ..Stats::default()
-        };
-        #[cfg(feature = "redis")]
-        if let Some(remote) = &self.remote {
-            (stats.retry_depth, stats.retry_age) = remote.retries();
-            stats.redis_up = Some(remote.is_up());
-        }
-        let server = self.observer.server.lock();
-        (stats.redis, stats.marks_span) = (server.stats, server.marks_span);
-        stats
-    }
 }

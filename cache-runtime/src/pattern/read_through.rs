@@ -9,8 +9,9 @@ use serde::de::DeserializeOwned;
 
 use crate::codec::Binary;
 use crate::declared::{Function, Site};
+use crate::entry::{Copier, ValueRepr};
 use crate::handle::Handles;
-use crate::load::{Call, Copier, Fallible, Form, Plain, Policy, Ttl, entry_tag, lookup};
+use crate::load::{Call, Fallible, Plain, Policy, Ttl, entry_tag, lookup};
 use crate::value::Wire;
 use crate::{Cache, CacheKey, KeyWriter, Tag, Target};
 
@@ -107,11 +108,11 @@ impl<K: ?Sized> fmt::Debug for ReadThrough<K> {
     }
 }
 
-fn form<V>() -> Form<V>
+fn form<V>() -> ValueRepr<V>
 where
     V: Clone + PartialEq + Serialize + DeserializeOwned + Send + Sync + 'static,
 {
-    Form::new(Some(Copier::new()), Some(Wire::checked::<Binary>()))
+    ValueRepr::new(Some(Copier::new()), Some(Wire::checked::<Binary>()))
 }
 
 impl Cache {

@@ -48,7 +48,7 @@ impl Keys {
         tagged(&[&self.namespace, ":lock:"], hash)
     }
 
-    pub fn census(&self, id: u64) -> String {
+    pub fn hot_clusters(&self, id: u64) -> String {
         format!("{0}:census:{{{0}}}:{id:016x}", self.namespace)
     }
 

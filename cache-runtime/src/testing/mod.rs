@@ -2,18 +2,18 @@
 
 mod race;
 
+use std::any::Any;
 use std::ops::Deref;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use parking_lot::Mutex;
 
-pub(crate) use self::race::Races;
+use crate::backend::InProcess;
 use crate::cluster::TagList;
-use crate::declared::Function;
+use crate::declared::{Function, registry};
 use crate::observe::{Counts, Event};
 use crate::validity::{Proof, Stamp, Verdict};
-use crate::{Cache, Tag, Target, Targets, clock, impact};
+use crate::{Cache, Tag, Target, Targets};
 
 /// A cache of its own for one test, with a clock to advance and an outage to simulate.
 ///
@@ -72,7 +72,7 @@ impl TestCache {
     /// [`assert_nothing_stale`](Self::assert_nothing_stale) then finds a missing eviction.
     pub fn sampling() -> Self {
         let builder = Cache::builder().sample(1.0).sample_grace(Duration::ZERO);
-        Self::around(builder.connect_lazy().expect("the settings are in range"))
+        Self::around(builder.build().expect("the settings are in range"))
     }
 
     fn around(cache: Cache) -> Self {
@@ -83,12 +83,7 @@ impl TestCache {
     /// Ages the entries by `span`, and makes the delayed evictions that fall due.
     pub fn advance(&self, span: Duration) {
         let core = &self.cache.0;
-        let later = |skew: u64| {
-            Some(clock::nanos(Duration::from_nanos(
-                skew + clock::nanos(span),
-            )))
-        };
-        let _ = core.clock.skew.fetch_update(Relaxed, Relaxed, later);
+        core.clock.advance(span);
         core.delayed.run_due(core);
     }
 
@@ -110,12 +105,8 @@ impl TestCache {
     /// If an outage has begun already.
     #[track_caller]
     pub fn outage(&self) -> Outage {
-        let core = &self.cache.0;
-        let began = core
-            .outage
-            .compare_exchange(0, core.clock.now().max(1), Relaxed, Relaxed);
-        assert!(began.is_ok(), "this cache is already in an outage");
-        core.view.lease.suspend(true);
+        let was_away = simulate_outage(&self.cache, true);
+        assert!(!was_away, "this cache is already in an outage");
         Outage(self.cache.clone())
     }
 
@@ -197,10 +188,10 @@ impl TestCache {
     #[track_caller]
     fn count(&self, name: &str, of: fn(&Counts) -> u64) -> u64 {
         let is_named =
-            |function: &'static Function| impact::ends_with(&function.labels().path, name);
+            |function: &'static Function| registry::ends_with(&function.labels().path, name);
         let called = self.cache.0.observer.functions();
         // A misspelt name would otherwise pass every assertion of 0.
-        let exists = impact::reads()
+        let exists = registry::reads()
             .chain(called.iter().map(|called| called.0))
             .any(is_named);
         assert!(exists, "no `#[cacheable]` function is called `{name}`");
@@ -241,8 +232,12 @@ impl Deref for TestCache {
 
 impl Drop for Outage {
     fn drop(&mut self) {
-        let core = &self.0.0;
-        core.view.lease.suspend(false);
-        core.outage.store(0, Relaxed);
+        simulate_outage(&self.0, false);
     }
+}
+
+fn simulate_outage(cache: &Cache, is_away: bool) -> bool {
+    let coordinator: &dyn Any = &*cache.0.coordinator;
+    let in_process = coordinator.downcast_ref::<InProcess>();
+    in_process.is_some_and(|coordinator| coordinator.simulate_outage(is_away))
 }

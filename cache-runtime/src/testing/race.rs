@@ -3,33 +3,15 @@
 use std::fmt::Debug;
 use std::time::Duration;
 
-use parking_lot::Mutex;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::mpsc;
 
 use super::TestCache;
+use crate::backend::Change;
 use crate::cluster::TagSet;
-use crate::evict::Change;
 use crate::{Tag, worker};
 
 /// A read that takes longer is taken to be waiting for the paused write's locks.
 const READ_LIMIT: Duration = Duration::from_secs(2);
-
-/// Where a cache's writes pause after each eviction, while a test races them.
-#[derive(Default)]
-pub(crate) struct Races(Mutex<Option<mpsc::Sender<oneshot::Sender<()>>>>);
-
-impl Races {
-    /// Waits until the test has made its racing read. With no such test, it returns at once.
-    pub async fn pause(&self) {
-        let Some(test) = self.0.lock().clone() else {
-            return;
-        };
-        let (resume, resumed) = oneshot::channel();
-        if test.send(resume).await.is_ok() {
-            let _ = resumed.await;
-        }
-    }
-}
 
 impl TestCache {
     /// Asserts that a write leaves nothing stale, even if another request reads right after each

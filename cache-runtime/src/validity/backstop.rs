@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 
 use super::lease::LEASE;
 use super::log::hash;
+use crate::clock::CacheTime;
 use crate::cluster::{TagList, covering};
 
 /// How long after an eviction has returned its commit may come.
@@ -21,8 +22,8 @@ pub(crate) const SHARED_WINDOW: Duration = LOCAL_WINDOW.saturating_add(LEASE);
 
 #[derive(Clone, Debug)]
 pub(crate) struct Window {
-    /// When the window closes, by the cache's clock.
-    pub until: u64,
+    /// When the window closes.
+    pub until: CacheTime,
     /// The function whose eviction opened it, if that is still known.
     pub writer: Option<Arc<str>>,
 }
@@ -34,9 +35,9 @@ struct Windows {
     by_tag: HashMap<u64, Window>,
     capacity: usize,
     /// When the last window closes.
-    latest: u64,
+    latest: CacheTime,
     /// When the last of the windows that were forgotten closes.
-    forgotten: u64,
+    forgotten: CacheTime,
 }
 
 impl Backstop {
@@ -45,13 +46,18 @@ impl Backstop {
         Self(Mutex::new(Windows {
             by_tag: HashMap::default(),
             capacity: (max_marks / 4).max(1024),
-            latest: 0,
-            forgotten: 0,
+            latest: CacheTime::default(),
+            forgotten: CacheTime::default(),
         }))
     }
 
     /// Call it before the eviction's marks are applied.
-    pub fn open(&self, tags: impl Iterator<Item = impl AsRef<str>>, writer: &str, until: u64) {
+    pub fn open(
+        &self,
+        tags: impl Iterator<Item = impl AsRef<str>>,
+        writer: &str,
+        until: CacheTime,
+    ) {
         let writer = Some(Arc::from(writer));
         let window = Window { until, writer };
         let mut windows = self.0.lock();
@@ -69,7 +75,7 @@ impl Backstop {
     }
 
     /// The window that bounds the life of an entry with these tags, whose load began at `started`.
-    pub fn window(&self, tags: &TagList, started: u64) -> Option<Window> {
+    pub fn window(&self, tags: &TagList, started: CacheTime) -> Option<Window> {
         let windows = self.0.lock();
         if windows.latest <= started {
             return None;
@@ -86,7 +92,7 @@ impl Backstop {
 
 impl Windows {
     fn forget_older_half(&mut self) {
-        let mut ends: Vec<u64> = self.by_tag.values().map(|window| window.until).collect();
+        let mut ends: Vec<_> = self.by_tag.values().map(|window| window.until).collect();
         let middle = ends.len() / 2;
         let limit = *ends.select_nth_unstable(middle).1;
         self.by_tag.retain(|_, window| window.until > limit);

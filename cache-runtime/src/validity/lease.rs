@@ -3,14 +3,14 @@
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 use std::time::Duration;
 
-use crate::clock;
+use crate::clock::{self, Instant, WallTime};
 use crate::sync::AtomicU64;
 
 /// How long an evictor waits for a silent reader. Part of the protocol between releases.
 pub(crate) const LEASE: Duration = Duration::from_millis(500);
 /// A reader stops this much sooner, for drift between machines and the lag of the coarse clock.
 const MARGIN: Duration = Duration::from_millis(50);
-const TRUSTED: u64 = clock::nanos(LEASE.saturating_sub(MARGIN));
+const TRUSTED: Duration = LEASE.saturating_sub(MARGIN);
 
 const FOREVER: u64 = u64::MAX;
 const ENDED: u64 = 0;
@@ -18,8 +18,8 @@ const ENDED: u64 = 0;
 /// The moment before a renewal was sent. A lease runs from then, since the reply may be of any age.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Sent {
-    monotonic: u64,
-    wall: u64,
+    monotonic: Instant,
+    wall: WallTime,
 }
 
 impl Sent {
@@ -33,6 +33,7 @@ impl Sent {
 
 #[derive(Debug)]
 pub(crate) struct Lease {
+    /// The nanoseconds of an `Instant`, or `FOREVER` or `ENDED`, so that a hit makes one load.
     until: AtomicU64,
     /// The monotonic clock stops while a machine is suspended, so the wall clock can end a lease
     /// too. It never extends one.
@@ -49,16 +50,16 @@ impl Lease {
 
     pub fn lapsed() -> Self {
         Self {
-            until: clock::coarse().max(1).into(),
+            until: clock::coarse().as_nanos().max(1).into(),
             wall_until: 0.into(),
         }
     }
 
-    /// `now` is of the coarse clock.
     #[inline]
-    pub fn is_held(&self, now: u64) -> bool {
+    pub fn is_held(&self, now: Instant) -> bool {
         let until = self.until.load(Acquire);
-        until == FOREVER || (now < until && clock::wall() < self.wall_until.load(Acquire))
+        let is_awake = || clock::wall().as_nanos() < self.wall_until.load(Acquire);
+        until == FOREVER || (now.as_nanos() < until && is_awake())
     }
 
     pub(super) fn was_granted(&self) -> bool {
@@ -66,13 +67,15 @@ impl Lease {
     }
 
     pub fn lapsed_for(&self) -> Duration {
-        Duration::from_nanos(clock::precise().saturating_sub(self.until.load(Acquire)))
+        clock::precise() - Instant::from_nanos(self.until.load(Acquire))
     }
 
     /// Call it only once the renewal's marks are applied.
     pub(super) fn extend(&self, sent: Sent) {
-        self.wall_until.store(sent.wall + TRUSTED, Release);
-        let unless_ended = |until| (until != ENDED).then_some(sent.monotonic + TRUSTED);
+        self.wall_until
+            .store((sent.wall + TRUSTED).as_nanos(), Release);
+        let unless_ended =
+            |until| (until != ENDED).then_some((sent.monotonic + TRUSTED).as_nanos());
         let _ = self.until.fetch_update(AcqRel, Acquire, unless_ended);
     }
 
@@ -84,7 +87,7 @@ impl Lease {
         let _ = self.until.fetch_update(AcqRel, Acquire, unless_ended);
     }
 
-    /// For good.
+    /// Ends the lease permanently: no later renewal extends it.
     pub fn end(&self) {
         self.until.store(ENDED, Release);
     }

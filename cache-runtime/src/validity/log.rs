@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use foldhash::{HashMap, HashSet};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::{Stamp, Verdict};
+use super::{Epoch, Position, Stamp, TagState, Verdict, judge};
 
 /// Seeded, so that nobody can choose ids that collide.
 pub(super) fn hash(tag: &str) -> u64 {
@@ -18,21 +18,21 @@ pub(super) fn hash(tag: &str) -> u64 {
 pub(crate) struct Update {
     pub head: Stamp,
     /// `marks` has every mark after this position.
-    pub from: u64,
-    pub marks: Vec<(String, u64)>,
+    pub from: Position,
+    pub marks: Vec<(String, Position)>,
     /// The held tags among `marks`; or all of them, if `from` is not the cursor that was sent.
     pub held: Vec<String>,
 }
 
 #[derive(Debug)]
 pub(super) struct Log {
-    pub epoch: u64,
+    pub epoch: Epoch,
     /// `marks` has every mark after `floor` and up to `cursor`.
-    pub floor: u64,
-    pub cursor: u64,
+    pub floor: Position,
+    pub cursor: Position,
     /// The latest position heard of. It passes the cursor when this process evicts.
-    pub head: u64,
-    pub marks: HashMap<u64, u64>,
+    pub head: Position,
+    pub marks: HashMap<u64, Position>,
     pub max_marks: usize,
     /// Held in Redis, by any process.
     pub held: HashSet<u64>,
@@ -45,10 +45,10 @@ pub(super) struct Log {
 impl Log {
     pub fn new(max_marks: usize) -> Self {
         Self {
-            epoch: crate::random::id(),
-            floor: 0,
-            cursor: 0,
-            head: 0,
+            epoch: Epoch(crate::random::id()),
+            floor: Position(0),
+            cursor: Position(0),
+            head: Position(0),
             marks: HashMap::default(),
             max_marks,
             held: HashSet::default(),
@@ -66,31 +66,35 @@ impl Log {
 
     /// The rule, for an entry with this stamp that these tags cover.
     pub fn verdict(&self, stamp: Stamp, covering: &[u64]) -> Verdict {
-        let is_marked = |tag| {
-            self.marks
-                .get(tag)
-                .is_some_and(|&mark| mark > stamp.position)
-        };
         if covering.iter().any(|tag| self.pending.contains_key(tag)) {
-            Verdict::Evicted
-        } else if stamp.epoch != self.epoch {
-            Verdict::Unknown
-        } else if covering
-            .iter()
-            .any(|tag| is_marked(tag) || self.held.contains(tag))
-        {
-            Verdict::Evicted
-        } else if stamp.position < self.floor {
-            Verdict::Unknown
-        } else {
-            Verdict::Valid(Stamp {
-                position: self.cursor.max(stamp.position),
-                ..stamp
-            })
+            return Verdict::Evicted;
+        }
+        let states = covering.iter().map(|tag| self.state(tag));
+        judge(stamp, states, self.floor, self.cursor())
+    }
+
+    /// The earliest stamp with which an entry that these tags cover is valid now, if any is.
+    pub fn oldest_valid(&self, covering: &[u64]) -> Option<Stamp> {
+        let mark = |tag| match self.state(tag) {
+            TagState::Marked(mark) if !self.pending.contains_key(tag) => Some(mark),
+            _ => None,
+        };
+        let position =
+            (covering.iter()).try_fold(self.floor, |last, tag| Some(last.max(mark(tag)?)))?;
+        Some(Stamp {
+            position,
+            ..self.cursor()
+        })
+    }
+
+    fn state(&self, tag: &u64) -> TagState {
+        match self.held.contains(tag) {
+            true => TagState::Held,
+            false => TagState::Marked(self.marks.get(tag).copied().unwrap_or_default()),
         }
     }
 
-    pub fn mark(&mut self, tag: u64, position: u64) {
+    pub fn mark(&mut self, tag: u64, position: Position) {
         let mark = self.marks.entry(tag).or_default();
         *mark = position.max(*mark);
         self.head = self.head.max(position);
@@ -101,7 +105,7 @@ impl Log {
 
     /// Forgets the older half of the marks, and with them every entry that they could concern.
     fn trim(&mut self) {
-        let mut positions: Vec<u64> = self.marks.values().copied().collect();
+        let mut positions: Vec<_> = self.marks.values().copied().collect();
         let middle = positions.len() / 2;
         let floor = self.floor.max(*positions.select_nth_unstable(middle).1);
         self.marks.retain(|_, &mut mark| mark > floor);

@@ -22,11 +22,11 @@ impl Pending {
     }
 
     pub fn add(&mut self, tags: &TagSet) {
-        self.view.change(|change| {
+        self.view.edit(|edit| {
             for tag in marked_by(tags) {
                 if self.tags.insert(log::hash(&tag)) {
-                    let hash = change.touch(&tag);
-                    *change.log.pending.entry(hash).or_default() += 1;
+                    let hash = edit.touch(&tag);
+                    *edit.log.pending.entry(hash).or_default() += 1;
                 }
             }
         });
@@ -38,10 +38,10 @@ impl Drop for Pending {
         if self.tags.is_empty() {
             return;
         }
-        self.view.change(|change| {
+        self.view.edit(|edit| {
             for tag in &self.tags {
-                if let Some(count) = change.log.pending.remove(tag).filter(|&count| count > 1) {
-                    change.log.pending.insert(*tag, count - 1);
+                if let Some(count) = edit.log.pending.remove(tag).filter(|&count| count > 1) {
+                    edit.log.pending.insert(*tag, count - 1);
                 }
             }
         });

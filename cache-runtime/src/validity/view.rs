@@ -7,8 +7,8 @@ use smallvec::SmallVec;
 use super::backstop::{Backstop, SHARED_WINDOW};
 use super::lease::{Lease, Sent};
 use super::log::{Log, Update, hash};
-use super::{Proof, Stamp, Verdict};
-use crate::clock;
+use super::{Position, Proof, Stamp, Verdict};
+use crate::clock::{self, CacheTime, Instant};
 use crate::cluster::{TagList, TagSet, covering, folded, is_wide, marked_by};
 use crate::sync::{AtomicU64, RwLock};
 
@@ -16,7 +16,7 @@ use crate::sync::{AtomicU64, RwLock};
 const SLOTS: usize = if cfg!(test) { 16 } else { 8192 };
 /// Never touched: fills the slots of an entry with few tags.
 const UNUSED: u16 = 0;
-/// Touched by every change: stands for the tags of an entry with many.
+/// Touched by every edit: stands for the tags of an entry with many.
 const ANY: u16 = 1;
 
 /// Ids that differ only in letter case share a slot, since each is evicted with the others.
@@ -42,7 +42,6 @@ pub(super) fn slots(tags: &TagList) -> [u16; 3] {
 pub(crate) struct View {
     pub lease: Lease,
     pub backstop: Backstop,
-    is_authoritative: bool,
     /// The tick of the last change that may concern any entry.
     barrier: AtomicU64,
     /// The tick of the last change to any tag of each slot.
@@ -62,12 +61,12 @@ impl Leased<'_> {
 }
 
 /// One tick's worth of changes.
-pub(super) struct Change<'a> {
+pub(super) struct Edit<'a> {
     view: &'a View,
     pub log: &'a mut Log,
 }
 
-impl Change<'_> {
+impl Edit<'_> {
     /// Sends entries that `tag` may cover back to the log at their next hit. Returns its hash.
     pub fn touch(&self, tag: &str) -> u64 {
         let hash = hash(tag);
@@ -85,7 +84,7 @@ impl Change<'_> {
         self.view.touched[usize::from(ANY)].store(self.log.tick, Release);
     }
 
-    fn mark(&mut self, tags: &TagSet, position: u64) {
+    fn mark(&mut self, tags: &TagSet, position: Position) {
         for tag in marked_by(tags) {
             let hash = self.touch(&tag);
             self.log.mark(hash, position);
@@ -98,7 +97,6 @@ impl View {
     pub fn authoritative(max_marks: usize) -> Self {
         Self {
             lease: Lease::forever(),
-            is_authoritative: true,
             ..Self::follower(max_marks)
         }
     }
@@ -108,7 +106,6 @@ impl View {
         Self {
             lease: Lease::lapsed(),
             backstop: Backstop::new(max_marks),
-            is_authoritative: false,
             barrier: AtomicU64::new(1),
             touched: Box::new(std::array::from_fn(|slot| {
                 AtomicU64::new((slot == usize::from(ANY)).into())
@@ -117,18 +114,13 @@ impl View {
         }
     }
 
-    pub fn is_authoritative(&self) -> bool {
-        self.is_authoritative
-    }
-
     /// Whether the process has ever had a lease.
     pub fn has_followed(&self) -> bool {
         self.lease.was_granted()
     }
 
-    /// `now` is of the coarse clock.
     #[inline]
-    pub fn leased(&self, now: u64) -> Option<Leased<'_>> {
+    pub fn leased(&self, now: Instant) -> Option<Leased<'_>> {
         self.lease.is_held(now).then_some(Leased(self))
     }
 
@@ -178,17 +170,29 @@ impl View {
         !(log.pending.is_empty() && log.held.is_empty()) && hashes(&tags()).iter().any(is_held)
     }
 
+    /// The earliest stamp with which an entry of these tags is valid now. There is none while they are
+    /// held, and no telling without a lease.
+    pub fn oldest_valid(&self, tags: &TagList) -> Option<Stamp> {
+        self.leased(clock::coarse())?;
+        self.log.read().oldest_valid(&hashes(tags))
+    }
+
     /// When an entry must end at the latest, if its load began in the backstop's window.
-    pub fn backstop_until(&self, tags: &TagList, stamp: Stamp, began: u64) -> Option<u64> {
+    pub fn backstop_until(
+        &self,
+        tags: &TagList,
+        stamp: Stamp,
+        began: CacheTime,
+    ) -> Option<CacheTime> {
         // The windows come with the marks, so those of positions past the cursor are not known yet.
         let cursor = self.cursor();
         let heard = if cursor.epoch == stamp.epoch {
             cursor.position
         } else {
-            0
+            Position(0)
         };
         let is_ahead = stamp.position > heard && !tags.as_text().is_empty();
-        let unheard = is_ahead.then(|| began + clock::nanos(SHARED_WINDOW));
+        let unheard = is_ahead.then(|| began + SHARED_WINDOW);
         unheard.max(self.backstop.window(tags, began).map(|window| window.until))
     }
 
@@ -209,10 +213,10 @@ impl View {
         self.log.read().tick
     }
 
-    pub(super) fn change<T>(&self, change: impl FnOnce(&mut Change<'_>) -> T) -> T {
+    pub(super) fn edit<T>(&self, edit: impl FnOnce(&mut Edit<'_>) -> T) -> T {
         let mut log = self.log.write();
         log.tick += 1;
-        change(&mut Change {
+        edit(&mut Edit {
             view: self,
             log: &mut log,
         })
@@ -220,21 +224,21 @@ impl View {
 
     /// Evicts from a log that is the only one.
     pub fn evict_here(&self, tags: &TagSet) {
-        self.change(|change| {
-            change.log.cursor += 1;
-            change.mark(tags, change.log.cursor);
+        self.edit(|edit| {
+            edit.log.cursor = edit.log.cursor.next();
+            edit.mark(tags, edit.log.cursor);
         });
     }
 
     /// Applies this process's own eviction, ahead of the renewal that would bring it. False if it
     /// is of another epoch. `is_whole` says that nothing else happened at its position.
     pub fn apply_own(&self, tags: &TagSet, at: Stamp, is_whole: bool) -> bool {
-        self.change(|change| {
-            let is_current = change.log.epoch == at.epoch;
+        self.edit(|edit| {
+            let is_current = edit.log.epoch == at.epoch;
             if is_current {
-                change.mark(tags, at.position);
-                if is_whole && at.position == change.log.cursor + 1 {
-                    change.log.cursor = at.position;
+                edit.mark(tags, at.position);
+                if is_whole && at.position == edit.log.cursor.next() {
+                    edit.log.cursor = at.position;
                 }
             }
             is_current
@@ -252,29 +256,28 @@ impl View {
         if update.head == self.cursor() {
             return;
         }
-        self.change(|change| {
-            let is_new = update.head.epoch != change.log.epoch;
+        self.edit(|edit| {
+            let is_new = update.head.epoch != edit.log.epoch;
             if is_new {
-                change.log.marks.clear();
-                change.log.epoch = update.head.epoch;
-                (change.log.floor, change.log.cursor, change.log.head) = (0, 0, 0);
+                edit.log.marks.clear();
+                edit.log.epoch = update.head.epoch;
+                (edit.log.floor, edit.log.cursor, edit.log.head) = Default::default();
             }
-            if is_new || update.from > change.log.cursor {
-                change.touch_all();
-                change.log.floor = change.log.floor.max(update.from);
-                change.log.held.clear();
+            if is_new || update.from > edit.log.cursor {
+                edit.touch_all();
+                edit.log.floor = edit.log.floor.max(update.from);
+                edit.log.held.clear();
             }
             for (tag, position) in &update.marks {
-                let hash = change.touch(tag);
-                change.log.mark(hash, *position);
-                change.log.held.remove(&hash);
+                let hash = edit.touch(tag);
+                edit.log.mark(hash, *position);
+                edit.log.held.remove(&hash);
             }
-            change
-                .log
+            edit.log
                 .held
                 .extend(update.held.iter().map(|tag| hash(tag)));
-            change.log.cursor = change.log.cursor.max(update.head.position);
-            change.log.head = change.log.head.max(update.head.position);
+            edit.log.cursor = edit.log.cursor.max(update.head.position);
+            edit.log.head = edit.log.head.max(update.head.position);
         });
     }
 }

@@ -168,9 +168,9 @@ impl Builder {
     async fn open<K, V>(self, flusher: Option<(Handle, Handler)>) -> Result<Queue<K, V>, Error> {
         self.check()?;
         #[cfg(feature = "redis")]
-        if let (Some(remote), Some(namespace)) = (&self.cache.0.remote, self.cache.namespace()) {
+        if let (Some(redis), Some(namespace)) = (&self.cache.0.redis, self.cache.namespace()) {
             use super::redis::RedisStore;
-            let (link, losses) = (remote.data.clone(), self.losses());
+            let (link, losses) = (redis.store.link.clone(), self.losses());
             let store =
                 RedisStore::open(link, namespace, &self.name, self.settings, losses.clone());
             return Ok(self.finish(Store::Redis(store.await?), losses, flusher));

@@ -133,7 +133,7 @@ impl Flusher {
         Some(Outcome::Seal { count, status })
     }
 
-    async fn flush(&mut self, claim: &Claim, deadline: u64) -> Option<Outcome> {
+    async fn flush(&mut self, claim: &Claim, deadline: clock::Instant) -> Option<Outcome> {
         if claim.writes.is_empty() {
             // Redis lost all of them, and that loss has been reported.
             return Some(Outcome::Flushed);

@@ -19,13 +19,13 @@ pub(super) struct MemoryStore {
     bytes: usize,
     aside_bytes: usize,
     last_position: u64,
-    paused_until: u64,
+    paused_until: clock::Instant,
 }
 
 #[derive(Clone)]
 struct Write {
     position: u64,
-    pushed_at: u64,
+    pushed_at: clock::Instant,
     bytes: Vec<u8>,
 }
 
@@ -42,7 +42,7 @@ impl Write {
     }
 
     fn age(&self) -> Duration {
-        Duration::from_nanos(clock::precise().saturating_sub(self.pushed_at))
+        clock::precise() - self.pushed_at
     }
 }
 
@@ -83,7 +83,7 @@ impl MemoryStore {
         if fits {
             self.bytes = bytes;
             // Positions follow the clock, so that sequences still grow after a restart.
-            self.last_position = (self.last_position + 1).max(clock::wall() / 1000);
+            self.last_position = (self.last_position + 1).max(clock::wall().as_micros());
             self.unsealed.push_back(Write {
                 position: self.last_position,
                 pushed_at: clock::precise(),

@@ -43,7 +43,6 @@ use serde::{Serialize, de::DeserializeOwned};
 pub use self::batch::{Batch, FlushError, SetAside};
 pub use self::builder::Builder;
 use self::state::QueueState;
-pub(crate) use self::state::shut_down;
 use crate::{Error, worker};
 
 /// A handle to a [write-behind](self) queue. Clones are cheap. Dropping the last one starts a

@@ -4,8 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use futures_util::future::join_all;
-use parking_lot::Mutex;
+use futures_util::future::BoxFuture;
 use tokio::runtime::Handle;
 use tokio::sync::{Notify, RwLock, watch};
 
@@ -14,14 +13,12 @@ use super::flusher::Flusher;
 use super::handler::Handler;
 use super::loss::Losses;
 use super::store::Store;
+use crate::cache::ShutdownHook;
 use crate::{Cache, Error, clock, worker};
 
 const BACKLOG: &str = "cache_write_behind_backlog";
 const OLDEST_AGE: &str = "cache_write_behind_oldest_age_seconds";
 const GAUGE_PERIOD: Duration = Duration::from_secs(1);
-
-/// For [`Cache::shutdown`].
-static OPEN: Mutex<Vec<Weak<QueueState>>> = Mutex::new(Vec::new());
 
 pub(super) struct QueueState {
     pub cache: Cache,
@@ -72,9 +69,8 @@ impl QueueState {
             });
         }
         worker::spawn(queue.clone().measure());
-        let mut open = OPEN.lock();
-        open.retain(|queue| queue.strong_count() > 0);
-        open.push(Arc::downgrade(&queue));
+        let hook: Weak<Self> = Arc::downgrade(&queue);
+        queue.cache.0.extensions.before_shutdown(hook);
         queue
     }
 
@@ -173,7 +169,7 @@ impl QueueState {
             publish(count, age);
             worker::sleep(GAUGE_PERIOD).await;
             if count > 0 {
-                age += Duration::from_nanos(clock::precise() - began);
+                age += clock::precise() - began;
             }
         }
         publish(0, Duration::ZERO);
@@ -184,10 +180,13 @@ fn unflushed(count: u64) -> Result<(), Error> {
     (count == 0).then_some(()).ok_or(Error::Unflushed(count))
 }
 
-/// Shuts down every queue of this cache.
-pub(crate) async fn shut_down(cache: &Cache) -> Result<(), Error> {
-    let mut queues: Vec<_> = OPEN.lock().iter().filter_map(Weak::upgrade).collect();
-    queues.retain(|queue| queue.cache.is(cache) && !queue.is_stopped());
-    let results = join_all(queues.iter().map(|queue| queue.shutdown())).await;
-    results.into_iter().collect()
+impl ShutdownHook for QueueState {
+    fn run(&self) -> BoxFuture<'_, Result<(), Error>> {
+        Box::pin(async {
+            match self.is_stopped() {
+                true => Ok(()),
+                false => self.shutdown().await,
+            }
+        })
+    }
 }

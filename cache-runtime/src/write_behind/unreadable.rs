@@ -15,10 +15,10 @@ pub(super) struct Unreadable {
     /// The sequence and attempt of the writes that this flusher last left to others.
     left: Option<(u64, u32)>,
     /// When this flusher stops waiting for another build.
-    deadline: Option<u64>,
+    deadline: Option<clock::Instant>,
     /// The ids of the undecodable batches that this build cannot read either.
     examined: HashSet<String>,
-    next_search: u64,
+    next_search: clock::Instant,
 }
 
 impl Unreadable {
@@ -28,7 +28,7 @@ impl Unreadable {
             left: None,
             deadline: None,
             examined: HashSet::new(),
-            next_search: 0,
+            next_search: clock::Instant::default(),
         }
     }
 

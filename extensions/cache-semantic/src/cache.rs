@@ -6,7 +6,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use cache_runtime::{Bookmark, Cache, CacheKey, Cluster, Journal, Target, Targets, depends_on};
+use cache_runtime::journal::{Bookmark, Journal};
+use cache_runtime::{Cache, CacheKey, Cluster, Target, Targets, depends_on};
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::entry::{Entries, Stored};

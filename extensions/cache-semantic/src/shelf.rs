@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use cache_runtime::{Bookmark, Cache, Journal, News};
+use cache_runtime::Cache;
+use cache_runtime::journal::{Bookmark, Journal, JournalEvent};
 use parking_lot::{Mutex, RwLock};
 use serde::{Deserialize, Serialize};
 
@@ -40,9 +41,9 @@ pub(crate) struct Shelf {
 impl Shelf {
     /// `None` if nothing can be cached at present.
     pub async fn catch_up(&self) -> Option<Bookmark> {
-        let follow = |news: News<'_>| match news {
-            News::Restart => *self.index.write() = Index::default(),
-            News::Record { bytes, life } => {
+        let follow = |news: JournalEvent<'_>| match news {
+            JournalEvent::Restart => *self.index.write() = Index::default(),
+            JournalEvent::Record { bytes, life } => {
                 if let Ok(record) = postcard::from_bytes(bytes) {
                     self.apply(record, life);
                 }

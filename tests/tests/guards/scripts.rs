@@ -8,7 +8,7 @@ use crate::world::control_key;
 macro_rules! lua {
     ($name:literal) => {
         include_str!(concat!(
-            "../../../cache-runtime/src/redis/lua/",
+            "../../../cache-runtime/src/redis/coordinator/lua/",
             $name,
             ".lua"
         ))

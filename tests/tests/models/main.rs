@@ -21,15 +21,21 @@ pub enum Error {
     InvalidTag { tag: String, reason: &'static str },
 }
 
-mod clock {
-    pub use {coarse as precise, coarse as wall};
+#[allow(dead_code, reason = "the models use only a part")]
+#[path = "../../../cache-runtime/src/clock/time.rs"]
+mod time;
 
-    pub fn coarse() -> u64 {
-        1
+mod clock {
+    pub(crate) use coarse as precise;
+
+    pub(crate) use crate::time::*;
+
+    pub(crate) fn coarse() -> Instant {
+        Time::from_nanos(1)
     }
 
-    pub const fn nanos(span: std::time::Duration) -> u64 {
-        span.as_nanos() as u64
+    pub(crate) fn wall() -> WallTime {
+        Time::from_nanos(1)
     }
 }
 

@@ -4,14 +4,14 @@ use loom::thread;
 
 use crate::clock;
 use crate::cluster::{Tag, TagList, TagSet, marked_by};
-use crate::validity::{Pending, Proof, Sent, Stamp, Update, Verdict, View};
+use crate::validity::{Epoch, Pending, Position, Proof, Sent, Stamp, Update, Verdict, View};
 
-const EPOCH: u64 = 7;
+const EPOCH: Epoch = Epoch(7);
 
 fn at(position: u64) -> Stamp {
     Stamp {
         epoch: EPOCH,
-        position,
+        position: Position(position),
     }
 }
 
@@ -25,7 +25,7 @@ fn update(from: u64, head: Stamp, tags: &TagSet) -> Update {
     let mark = |tag| (String::from(tag), head.position);
     Update {
         head,
-        from,
+        from: Position(from),
         marks: marked_by(tags).map(mark).collect(),
         held: Vec::new(),
     }
@@ -107,7 +107,16 @@ fn the_filter_never_hides_the_eviction_of_a_kind_or_of_everything() {
 #[test]
 fn the_filter_never_hides_a_gap_or_a_new_epoch() {
     let gap = |view: &View| view.apply(&update(5, at(6), &rows([])));
-    let reset = |view: &View| view.apply(&update(0, Stamp { epoch: 8, ..at(0) }, &rows([])));
+    let reset = |view: &View| {
+        view.apply(&update(
+            0,
+            Stamp {
+                epoch: Epoch(8),
+                ..at(0)
+            },
+            &rows([]),
+        ))
+    };
     hit_races(|| rows([1]), gap);
     hit_races(|| rows([1]), reset);
 }

@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use super::output::Refusable;
 use super::{Last, Probe, Second};
-use crate::impact::add_kinds_of;
+use crate::declared::add_kinds_of;
 use crate::key::expansion::with_display;
 use crate::{CacheKey, KeyWriter, Target, Targets};
 

@@ -1,6 +1,6 @@
 //! How a value can be kept, and what to tell the user if it cannot.
 //!
-//! Generated code asks for each ability by itself, and builds a [`Form`] from the answers.
+//! Generated code asks for each ability by itself, and builds a [`ValueRepr`] from the answers.
 
 use std::fmt::Debug;
 
@@ -9,7 +9,8 @@ use serde::de::DeserializeOwned;
 
 use super::{Last, Probe};
 use crate::codec::Codec;
-use crate::load::{Copier, Form, Shape};
+use crate::entry::{Copier, ValueRepr};
+use crate::load::OutputShape;
 use crate::value::{Printer, Surveyor, Wire};
 
 advice!(Cacheable: [Serialize + DeserializeOwned + PartialEq],
@@ -39,12 +40,12 @@ advice!(Local: [Clone + Send + Sync + 'static],
 
 impl<T> Probe<T> {
     #[inline]
-    pub fn value(_: impl Shape<Value = T>) -> Self {
+    pub fn value(_: impl OutputShape<Value = T>) -> Self {
         Self::new()
     }
 
     #[inline]
-    pub fn error(_: impl Shape<Error = T>) -> Self {
+    pub fn error(_: impl OutputShape<Error = T>) -> Self {
         Self::new()
     }
 }
@@ -56,8 +57,8 @@ impl<T: Clone + Send + Sync + 'static> Probe<T> {
     }
 
     #[inline]
-    pub fn any_form(&self, wire: Option<Wire<T>>) -> Form<T> {
-        Form::new(Some(Copier::new()), wire)
+    pub fn any_form(&self, wire: Option<Wire<T>>) -> ValueRepr<T> {
+        ValueRepr::new(Some(Copier::new()), wire)
     }
 }
 
@@ -105,34 +106,34 @@ impl<T> Last<T> {
 
     /// A value that cannot be cloned is kept as bytes.
     #[inline]
-    pub fn any_form(&self, wire: Option<Wire<T>>) -> Form<T>
+    pub fn any_form(&self, wire: Option<Wire<T>>) -> ValueRepr<T>
     where
         T: Cacheable,
     {
-        Form::new(None, wire)
+        ValueRepr::new(None, wire)
     }
 
     #[inline]
-    pub fn checked_form<C: Codec>(&self, copier: Option<Copier<T>>) -> Form<T>
+    pub fn checked_form<C: Codec>(&self, copier: Option<Copier<T>>) -> ValueRepr<T>
     where
         T: Shareable,
     {
-        Form::new(copier, Some(Wire::checked::<C>()))
+        ValueRepr::new(copier, Some(Wire::checked::<C>()))
     }
 
     #[inline]
-    pub fn trusted_form<C: Codec>(&self, copier: Option<Copier<T>>) -> Form<T>
+    pub fn trusted_form<C: Codec>(&self, copier: Option<Copier<T>>) -> ValueRepr<T>
     where
         T: Serializable,
     {
-        Form::new(copier, Some(Wire::trusted::<C>()))
+        ValueRepr::new(copier, Some(Wire::trusted::<C>()))
     }
 
     #[inline]
-    pub fn local_form(&self) -> Form<T>
+    pub fn local_form(&self) -> ValueRepr<T>
     where
         T: Local,
     {
-        Form::local(Copier::new())
+        ValueRepr::local(Copier::new())
     }
 }

@@ -8,8 +8,9 @@ use std::time::Duration;
 use futures_util::future::join_all;
 
 use super::{Batched, Member, Members, State};
-use crate::load::call::Hit;
-use crate::load::search::Step;
+use crate::entry::Hit;
+use crate::load::lock::Locking;
+use crate::load::steps::Step;
 use crate::{clock, worker};
 
 /// Calls that ask Redis at once. Each call's deadline runs only while its own group does.
@@ -33,23 +34,20 @@ pub(super) async fn together<O: Batched>(
 ) {
     let chosen = members.iter_mut().filter(|member| is_chosen(member));
     let mut chosen: Vec<_> = chosen.collect();
-    #[cfg(feature = "redis")]
     let mut has_failed = false;
     for group in chosen.chunks_mut(GROUP) {
         // A Redis that hangs costs the batch one deadline, not one for each group.
-        #[cfg(feature = "redis")]
         if has_failed {
-            group.iter_mut().for_each(|m| m.call.shared.give_up());
+            group
+                .iter_mut()
+                .for_each(|m| m.call.shared.budget.give_up());
         }
         let mut steps = Vec::with_capacity(group.len());
         for member in group.iter_mut() {
             steps.push(step.run(member));
         }
         join_all(steps).await;
-        #[cfg(feature = "redis")]
-        {
-            has_failed = group.iter().any(|m| m.call.shared.has_given_up());
-        }
+        has_failed = group.iter().any(|m| m.call.shared.budget.is_spent());
     }
 }
 
@@ -99,7 +97,7 @@ impl<O: Batched> Stage<O> for Find {
     async fn run(&self, member: &mut Member<O>) {
         while member.is_missing()
             && member.call.is_cached
-            && let Some(hit) = member.call.find().await
+            && let Some(hit) = member.call.read_tiers().await
         {
             member.take(hit);
         }
@@ -109,15 +107,14 @@ impl<O: Batched> Stage<O> for Find {
 impl<O: Batched> Stage<O> for Lock {
     async fn run(&self, member: &mut Member<O>) {
         // The previous turn may have filled it since.
-        if let Some(hit) = member.call.recall().await {
+        if let Some(hit) = member.call.read_memory().await {
             member.take(hit);
         }
-        #[cfg(feature = "redis")]
         if member.locks && member.is_missing() {
-            match member.call.lock_without_waiting().await {
-                (Some(hit), _) => member.take(hit),
-                (None, true) => member.meet_loader(),
-                (None, false) => {}
+            match member.call.try_lock(None).await {
+                Locking::Found(hit) => member.take(hit),
+                Locking::Busy(_) => member.meet_loader(),
+                Locking::Load => {}
             }
         }
     }
@@ -127,7 +124,13 @@ impl<O: Batched> Stage<O> for Wait {
     async fn run(&self, member: &mut Member<O>) {
         member.waits += 1;
         member.state = State::Missing;
-        match Box::pin(member.call.queue()).await {
+        let waiting = Box::pin(async {
+            match member.call.wait_for_turn().await {
+                None => member.call.wait_for_lock().await,
+                step => step,
+            }
+        });
+        match waiting.await {
             Some(Step::Hit(hit)) => member.take(hit),
             Some(_) => member.state = State::Refused,
             None => {}
@@ -162,7 +165,11 @@ pub(super) async fn claim<O: Batched>(members: &mut Members<O>) -> Result<(), Re
             .filter(|member| member.is_missing() && member.call.is_cached);
         for (index, member) in wanted.enumerate() {
             member.locks = index < MAX_LOCKS;
-            member.call.turn = member.call.core().flights.try_enter(&member.call);
+            member.call.turn = member
+                .call
+                .core()
+                .singleflight
+                .try_enter(&member.call.id, &member.call.core().clock);
             if member.call.turn.is_none() {
                 member.meet_loader();
             }

@@ -12,15 +12,15 @@ use parking_lot::Mutex;
 
 use self::claim::{Find, Refused, Reload, Stage, claim, together};
 pub use self::output::Batched;
-use super::call::{Call, Hit};
+use super::call::Call;
 use super::fill::Load;
-use super::form::Form;
 use super::lookup::lookup;
 use super::shape::FallibleOptional;
 use crate::declared::Site;
+use crate::declared::Warning;
+use crate::entry::{Hit, ValueRepr};
 use crate::handle::Handles;
-use crate::observe::{Event, Warning};
-use crate::validity::Stamp;
+use crate::observe::Event;
 use crate::{Cache, KeyWriter, Unavailable};
 
 /// The body's own dependencies are copied to each entry. Past this many copies, and
@@ -106,7 +106,7 @@ impl<O: Batched> Batch<O> {
     pub fn lacks(
         &mut self,
         id: &O::Id,
-        form: Form<O::Value>,
+        repr: ValueRepr<O::Value>,
         site: Site,
         cache: Option<&Cache>,
         key: &KeyWriter,
@@ -117,7 +117,7 @@ impl<O: Batched> Batch<O> {
         if self.handles.sees_uncommitted() {
             return true;
         }
-        let Some(Ok(value)) = lookup(self.shape(), form, site, cache, key) else {
+        let Some(Ok(value)) = lookup(self.shape(), repr, site, cache, key) else {
             return true;
         };
         self.found.extend(value.map(|value| (id.clone(), value)));
@@ -169,7 +169,7 @@ impl<O: Batched> Batch<O> {
             for member in &mut self.members {
                 if let State::Due(hit) = &member.state {
                     member.call.serve(hit);
-                    member.call.context.lineage = None;
+                    member.call.context.dependencies = None;
                 }
             }
             self.collect();
@@ -231,7 +231,7 @@ impl<O: Batched> Batch<O> {
         let is_loaded = |member: &&mut Member<O>| member.is_wanted() && member.call.is_cached;
         let load = match self.members.iter_mut().find(is_loaded) {
             Some(member) => member.call.begin().await?,
-            None => self.members.first()?.call.load_at(Stamp::NONE),
+            None => self.members.first()?.call.load_at(None),
         };
         if let Some((_, began)) = self.members[0]
             .call
@@ -255,7 +255,7 @@ impl<O: Batched> Batch<O> {
         }
         let has_strays = !values.is_empty();
         if has_strays {
-            self.members[0].call.site.function.warn(Warning::StrayId);
+            self.members[0].call.function().warn(Warning::StrayId);
         }
         spelling::mark_doubts(&mut self.members, has_strays);
         if self.members.iter().any(|member| member.is_in_doubt) {

@@ -12,8 +12,7 @@ use tokio::sync::Notify;
 
 use super::ledger::Ledger;
 use super::{millis, server};
-use crate::redis::link::{Effort, Link};
-use crate::redis::transport::{Connection, Script};
+use crate::redis::connection::{Connection, Effort, Link, Script};
 use crate::write_behind::loss::Losses;
 use crate::{Error, Tag, clock, random};
 
@@ -91,7 +90,7 @@ pub(super) struct Member {
     next_position: u64,
     /// The processes that push, as `lua/members.lua` lists them, and when Redis last sent them.
     roster: Vec<u64>,
-    pub synced_at: u64,
+    pub synced_at: clock::Instant,
     /// Redis's count of lost writes, which itself can go back.
     lost_in_redis: u64,
     losses: Arc<Losses>,
@@ -126,7 +125,7 @@ impl Member {
             news: Arc::default(),
             next_position: 0,
             roster: Vec::new(),
-            synced_at: 0,
+            synced_at: clock::Instant::default(),
             lost_in_redis: u64::MAX,
             losses,
         }

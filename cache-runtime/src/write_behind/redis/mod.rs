@@ -28,8 +28,7 @@ use super::SetAside;
 use super::builder::Settings;
 use super::loss::Losses;
 use super::store::{Backlog, Claim, ClaimRequest, Outcome, SPLIT_PARTS, Status, Work};
-use crate::redis::gather::Gather;
-use crate::redis::link::Link;
+use crate::redis::connection::{Batcher, Link};
 use crate::{Error, clock, worker};
 
 /// Longer than a cached call waits: no body can answer instead, and a push that is given up has an
@@ -45,7 +44,7 @@ pub(super) struct RedisStore {
     link: Arc<Link>,
     limit: Duration,
     member: Arc<Mutex<Member>>,
-    pushes: Gather<Vec<u8>, Result<bool, Error>>,
+    pushes: Batcher<Vec<u8>, Result<bool, Error>>,
 }
 
 impl RedisStore {
@@ -69,7 +68,7 @@ impl RedisStore {
             link,
             limit,
             member,
-            pushes: Gather::one_at_a_time(push),
+            pushes: Batcher::one_at_a_time(push),
         })
     }
 
@@ -247,7 +246,7 @@ async fn keep_in_touch(member: Weak<Mutex<Member>>, news: Arc<Notify>, settings:
             return;
         }
         let is_pusher = member.ledger.last_pushed > 0;
-        let is_quiet = clock::until(member.synced_at + clock::nanos(pause)).is_zero();
+        let is_quiet = clock::until(member.synced_at + pause).is_zero();
         if is_quiet || (is_pusher && member.confirmed != member.ledger.revision) {
             // The link reports an outage, and each caller gets the error of its own operation.
             let _ = member.call::<()>("sync", None::<u8>).await;

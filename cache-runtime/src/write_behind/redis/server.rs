@@ -3,8 +3,7 @@
 use std::time::Duration;
 
 use crate::Error;
-use crate::redis::link::{Effort, Link};
-use crate::redis::transport::Connection;
+use crate::redis::connection::{Connection, Effort, Link};
 
 /// Asks through `INFO`, since managed services forbid `CONFIG`, and asks every primary, since slots move.
 pub(super) async fn check(
@@ -24,10 +23,13 @@ pub(super) async fn check(
     for info in &infos {
         let policy = field(info, "maxmemory_policy:").unwrap_or("unknown");
         if policy != "noeviction" && !policy.starts_with("volatile-") {
-            return Err(Error::Refused(format!(
-                "its `maxmemory-policy` is {policy:?}, which could drop a write-behind queue; \
+            return Err(Error::Refused(
+                format!(
+                    "its `maxmemory-policy` is {policy:?}, which could drop a write-behind queue; \
                  set it to `volatile-lru`, another `volatile-` policy or `noeviction`"
-            )));
+                )
+                .into(),
+            ));
         }
     }
     if (infos.iter()).all(|info| field(info, "aof_enabled:") == Some("1")) {

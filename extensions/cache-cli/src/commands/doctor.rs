@@ -46,6 +46,7 @@ impl Report {
         let forbidden = match admin.forbidden().await {
             Ok(forbidden) => forbidden,
             Err(Error::Refused(reason)) if reason.contains("permission") => {
+                let reason = reason.to_string();
                 // Connecting can need a command too, such as SELECT or CLUSTER SLOTS.
                 let named = reason
                     .split("run the '")

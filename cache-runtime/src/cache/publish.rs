@@ -1,0 +1,117 @@
+//! Hands the counts of all caches to the `metrics` recorder, once a second.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Once, Weak};
+use std::time::Duration;
+
+use metrics::{Key, Label};
+use parking_lot::Mutex;
+
+use super::Core;
+use crate::declared::Function;
+use crate::observe::{Adviser, Counts, Evictions, Observer, Stats, names};
+use crate::worker;
+
+const PERIOD: Duration = Duration::from_secs(1);
+
+/// Apart from `WATCHED`, so that building a cache never waits for a recorder.
+static NEW: Mutex<Vec<Watched>> = Mutex::new(Vec::new());
+static WATCHED: Mutex<Vec<Watched>> = Mutex::new(Vec::new());
+
+/// A cache, and what of its counts has been published. Counters get increments, not totals, so
+/// those of caches with one name add up.
+struct Watched {
+    core: Weak<Core>,
+    /// Outlives the cache, so that its last second is published too.
+    observer: Arc<Observer>,
+    functions: HashMap<usize, Counts>,
+    kinds: HashMap<Arc<str>, Evictions>,
+    totals: [u64; names::TOTALS.len()],
+    adviser: Adviser,
+}
+
+pub(crate) fn watch(core: &Arc<Core>) {
+    static START: Once = Once::new();
+    NEW.lock().push(Watched {
+        core: Arc::downgrade(core),
+        observer: core.observer.clone(),
+        functions: HashMap::new(),
+        kinds: HashMap::new(),
+        totals: Default::default(),
+        adviser: Adviser::default(),
+    });
+    START.call_once(|| {
+        worker::spawn(async {
+            loop {
+                tokio::time::sleep(PERIOD).await;
+                publish();
+            }
+        });
+    });
+}
+
+pub(crate) fn publish() {
+    let mut watched = WATCHED.lock();
+    watched.append(&mut NEW.lock());
+    names::describe();
+    #[allow(clippy::mutable_key_type, reason = "a key's hash never changes")]
+    let mut gauges = HashMap::<Key, f64>::new();
+    let mut ended = Vec::new();
+    watched.retain_mut(|cache| {
+        let is_last_time = Arc::strong_count(&cache.observer) == 1;
+        let functions = cache.observer.functions();
+        cache.publish_counters(&functions);
+        let core = cache.core.upgrade();
+        let stats = core.as_ref().map_or_else(Stats::default, |core| {
+            cache.adviser.review(&functions, core.clock.now());
+            core.state()
+        });
+        for (metric, read, combine) in names::GAUGES {
+            let Some(value) = read(&stats) else { continue };
+            let key = metric.key([cache.observer.label.clone()]);
+            if core.is_some() {
+                let all = gauges.entry(key);
+                all.and_modify(|all| *all = combine(*all, value))
+                    .or_insert(value);
+            } else {
+                ended.push(key);
+            }
+        }
+        !is_last_time
+    });
+    for key in ended {
+        gauges.entry(key).or_insert(0.0);
+    }
+    for (key, value) in gauges {
+        names::set(&key, value);
+    }
+}
+
+impl Watched {
+    /// Increments of 0 are sent too: an alert sees a first event only if the series began before it.
+    fn publish_counters(&mut self, functions: &[(&'static Function, Counts)]) {
+        let observer = &self.observer;
+        for &(function, now) in functions {
+            let before = self.functions.insert(function.number(), now);
+            let before = before.unwrap_or_default();
+            for (event, metric, tier) in names::EVENTS {
+                let tier = tier.map(|tier| Label::new("tier", tier));
+                let key = metric.key(observer.labels(function).into_iter().chain(tier));
+                names::increment(&key, now.of(event).saturating_sub(before.of(event)));
+            }
+        }
+        let kinds = observer.kinds.lock().clone();
+        for (kind, now) in kinds {
+            let labels = [observer.label.clone(), Label::new("kind", kind.clone())];
+            let before = self.kinds.insert(kind, now).unwrap_or_default();
+            names::increment(&names::EVICTIONS.key(labels.clone()), now.all - before.all);
+            let failed = now.failed - before.failed;
+            names::increment(&names::FAILED_EVICTIONS.key(labels), failed);
+        }
+        for ((total, metric), before) in names::TOTALS.into_iter().zip(&mut self.totals) {
+            let now = observer.total(total);
+            let more = now - std::mem::replace(before, now);
+            names::increment(&metric.key([observer.label.clone()]), more);
+        }
+    }
+}

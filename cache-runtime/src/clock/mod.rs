@@ -1,0 +1,111 @@
+//! Reading the time. The coarse clocks cost a quarter of the precise one, and lag by a tick.
+
+mod time;
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+pub(crate) use time::*;
+
+/// The most by which [`coarse`] lags [`precise`]: one tick of a 100 Hz kernel.
+pub(crate) const TICK: Duration = Duration::from_millis(10);
+
+pub(crate) fn precise() -> Instant {
+    Time::from_nanos(source::precise())
+}
+
+#[inline]
+pub(crate) fn coarse() -> Instant {
+    Time::from_nanos(source::coarse())
+}
+
+#[inline]
+pub(crate) fn wall() -> WallTime {
+    Time::from_nanos(source::wall())
+}
+
+pub(crate) fn until(time: Instant) -> Duration {
+    time - precise()
+}
+
+pub(crate) fn after(span: Duration) -> Instant {
+    precise() + span
+}
+
+/// The clock by which one cache's entries age. Tests can move it forward; leases ignore it.
+#[derive(Debug, Default)]
+pub(crate) struct Clock {
+    /// How many nanoseconds it is ahead of the monotonic clock.
+    skew: AtomicU64,
+}
+
+impl Clock {
+    #[inline]
+    pub fn at(&self, time: Instant) -> CacheTime {
+        Time::from_nanos(time.as_nanos() + self.skew.load(Relaxed))
+    }
+
+    /// The inverse of [`at`](Self::at).
+    pub fn instant_of(&self, time: CacheTime) -> Instant {
+        Time::from_nanos(time.as_nanos().saturating_sub(self.skew.load(Relaxed)))
+    }
+
+    pub fn now(&self) -> CacheTime {
+        self.at(precise())
+    }
+
+    /// This is exact, but reads the precise clock only within a tick of `time`.
+    pub fn has_passed(&self, time: CacheTime) -> bool {
+        self.at(coarse()) + TICK >= time && self.now() >= time
+    }
+
+    /// Moves the clock forward, by at most 36 years in all, so that no time overflows.
+    pub fn advance(&self, span: Duration) {
+        let later = |skew| Some((CacheTime::from_nanos(skew) + span).as_nanos().min(1 << 60));
+        let _ = self.skew.fetch_update(Relaxed, Relaxed, later);
+    }
+}
+
+#[cfg(target_os = "linux")]
+mod source {
+    use rustix::time::{ClockId, clock_gettime};
+
+    #[inline]
+    fn read(clock: ClockId) -> u64 {
+        let time = clock_gettime(clock);
+        time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+    }
+
+    pub fn precise() -> u64 {
+        read(ClockId::Monotonic)
+    }
+
+    #[inline]
+    pub fn coarse() -> u64 {
+        read(ClockId::MonotonicCoarse)
+    }
+
+    #[inline]
+    pub fn wall() -> u64 {
+        read(ClockId::RealtimeCoarse)
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+mod source {
+    use std::sync::LazyLock;
+    use std::time::{Instant, UNIX_EPOCH};
+
+    pub use precise as coarse;
+
+    pub fn precise() -> u64 {
+        static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+        START.elapsed().as_nanos() as u64
+    }
+
+    pub fn wall() -> u64 {
+        UNIX_EPOCH
+            .elapsed()
+            .map_or(0, |time| time.as_nanos() as u64)
+    }
+}

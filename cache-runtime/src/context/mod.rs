@@ -1,0 +1,320 @@
+//! What a call inherits from the code around it: the cache to use, and the load, write scope and
+//! request that it is a part of.
+
+mod collector;
+mod dependencies;
+mod pending;
+mod request;
+
+use std::cell::{Cell, RefCell};
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{self, Poll};
+
+pub(crate) use self::collector::{Collector, OwnCall, ScopeState};
+pub(crate) use self::dependencies::{Dependencies, Sources};
+pub(crate) use self::pending::{AGAIN_AFTER, Doubt, PendingEviction};
+pub(crate) use self::request::{RequestState, Writing};
+use crate::clock::CacheTime;
+use crate::cluster::TagList;
+use crate::validity::Stamp;
+use crate::{Cache, Target, Targets};
+
+// Not a tokio task-local, whose future is compiled anew, at length, for each cached body.
+thread_local! {
+    static CONTEXT: RefCell<Context> = RefCell::default();
+    /// Whether `CONTEXT` is set. It has no destructor, so a hit reads it with one instruction.
+    static IS_INSIDE: Cell<bool> = const { Cell::new(false) };
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Context {
+    /// Set by [`Cache::scope`].
+    pub cache: Option<Cache>,
+    /// Of the innermost cached body.
+    pub dependencies: Option<Arc<Dependencies>>,
+    /// Of the innermost `#[evicts]` body or `deferred`.
+    pub writes: Option<Arc<Collector>>,
+    /// Set by [`Cache::request`].
+    pub request: Option<Arc<RequestState>>,
+    /// Whether this is a task of [`spawn`], which may outlive its request.
+    pub is_spawned: bool,
+    pub bypass: bool,
+}
+
+pin_project_lite::pin_project! {
+    /// A future that is polled in a context.
+    pub(crate) struct Within<F> {
+        context: Context,
+        #[pin]
+        future: F,
+    }
+}
+
+impl<F: Future> Future for Within<F> {
+    type Output = F::Output;
+
+    fn poll(self: Pin<&mut Self>, task: &mut task::Context<'_>) -> Poll<F::Output> {
+        let this = self.project();
+        let _entered = Entered::new(this.context);
+        this.future.poll(task)
+    }
+}
+
+/// Keeps the outer context until the poll ends, by a return or by a panic.
+struct Entered<'a> {
+    other: &'a mut Context,
+    was_inside: bool,
+}
+
+impl<'a> Entered<'a> {
+    fn new(other: &'a mut Context) -> Self {
+        CONTEXT.with_borrow_mut(|current| std::mem::swap(current, other));
+        Self {
+            other,
+            was_inside: IS_INSIDE.replace(true),
+        }
+    }
+}
+
+impl Drop for Entered<'_> {
+    fn drop(&mut self) {
+        CONTEXT.with_borrow_mut(|current| std::mem::swap(current, self.other));
+        IS_INSIDE.set(self.was_inside);
+    }
+}
+
+impl Context {
+    pub fn current() -> Self {
+        match IS_INSIDE.get() {
+            true => CONTEXT.with_borrow(Self::clone),
+            false => Self::default(),
+        }
+    }
+
+    pub fn enter<F: Future>(self, future: F) -> Within<F> {
+        Within {
+            context: self,
+            future,
+        }
+    }
+
+    /// Runs a closure in this context.
+    pub fn in_scope<T>(&mut self, run: impl FnOnce() -> T) -> T {
+        let _entered = Entered::new(self);
+        run()
+    }
+
+    /// Whether cached calls run their bodies and store nothing.
+    #[inline]
+    pub fn is_uncached(&self) -> bool {
+        self.bypass || self.writes.is_some()
+    }
+
+    /// Whether the request has made a write that may not be committed yet.
+    #[inline]
+    pub fn has_unseen_writes(&self) -> bool {
+        (self.request.as_ref()).is_some_and(|request| request.has_unseen_writes())
+    }
+
+    /// The context for loading again what the caller has just evicted. In its request, such a load
+    /// would count as older than the eviction, and not be stored.
+    pub fn after_own_eviction(mut self) -> Self {
+        self.request.take_if(|request| !request.has_unseen_writes());
+        self
+    }
+
+    /// The position and the time at which the request began, if it is one of this cache.
+    pub fn request_began(&self, cache: &Cache) -> Option<(Stamp, CacheTime)> {
+        self.request.as_ref()?.began(cache)
+    }
+
+    /// Whether a write that may not be committed concerns an entry with these tags.
+    pub fn is_writing(&self, tags: impl FnOnce() -> TagList) -> bool {
+        (self.request.as_ref())
+            .is_some_and(|request| request.has_unseen_writes() && request.is_writing(&tags()))
+    }
+
+    pub fn choose<'a>(&'a self, option: Option<&'a Cache>) -> &'a Cache {
+        choose(option, self.cache.as_ref())
+    }
+
+    pub fn cache(option: Option<&Cache>) -> Cache {
+        Self::current().choose(option).clone()
+    }
+
+    /// The scope's cache, if there is one. `None` if a hit here would have to do more than return.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub fn lend_plain_scope() -> Option<Lent> {
+        match IS_INSIDE.get() {
+            true => Self::lend_from_inside(),
+            false => Some(Lent(None)),
+        }
+    }
+
+    fn lend_from_inside() -> Option<Lent> {
+        CONTEXT.with_borrow_mut(|context| {
+            let is_plain = context.dependencies.is_none()
+                && !context.is_uncached()
+                && !context.has_unseen_writes();
+            is_plain.then(|| Lent(context.cache.take()))
+        })
+    }
+}
+
+/// The scope's cache, out of the context for the length of a hit. A clone would have all threads
+/// write to one counter. Meanwhile a value's `Clone`, `Deserialize` or `Drop` sees no scope.
+pub(crate) struct Lent(Option<Cache>);
+
+impl Lent {
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub fn choose<'a>(&'a self, option: Option<&'a Cache>) -> &'a Cache {
+        choose(option, self.0.as_ref())
+    }
+}
+
+impl Drop for Lent {
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn drop(&mut self) {
+        fn give_back(cache: Cache) {
+            CONTEXT.with_borrow_mut(|context| context.cache = Some(cache));
+        }
+        if let Some(cache) = self.0.take() {
+            give_back(cache);
+        }
+    }
+}
+
+/// The option wins over the scope, and the scope over the default.
+#[cfg_attr(not(debug_assertions), inline(always))]
+fn choose<'a>(option: Option<&'a Cache>, scope: Option<&'a Cache>) -> &'a Cache {
+    option.or(scope).unwrap_or_else(|| Cache::process_default())
+}
+
+impl Cache {
+    /// The cache that an attribute would use here: the scope's, or else the process default.
+    pub fn current() -> Self {
+        Context::cache(None)
+    }
+
+    /// Runs a future with this cache in place of the default. Tasks inherit it only through
+    /// [`spawn`](crate::spawn).
+    ///
+    /// ```
+    /// # use cache_runtime::{Cache, cacheable};
+    /// #[cacheable(cluster = none, ttl = "1m")]
+    /// async fn roll() -> u128 {
+    ///     fastrand::u128(..)
+    /// }
+    ///
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() {
+    /// let (one, other) = (Cache::memory(), Cache::memory());
+    /// assert_eq!(one.scope(roll()).await, one.scope(roll()).await);
+    /// assert_ne!(one.scope(roll()).await, other.scope(roll()).await);
+    /// # }
+    /// ```
+    pub fn scope<F: Future>(&self, future: F) -> impl Future<Output = F::Output> + use<F> {
+        let cache = Some(self.clone());
+        async move {
+            Context {
+                cache,
+                ..Context::current()
+            }
+            .enter(future)
+            .await
+        }
+    }
+}
+
+/// Says that the result being loaded also belongs to these clusters.
+///
+/// Use it for clusters that only the body can know. Outside a cached body it does nothing, and that
+/// includes a task which the body started in another way than by [`spawn`].
+///
+/// ```
+/// use cache_runtime::{Cluster, cacheable, depends_on};
+///
+/// #[derive(Cluster)]
+/// struct Project(u64);
+/// #[derive(Cluster)]
+/// struct User(u64);
+/// # async fn owner_of(_: u64) -> (u64, String) { (1, String::new()) }
+///
+/// #[cacheable(cluster = Project(id), ttl = "5m")]
+/// async fn owner_name(id: u64) -> String {
+///     let (user, name) = owner_of(id).await;
+///     depends_on(User(user));
+///     name
+/// }
+/// ```
+pub fn depends_on(targets: impl Target) {
+    if let Some(dependencies) = Context::current().dependencies {
+        dependencies.add(&Targets::of(&targets));
+    }
+}
+
+/// Runs a future in which cached calls run their bodies, and neither read nor fill any cache.
+/// Evictions in it work as usual.
+///
+/// ```
+/// # use cache_runtime::{bypass, cacheable};
+/// #[cacheable(cluster = none, ttl = "1m")]
+/// async fn roll() -> u128 {
+///     fastrand::u128(..)
+/// }
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() {
+/// let cached = roll().await;
+/// assert_ne!(bypass(roll()).await, cached);
+/// assert_eq!(roll().await, cached);
+/// # }
+/// ```
+pub async fn bypass<F: Future>(future: F) -> F::Output {
+    Context {
+        bypass: true,
+        ..Context::current()
+    }
+    .enter(future)
+    .await
+}
+
+/// `tokio::spawn` for a task that works on behalf of its caller.
+///
+/// The task uses the caller's cache and is part of its request. In a cached body, the clusters of
+/// the task's cached calls become the outer entry's, provided that the body awaits the task.
+///
+/// It is not part of the caller's `deferred` or `#[evicts]` call, which it may outlive.
+///
+/// ```
+/// use cache_runtime::{Cluster, cacheable, spawn};
+///
+/// #[derive(Cluster)]
+/// struct Project(u64);
+///
+/// #[cacheable(cluster = Project(id), ttl = "5m")]
+/// async fn name(id: u64) -> String {
+///     format!("project {id}")
+/// }
+///
+/// // Evicting either project evicts this entry too.
+/// #[cacheable(cluster = none, ttl = "5m")]
+/// async fn both() -> Result<[String; 2], tokio::task::JoinError> {
+///     let (one, other) = (spawn(name(1)), spawn(name(2)));
+///     Ok([one.await?, other.await?])
+/// }
+/// ```
+///
+/// # Panics
+/// Outside a tokio runtime.
+#[track_caller]
+pub fn spawn<F>(future: F) -> tokio::task::JoinHandle<F::Output>
+where
+    F: Future<Output: Send> + Send + 'static,
+{
+    let context = Context {
+        writes: None,
+        is_spawned: true,
+        ..Context::current()
+    };
+    tokio::spawn(context.enter(future))
+}

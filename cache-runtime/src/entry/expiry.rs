@@ -1,0 +1,94 @@
+//! The age of an entry: when it expires, and when a reader should reload it.
+
+use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
+use std::time::Duration;
+
+use crate::clock::{AtomicTime, CacheTime, OfCache, TICK};
+use crate::declared::Function;
+
+/// The chance of an early reload, per read, is under e^-8 this many load times before the expiry.
+const EARLY_WINDOW: u32 = 8;
+/// How long a claim to reload keeps other readers from making one.
+const CLAIM: Duration = Duration::from_millis(100);
+const FIRST_BACKOFF: Duration = Duration::from_millis(250);
+
+#[derive(Debug)]
+pub(crate) struct Expiry {
+    pub born: CacheTime,
+    pub expires: CacheTime,
+    /// The load began in the backstop's window. The entry counts as evicted once it has expired, and
+    /// a reload before then would be provisional too.
+    pub is_provisional: bool,
+    /// Until then, by the coarse clock, a hit need not consider the expiry or a reload.
+    fresh_until: AtomicTime<OfCache>,
+    reload_after: AtomicTime<OfCache>,
+    load_micros: u32,
+    failures: AtomicU8,
+}
+
+impl Expiry {
+    pub fn new(
+        function: &Function,
+        born: CacheTime,
+        expires: CacheTime,
+        load_time: Duration,
+        is_provisional: bool,
+    ) -> Self {
+        let span = expires - born;
+        let lead = match function.refresh {
+            _ if is_provisional => Duration::ZERO,
+            Some(share) => span.mul_f64(1.0 - share),
+            None if function.early && function.stale.is_zero() => {
+                (load_time * EARLY_WINDOW).min(span / 2)
+            }
+            None => Duration::ZERO,
+        };
+        let due = expires - lead;
+        Self {
+            born,
+            expires,
+            is_provisional,
+            fresh_until: AtomicTime::new(due - TICK),
+            reload_after: AtomicTime::new(due),
+            load_micros: load_time.as_micros().try_into().unwrap_or(u32::MAX),
+            failures: 0.into(),
+        }
+    }
+
+    pub fn load_time(&self) -> Duration {
+        Duration::from_micros(self.load_micros.into())
+    }
+
+    /// Whether the entry has neither expired nor become due for a reload.
+    #[inline]
+    pub fn is_fresh(&self, now: CacheTime) -> bool {
+        now < self.fresh_until.get()
+    }
+
+    /// Whether this reader is to reload the entry. Of several at once, one is.
+    pub fn claim_reload(&self, function: &Function, now: CacheTime) -> bool {
+        let after = self.reload_after.get();
+        // XFetch: the longer a load takes and the nearer the expiry, the likelier a reader goes early.
+        let head_start = || self.load_time().as_secs_f64() * -fastrand::f64().ln();
+        let goes_early = || head_start() >= (self.expires - now).as_secs_f64();
+        let is_claimed = now >= after
+            && (function.reloads_in_background() || (function.early && goes_early()))
+            && self.reload_after.replace_if(after, now + CLAIM);
+        if is_claimed {
+            self.rest_until(now + CLAIM);
+        }
+        is_claimed
+    }
+
+    /// Doubles the pause with each failed reload, up to half a minute.
+    pub fn back_off(&self, now: CacheTime) {
+        let failures = self.failures.load(Relaxed).min(7);
+        self.failures.store(failures + 1, Relaxed);
+        self.rest_until(now + FIRST_BACKOFF * (1 << failures));
+    }
+
+    fn rest_until(&self, time: CacheTime) {
+        self.reload_after.set(time);
+        self.fresh_until.set(time.min(self.expires) - TICK);
+    }
+}

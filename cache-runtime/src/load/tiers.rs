@@ -1,0 +1,109 @@
+//! Reading an entry from memory or the store, and judging whether the call may return it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::call::Call;
+use super::fill::MAX_TTL;
+use super::shared::Found;
+use crate::backend::NoAnswer;
+use crate::entry::{Encoded, Entry, Hit, Source};
+use crate::key::Words;
+use crate::validity::{Stamp, Verdict};
+
+impl Call {
+    /// A hit from memory or else the store, without waiting for any loader.
+    pub(super) async fn read_tiers(&mut self) -> Option<Hit> {
+        match self.read_memory().await {
+            Some(hit) => Some(hit),
+            None => self.read_store().await,
+        }
+    }
+
+    pub(super) async fn read_memory(&mut self) -> Option<Hit> {
+        let (instance, key) = (self.id.site.instance, Words::of(&self.id.key));
+        let if_ours =
+            |entry: &Arc<Entry>| entry.header.is_for(instance, key).then(|| entry.clone());
+        let entry = self.core().memory.read(self.id.hash, if_ours)?;
+        self.admit(entry, Source::Memory).await
+    }
+
+    pub(super) async fn read_store(&mut self) -> Option<Hit> {
+        let (source, skips_seen) = (Source::Store, self.rejections > 0);
+        match self
+            .shared
+            .fetch(&self.cache.0, &self.id, skips_seen)
+            .await?
+        {
+            Found::Unchecked(entry) => self.admit(entry, source).await,
+            Found::Valid(entry, stamp) => self.admit_valid(Hit {
+                entry,
+                stamp,
+                source,
+            }),
+        }
+    }
+
+    /// Makes a hit of an entry that is valid and young enough. One that only `stale_if_error` could
+    /// use becomes the stale_fallback.
+    async fn admit(&mut self, entry: Arc<Entry>, source: Source) -> Option<Hit> {
+        if self.core().clock.has_passed(entry.header.keep_until()) {
+            return None;
+        }
+        let stamp = self.validate(&entry).await?;
+        self.admit_valid(Hit {
+            entry,
+            stamp,
+            source,
+        })
+    }
+
+    fn admit_valid(&mut self, hit: Hit) -> Option<Hit> {
+        if self.is_writing(&hit.entry.header) {
+            return None;
+        }
+        if !self.core().clock.has_passed(hit.entry.header.serve_until()) {
+            return Some(hit);
+        }
+        self.stale_fallback = Some(hit);
+        None
+    }
+
+    /// Shortens the life of a hit from the store to this process's `ttl`, since the process that stored
+    /// it may have had a longer one. `None` if the hit is then too old to serve.
+    pub(super) fn limit_life(&mut self, hit: &mut Hit, ttl: Duration) -> Option<()> {
+        let header = &hit.entry.header;
+        let expires = header.expiry.born + ttl.min(MAX_TTL);
+        if expires < header.expiry.expires
+            && let Some(Encoded(bytes)) = hit.entry.payload().downcast_ref()
+        {
+            hit.entry = Entry::new(header.expiring(expires), Encoded(bytes.clone()));
+            if self.admit_valid(hit.clone()).is_none() {
+                self.pass_over();
+                return None;
+            }
+        }
+        Some(())
+    }
+
+    /// The stamp up to which an entry is known to be valid, if it may be served.
+    async fn validate(&mut self, entry: &Entry) -> Option<Stamp> {
+        let (core, header) = (&*self.cache.0, &entry.header);
+        let local = match core.view.ask(&header.proof) {
+            (true, Verdict::Valid(stamp)) => return Some(stamp),
+            (_, Verdict::Evicted) => return None,
+            (_, local) => local,
+        };
+        match (
+            Box::pin(self.shared.validate(core, &header.proof)).await,
+            local,
+        ) {
+            (Ok(Verdict::Valid(head)), _) => Some(head),
+            // Under `offline`, an outage leaves the view's word as the best there is.
+            (Err(NoAnswer), Verdict::Valid(stamp)) if !header.strict => {
+                (core.coordinator.away_for() < header.function.offline).then_some(stamp)
+            }
+            _ => None,
+        }
+    }
+}

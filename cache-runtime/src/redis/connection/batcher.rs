@@ -1,0 +1,121 @@
+//! Turns concurrent requests into few commands, without making a lone caller wait for company.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::runtime::Handle;
+use tokio::sync::{Semaphore, mpsc, oneshot};
+
+use crate::worker;
+
+const BATCH: usize = 256;
+const BATCHES_IN_FLIGHT: usize = 4;
+const QUEUE: usize = 1 << 18;
+const UNHURRIED: Duration = Duration::from_millis(2);
+
+type Job<Q, A> = (Q, Option<oneshot::Sender<A>>);
+
+/// Its task ends when the last clone is dropped.
+pub(crate) struct Batcher<Q, A>(mpsc::Sender<Job<Q, A>>);
+
+impl<Q: Send + 'static, A: Send + 'static> Batcher<Q, A> {
+    /// `send` answers each request in its place, or with `None` if it failed.
+    pub fn start<F>(send: impl Fn(Vec<Q>) -> F + Send + 'static) -> Self
+    where
+        F: Future<Output = Vec<Option<A>>> + Send + 'static,
+    {
+        Self::start_on(worker::runtime(), send)
+    }
+
+    pub fn start_on<F>(runtime: &Handle, send: impl Fn(Vec<Q>) -> F + Send + 'static) -> Self
+    where
+        F: Future<Output = Vec<Option<A>>> + Send + 'static,
+    {
+        Self::new(runtime, BATCHES_IN_FLIGHT, None, send)
+    }
+
+    /// For requests that must keep their order.
+    pub fn one_at_a_time<F>(send: impl Fn(Vec<Q>) -> F + Send + 'static) -> Self
+    where
+        F: Future<Output = Vec<Option<A>>> + Send + 'static,
+    {
+        Self::new(worker::runtime(), 1, None, send)
+    }
+
+    /// For requests that nobody waits for: after each batch, it lets the next one grow.
+    pub fn unhurried<F>(send: impl Fn(Vec<Q>) -> F + Send + 'static) -> Self
+    where
+        F: Future<Output = Vec<Option<A>>> + Send + 'static,
+    {
+        Self::new(worker::runtime(), BATCHES_IN_FLIGHT, Some(UNHURRIED), send)
+    }
+
+    fn new<F>(
+        runtime: &Handle,
+        places: usize,
+        pause: Option<Duration>,
+        send: impl Fn(Vec<Q>) -> F + Send + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Vec<Option<A>>> + Send + 'static,
+    {
+        let (sender, mut queue) = mpsc::channel::<Job<Q, A>>(QUEUE);
+        let (others, places) = (places - 1, Arc::new(Semaphore::new(places)));
+        runtime.spawn(async move {
+            let mut jobs = Vec::new();
+            while let Ok(place) = places.clone().acquire_owned().await
+                && queue.recv_many(&mut jobs, BATCH).await > 0
+            {
+                // Under load, the callers that are ready to run get to join this batch.
+                if places.available_permits() < others && jobs.len() < BATCH {
+                    tokio::task::yield_now().await;
+                    let room = BATCH - jobs.len();
+                    jobs.extend(std::iter::from_fn(|| queue.try_recv().ok()).take(room));
+                }
+                let is_wanted =
+                    |job: &Job<Q, A>| !job.1.as_ref().is_some_and(oneshot::Sender::is_closed);
+                let (requests, callers): (Vec<_>, Vec<_>) =
+                    jobs.drain(..).filter(is_wanted).unzip();
+                if requests.is_empty() {
+                    continue;
+                }
+                let replies = send(requests);
+                tokio::spawn(async move {
+                    for (caller, reply) in callers.into_iter().zip(replies.await) {
+                        if let (Some(caller), Some(reply)) = (caller, reply) {
+                            let _ = caller.send(reply);
+                        }
+                    }
+                    drop(place);
+                });
+                if let Some(pause) = pause.filter(|_| queue.len() < BATCH) {
+                    tokio::time::sleep(pause).await;
+                }
+            }
+        });
+        Self(sender)
+    }
+
+    /// `None` if the request failed or the queue is full.
+    pub async fn ask(&self, request: Q) -> Option<A> {
+        let (caller, reply) = oneshot::channel();
+        self.0.try_send((request, Some(caller))).ok()?;
+        reply.await.ok()
+    }
+
+    /// False once its runtime has shut down.
+    pub fn is_running(&self) -> bool {
+        !self.0.is_closed()
+    }
+
+    /// For a request that correctness does not rest on.
+    pub fn tell(&self, request: Q) {
+        let _ = self.0.try_send((request, None));
+    }
+}
+
+impl<Q, A> Clone for Batcher<Q, A> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}

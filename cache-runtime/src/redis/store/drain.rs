@@ -1,0 +1,226 @@
+//! Cluster sets: listing entries in them, and deleting an evicted cluster's entries in small steps.
+//!
+//! This gives the memory back. Correctness never rests on it, so whatever fails is left to its TTL.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use ::redis::RedisResult;
+use foldhash::HashMap;
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use super::record::stamp_bytes;
+use super::scripts;
+use crate::Tag;
+use crate::cluster::TagSet;
+use crate::observe::Observer;
+use crate::redis::connection::{Connection, Link, Request};
+use crate::redis::{Keys, has_set};
+use crate::validity::Stamp;
+
+/// Lets a cluster that is evicted again and again be drained once.
+const DELAY: Duration = Duration::from_millis(20);
+/// Entries in one command.
+const STEP: usize = 256;
+const MAX_CLUSTERS: usize = 100_000;
+
+pub(crate) struct Drain {
+    keys: Arc<Keys>,
+    link: Arc<Link>,
+    observer: Arc<Observer>,
+    /// The clusters to drain, and whether some are being drained.
+    queue: Mutex<(HashMap<Tag, Stamp>, bool)>,
+    wake: Notify,
+}
+
+struct Job {
+    cluster: Tag,
+    evicted_at: Stamp,
+    /// Bounds the work by the set's size at the start, however fast it refills.
+    left: u64,
+    spared: Vec<Enlist>,
+}
+
+impl Drain {
+    pub fn new(keys: Arc<Keys>, link: Arc<Link>, observer: Arc<Observer>) -> Self {
+        Self {
+            keys,
+            link,
+            observer,
+            queue: Mutex::default(),
+            wake: Notify::new(),
+        }
+    }
+
+    pub fn add(&self, tags: TagSet, at: Stamp) {
+        let (clusters, _) = &mut *self.queue.lock();
+        let room = MAX_CLUSTERS.saturating_sub(clusters.len());
+        clusters.extend(
+            tags.0
+                .into_iter()
+                .filter(|tag| has_set(tag.as_str()))
+                .take(room)
+                .map(|tag| (tag, at)),
+        );
+        self.wake.notify_one();
+    }
+
+    pub fn is_idle(&self) -> bool {
+        let (clusters, is_busy) = &*self.queue.lock();
+        clusters.is_empty() && !is_busy
+    }
+
+    pub async fn run(self: Arc<Self>) {
+        loop {
+            self.wake.notified().await;
+            tokio::time::sleep(DELAY).await;
+            let (clusters, _) =
+                std::mem::replace(&mut *self.queue.lock(), (HashMap::default(), true));
+            let mut waiting = clusters.into_iter();
+            let mut jobs = Vec::new();
+            loop {
+                for (cluster, evicted_at) in waiting.by_ref().take(STEP / 4 - jobs.len()) {
+                    jobs.push(Job {
+                        cluster,
+                        evicted_at,
+                        left: u64::MAX,
+                        spared: Vec::new(),
+                    });
+                }
+                if jobs.is_empty() {
+                    break;
+                }
+                self.step(&mut jobs).await;
+            }
+            self.queue.lock().1 = false;
+        }
+    }
+
+    async fn step(&self, jobs: &mut Vec<Job>) {
+        let keys = &self.keys;
+        let count = STEP / jobs.len();
+        let pops: Vec<_> = jobs
+            .iter()
+            .map(|job| Pop {
+                set: keys.set(job.cluster.as_str()),
+                count,
+            })
+            .collect();
+        let (mut unlinks, mut origins) = (Vec::new(), Vec::new());
+        for (index, (pop, popped)) in pops.iter().zip(self.link.send_all(&pops).await).enumerate() {
+            let (job, (left, members)) = (&mut jobs[index], popped.unwrap_or_default());
+            job.left = left.min(job.left.saturating_sub(count as u64));
+            for (member, life) in members {
+                let entry = keys.entry_of_member(job.cluster.as_str(), &member);
+                unlinks.push(Unlink {
+                    entry,
+                    evicted_at: job.evicted_at,
+                });
+                origins.push((
+                    index,
+                    Enlist {
+                        set: pop.set.clone(),
+                        member,
+                        life,
+                    },
+                ));
+            }
+        }
+        let outcomes = self.link.send_all(&unlinks).await;
+        self.observer.keys_deleted(
+            outcomes
+                .iter()
+                .filter(|&&outcome| outcome == Some(1))
+                .count(),
+        );
+        for ((index, enlist), outcome) in origins.into_iter().zip(outcomes) {
+            if outcome.is_none_or(|outcome| outcome < 0) && enlist.life > 0 {
+                jobs[index].spared.push(enlist);
+            }
+        }
+        let spared: Vec<_> = jobs
+            .extract_if(.., |job| job.left == 0)
+            .flat_map(|job| job.spared)
+            .collect();
+        for chunk in spared.chunks(STEP) {
+            self.link.send_all(chunk).await;
+        }
+    }
+}
+
+/// Lists an entry in a cluster's set.
+pub(super) struct Enlist {
+    pub set: String,
+    pub member: String,
+    /// In milliseconds.
+    pub life: u64,
+}
+
+struct Pop {
+    set: String,
+    count: usize,
+}
+
+struct Unlink {
+    entry: String,
+    evicted_at: Stamp,
+}
+
+impl Request for Enlist {
+    type Reply = ();
+
+    fn key(&self) -> &str {
+        &self.set
+    }
+
+    async fn send(mut connection: Connection, _: &str, all: &[&Self]) -> RedisResult<Vec<()>> {
+        let args: Vec<_> = all
+            .iter()
+            .map(|enlist| (&enlist.member, enlist.life))
+            .collect();
+        connection
+            .eval::<()>(&scripts::ENLIST, &Self::keys(all), args)
+            .await?;
+        Ok(vec![(); all.len()])
+    }
+}
+
+impl Request for Pop {
+    type Reply = (u64, Vec<(String, u64)>);
+
+    fn key(&self) -> &str {
+        &self.set
+    }
+
+    async fn send(
+        mut connection: Connection,
+        _: &str,
+        all: &[&Self],
+    ) -> RedisResult<Vec<Self::Reply>> {
+        let args: Vec<_> = all.iter().map(|pop| pop.count).collect();
+        let mut popped: Vec<_> = connection
+            .eval(&scripts::POP, &Self::keys(all), args)
+            .await?;
+        popped.resize(all.len(), Self::Reply::default());
+        Ok(popped)
+    }
+}
+
+impl Request for Unlink {
+    type Reply = i8;
+
+    fn key(&self) -> &str {
+        &self.entry
+    }
+
+    async fn send(mut connection: Connection, _: &str, all: &[&Self]) -> RedisResult<Vec<i8>> {
+        let args: Vec<_> = all
+            .iter()
+            .map(|unlink| stamp_bytes(unlink.evicted_at).to_vec())
+            .collect();
+        connection
+            .eval(&scripts::UNLINK, &Self::keys(all), args)
+            .await
+    }
+}
