@@ -93,6 +93,7 @@ mod load;
 pub mod admin;
 #[cfg(feature = "bloom")]
 mod bloom;
+pub mod extension;
 mod impact;
 #[cfg(feature = "journal")]
 pub mod journal;

@@ -70,11 +70,19 @@ pub trait Target {
 /// targets.add(&Project(1)).add(&[Project(1), Project(2)]);
 /// assert_eq!(targets.iter().count(), 2);
 /// ```
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, Eq)]
 pub struct Targets {
     pub(crate) tags: TagSet,
     /// Those of `tags` that are strict.
     pub(crate) strict: TagSet,
+    has_missing_part: bool,
+}
+
+/// Two sets that name the same clusters are equal, whatever parts were missing.
+impl PartialEq for Targets {
+    fn eq(&self, other: &Self) -> bool {
+        self.tags == other.tags && self.strict == other.strict
+    }
 }
 
 impl Targets {
@@ -99,6 +107,11 @@ impl Targets {
     /// Whether the set names nothing.
     pub fn is_empty(&self) -> bool {
         self.tags.is_empty()
+    }
+
+    /// Whether some part of what was added was `None` or an empty collection.
+    pub fn has_missing_part(&self) -> bool {
+        self.has_missing_part
     }
 
     /// The tags in the set, in order.
@@ -144,6 +157,7 @@ impl Target for Targets {
     fn add_to(&self, targets: &mut Targets) {
         targets.tags.extend(&self.tags);
         targets.strict.extend(&self.strict);
+        targets.has_missing_part |= self.has_missing_part;
     }
 
     fn write_key(&self, key: &mut KeyWriter) {
@@ -178,6 +192,7 @@ macro_rules! collections {
             const STRICT: bool = T::STRICT;
 
             fn add_to(&self, targets: &mut Targets) {
+                targets.has_missing_part |= self.is_empty();
                 self.iter().for_each(|target| target.add_to(targets));
             }
         }
@@ -190,6 +205,7 @@ impl<T: Target> Target for Option<T> {
     const STRICT: bool = T::STRICT;
 
     fn add_to(&self, targets: &mut Targets) {
+        targets.has_missing_part |= self.is_none();
         self.iter().for_each(|target| target.add_to(targets));
     }
 

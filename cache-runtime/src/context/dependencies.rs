@@ -26,6 +26,8 @@ pub(crate) struct Sources {
     /// The earliest at which any part was known to be valid. Without one, the result cannot be cached:
     /// some part was not cached itself, or is of another history of evictions.
     pub stamp: Option<Stamp>,
+    /// Nothing that the body uses was read before this time.
+    pub reads_since: CacheTime,
     /// The earliest at which any part expires.
     pub expires: CacheTime,
     /// Some part was loaded in the backstop's window.
@@ -51,6 +53,13 @@ impl Dependencies {
             cache,
             is_sample,
         }
+    }
+
+    /// An empty record for a part of the same body, which begins where this one did.
+    pub fn branch(&self) -> Self {
+        let own = self.sources();
+        let sources = Sources::new(&Targets::new(), own.stamp, own.reads_since, own.is_private);
+        Self::new(self.function, self.cache.clone(), sources, self.is_sample)
     }
 
     /// Warns if an inner call's cache has another history of evictions, which leaves the outer
@@ -106,11 +115,17 @@ impl Dependencies {
 
 impl Sources {
     /// `stamp` must have been taken before the body began.
-    pub fn new(targets: &Targets, stamp: Option<Stamp>, is_private: bool) -> Self {
+    pub fn new(
+        targets: &Targets,
+        stamp: Option<Stamp>,
+        reads_since: CacheTime,
+        is_private: bool,
+    ) -> Self {
         Self {
             tags: targets.tags.clone(),
             strict: !targets.strict.is_empty(),
             stamp,
+            reads_since,
             expires: CacheTime::NEVER,
             is_provisional: false,
             is_private,

@@ -29,8 +29,6 @@ pub(crate) struct Load {
     dependencies: Arc<Dependencies>,
     is_cached: bool,
     started: Instant,
-    /// Nothing that the body uses was read before this time.
-    reads_since: CacheTime,
     /// The entry that is still being served meanwhile.
     pub replaces: Option<Arc<Entry>>,
     /// The hit that the result is only to be compared with.
@@ -101,9 +99,9 @@ impl Load {
         // The batch as a whole has a span, so its parts need none.
         let part = call.spanless_load(stamp, None);
         part.dependencies.add_uncached(&self.dependencies);
+        part.dependencies.sources().reads_since = self.dependencies.sources().reads_since;
         Self {
             started: self.started,
-            reads_since: self.reads_since,
             ..part
         }
     }
@@ -125,7 +123,7 @@ impl Load {
         let (now, stamp) = (call.core().clock.now(), sources.stamp?);
         let span = ttl.min(MAX_TTL).mul_f64(1.0 - JITTER * fastrand::f64());
         let tags = TagList::new(&sources.tags);
-        if let Some(until) = (call.core().view).backstop_until(&tags, stamp, self.reads_since) {
+        if let Some(until) = (call.core().view).backstop_until(&tags, stamp, sources.reads_since) {
             (sources.expires, sources.is_provisional) = (sources.expires.min(until), true);
         }
         let expires = sources.expires.min(since.unwrap_or(now) + span);
@@ -169,7 +167,7 @@ impl Call {
         if let Some((stamp, began)) = self.context.request_began(&self.cache) {
             let mut sources = load.dependencies.sources();
             sources.lower_stamp(Some(stamp));
-            load.reads_since = began;
+            sources.reads_since = began;
             if let Some(turn) = &mut self.turn {
                 turn.began = began;
             }
@@ -196,7 +194,8 @@ impl Call {
     }
 
     fn spanless_load(&self, stamp: Option<Stamp>, sample: Option<Hit>) -> Load {
-        let sources = Sources::new(&self.targets, stamp, self.sees_uncommitted);
+        let now = self.core().clock.now();
+        let sources = Sources::new(&self.targets, stamp, now, self.sees_uncommitted);
         let cache = self.is_cached.then(|| self.cache.clone());
         let dependencies = Dependencies::new(self.function(), cache, sources, sample.is_some());
         let dependencies = Arc::new(dependencies);
@@ -208,7 +207,6 @@ impl Call {
             dependencies,
             is_cached: self.is_cached,
             started: clock::precise(),
-            reads_since: self.core().clock.now(),
             replaces: None,
             permit: None,
             span: Span::none(),
