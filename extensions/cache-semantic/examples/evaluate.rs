@@ -8,7 +8,9 @@ use std::time::Duration;
 
 use anyhow::Context;
 use cache_runtime::Cluster;
-use cache_semantic::{Embedder, Error, LocalModel, Matcher, Pair, SemanticCache, Source};
+use cache_semantic::{
+    Embedder, Error, LocalJudge, LocalModel, Matcher, Pair, SemanticCache, Source,
+};
 use futures_util::{StreamExt, stream};
 use parking_lot::Mutex;
 
@@ -34,10 +36,6 @@ impl Embedder for Recording {
             .extend(vector.clone().map(|vector| (text.to_owned(), vector)));
         Ok(vector)
     }
-
-    fn matcher(&self) -> Matcher {
-        self.model.matcher()
-    }
 }
 
 impl Recording {
@@ -51,17 +49,26 @@ impl Recording {
 
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
-    let arguments: Vec<String> = std::env::args().skip(1).collect();
+    let (judge_flags, arguments): (Vec<_>, Vec<_>) = std::env::args()
+        .skip(1)
+        .partition(|argument| argument == "--judge");
     let pairs = common::read_pairs(
         arguments
             .first()
-            .context("usage: evaluate PAIRS.jsonl [MODEL [THRESHOLD]]")?,
+            .context("usage: evaluate [--judge] PAIRS.jsonl [MODEL [THRESHOLD]]")?,
     )?;
     let embedder = Recording {
         model: common::load_model(arguments.get(1)).await?,
         vectors: Arc::default(),
     };
-    let mut builder = SemanticCache::builder(embedder.clone(), Duration::from_secs(3600));
+    // A busy machine must not turn hits into misses.
+    let hour = Duration::from_secs(3600);
+    let mut builder = SemanticCache::builder(embedder.clone(), hour)
+        .embed_timeout(hour)
+        .judge_timeout(hour);
+    if !judge_flags.is_empty() {
+        builder = builder.judge(LocalJudge::from_hub().await?);
+    }
     if let Some(threshold) = arguments.get(2) {
         builder = builder.matcher(Matcher::new(
             threshold

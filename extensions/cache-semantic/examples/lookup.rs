@@ -12,7 +12,7 @@ const LOOKUPS: usize = 2_000;
 const DIMENSIONS: usize = 384;
 /// Between two entries of one topic. Crowded topics are what makes an approximate search lose entries.
 const TOPIC_COSINE: f32 = 0.8;
-/// Between a lookup and its entry: about the least that the default model's matcher serves.
+/// Between a lookup and its entry: about that of a plain rephrasing.
 const LOOKUP_COSINE: f32 = 0.92;
 
 struct Prepared(HashMap<String, Vec<f32>>);
@@ -47,7 +47,7 @@ fn near(vector: &[f32], cosine: f32, random: &mut fastrand::Rng) -> Vec<f32> {
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> anyhow::Result<()> {
     let stored = |entry| format!("How do I change the delivery address of order {entry}?");
-    let asked = |entry| format!("How can I change the delivery address for order {entry}?");
+    let asked = |entry| format!("How can I change the delivery address of order {entry}?");
     let wanted = || (0..ENTRIES).step_by(ENTRIES / LOOKUPS);
 
     let random = &mut fastrand::Rng::with_seed(1);

@@ -10,6 +10,27 @@ pub struct Answer<V> {
     pub source: Source,
 }
 
+impl<V> Answer<V> {
+    pub(crate) fn miss(value: V) -> Self {
+        Self {
+            value,
+            source: Source::Miss,
+        }
+    }
+}
+
+/// A hit that [shadow mode](crate::Builder::shadow) held back.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct ShadowHit<'a, V> {
+    /// The prompt that was asked.
+    pub prompt: &'a str,
+    /// What the cache would have served.
+    pub cached: &'a Answer<V>,
+    /// What the model said, and the caller got.
+    pub fresh: &'a V,
+}
+
 /// Where an answer came from.
 ///
 /// ```
@@ -30,10 +51,12 @@ pub enum Source {
     /// The model gave it to another prompt, which the matcher took to mean the same.
     #[non_exhaustive]
     Semantic {
-        /// The matcher's score, up to 1.
+        /// What the matcher's threshold was compared with, which is `similarity`.
         score: f32,
         /// The cosine of the two prompts' vectors.
         similarity: f32,
+        /// Whether it took a [`Judge`](crate::Judge) to allow the match.
+        judged: bool,
         /// The other prompt, with [`Builder::keep_prompts`](crate::Builder::keep_prompts).
         prompt: Option<String>,
     },

@@ -1,12 +1,17 @@
 use std::time::Duration;
 
+use cache_runtime::Cluster;
+
 use crate::embed::AnyEmbedder;
-use crate::{Embedder, Matcher, SemanticCache};
+use crate::judge::AnyJudge;
+use crate::{Embedder, Judge, Matcher, SemanticCache, ShadowHit};
 
 /// The runtime's limit for any entry.
 const MAX_TTL: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 
 type Agree<V> = dyn Fn(&V, &V) -> bool + Send + Sync;
+type Veto<V> = dyn Fn(&V) -> bool + Send + Sync;
+type Report<V> = dyn Fn(ShadowHit<'_, V>) + Send + Sync;
 
 pub(crate) struct Verification<V> {
     pub share: f64,
@@ -32,6 +37,12 @@ pub struct Builder<V> {
     pub(crate) embedder_id: String,
     pub(crate) ttl: Duration,
     pub(crate) matcher: Matcher,
+    pub(crate) judge: Option<Box<dyn AnyJudge>>,
+    pub(crate) judge_timeout: Duration,
+    /// The names of the shareable kinds.
+    pub(crate) shareable: Vec<&'static str>,
+    pub(crate) vetoes: Vec<Box<Veto<V>>>,
+    pub(crate) shadow: Option<Box<Report<V>>>,
     pub(crate) max_entries: usize,
     pub(crate) index_capacity: usize,
     pub(crate) embed_timeout: Duration,
@@ -46,6 +57,11 @@ impl<V> Builder<V> {
             matcher: embedder.matcher(),
             embedder: Box::new(embedder),
             ttl: ttl.min(MAX_TTL),
+            judge: None,
+            judge_timeout: Duration::from_secs(5),
+            shareable: Vec::new(),
+            vetoes: Vec::new(),
+            shadow: None,
             max_entries: 100_000,
             index_capacity: 256 << 20,
             embed_timeout: Duration::from_secs(5),
@@ -57,6 +73,46 @@ impl<V> Builder<V> {
     /// Replaces the embedder's own matcher, as a rule with one from [`Matcher::calibrate`].
     pub fn matcher(self, matcher: Matcher) -> Self {
         Self { matcher, ..self }
+    }
+
+    /// Lets `judge` allow matches that the words alone cannot. The judge needs both prompts, so each prompt is
+    /// then stored in clear beside its answer.
+    pub fn judge(self, judge: impl Judge) -> Self {
+        Self {
+            judge: Some(Box::new(judge)),
+            ..self
+        }
+    }
+
+    /// How long to wait for the judge before asking the model instead. The default is 5 seconds.
+    pub fn judge_timeout(self, judge_timeout: Duration) -> Self {
+        Self {
+            judge_timeout,
+            ..self
+        }
+    }
+
+    /// Declares that whatever a model call reads from clusters of the kind `C` may be shown to everyone in the
+    /// call's scope. Without it, an answer that depends on a cluster outside its scope is not stored.
+    pub fn shareable<C: Cluster>(mut self) -> Self {
+        self.shareable.push(C::KIND.name);
+        self
+    }
+
+    /// Returns the answers for which `veto` is true without storing them. It adds to earlier vetoes, and to the
+    /// built-in one for a `String` that is blank or opens with a refusal in English.
+    pub fn unless(mut self, veto: impl Fn(&V) -> bool + Send + Sync + 'static) -> Self {
+        self.vetoes.push(Box::new(veto));
+        self
+    }
+
+    /// Serves nothing from the cache, and calls `report` with each hit that it would have served, once the model
+    /// has answered. The cache fills as it otherwise would.
+    pub fn shadow(self, report: impl Fn(ShadowHit<'_, V>) + Send + Sync + 'static) -> Self {
+        Self {
+            shadow: Some(Box::new(report)),
+            ..self
+        }
     }
 
     /// How many prompts of one scope and exact part can be found by meaning. Beyond it, the oldest match only

@@ -1,23 +1,21 @@
-//! One call: the exact entry, else an entry that means the same, else the model.
+//! The public face of the cache.
 
-use std::any::{type_name, type_name_of_val};
+use std::any::type_name;
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use cache_runtime::journal::{Bookmark, Journal};
-use cache_runtime::{Cache, CacheKey, Cluster, Target, Targets, depends_on};
+use cache_runtime::{CacheKey, Cluster, Target};
+use parking_lot::Mutex;
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::entry::{Entries, Stored};
-use crate::index::{Candidate, EntryId, Limits};
-use crate::meaning::Meaning;
-use crate::shelf::{Record, Shelf, Shelves};
-use crate::{Answer, Builder, Embedder, Error, Source};
+use crate::call::{Call, Question};
+use crate::faults::Faults;
+use crate::shelf::Shelves;
+use crate::{Answer, Builder, Counts, Embedder};
 
 /// Changes with the encoding of records and with how words are read, so that releases do not share an index.
-const FORMAT: u8 = 2;
+const FORMAT: u8 = 3;
 
 /// The scope of answers that anyone may be given. Evict it as any other cluster.
 #[derive(Clone, Copy, Debug, Cluster)]
@@ -26,26 +24,16 @@ pub struct Global;
 
 /// Caches answers of type `V` by the meaning of their prompts. Clones share it.
 ///
-/// It keeps them in the [`Cache`] that an attribute would use at the place of the call.
-pub struct SemanticCache<V = String>(Arc<Inner<V>>);
+/// It keeps them in the [`Cache`](cache_runtime::Cache) that an attribute would use at the place of the call.
+pub struct SemanticCache<V = String>(pub(crate) Arc<Inner<V>>);
 
-struct Inner<V> {
-    settings: Builder<V>,
+pub(crate) struct Inner<V> {
+    pub settings: Builder<V>,
     /// A digest of all that, if it changed, would make earlier vectors or matches unfit.
-    version: [u8; 32],
-    shelves: Shelves,
-    /// Set when a fault has been logged, so that each is logged once and not on every call.
-    has_warned: AtomicBool,
-    embedder_is_down: AtomicBool,
-}
-
-/// What a search learned, for use once the model's answer is stored.
-struct Search {
-    shelf: Arc<Shelf>,
-    since: Bookmark,
-    meaning: Meaning,
-    /// The entry to compare the model's answer with.
-    check: Option<Candidate>,
+    pub version: [u8; 32],
+    pub shelves: Shelves,
+    pub counts: Mutex<Counts>,
+    pub faults: Faults,
 }
 
 impl<V> SemanticCache<V> {
@@ -59,6 +47,11 @@ impl<V> SemanticCache<V> {
         Builder::new(embedder, ttl)
     }
 
+    /// How this cache and its clones have answered so far.
+    pub fn counts(&self) -> Counts {
+        *self.0.counts.lock()
+    }
+
     pub(crate) fn with(settings: Builder<V>) -> Self {
         let version = format!(
             "{:?}",
@@ -66,6 +59,8 @@ impl<V> SemanticCache<V> {
                 FORMAT,
                 &settings.embedder_id,
                 &settings.matcher,
+                settings.judge.as_ref().map(|judge| judge.name()),
+                &settings.shareable,
                 settings.ttl,
                 type_name::<V>()
             )
@@ -73,8 +68,8 @@ impl<V> SemanticCache<V> {
         Self(Arc::new(Inner {
             version: blake3::hash(version.as_bytes()).into(),
             shelves: Shelves::new(settings.index_capacity),
-            has_warned: AtomicBool::new(false),
-            embedder_is_down: AtomicBool::new(false),
+            counts: Mutex::default(),
+            faults: Faults::default(),
             settings,
         }))
     }
@@ -87,13 +82,16 @@ where
     /// Answers `prompt` from the cache, or else by awaiting `model()`.
     ///
     /// - `scope` is the clusters of those who may share an answer: `Tenant(t)`, `(Tenant(t), User(u))` or
-    ///   [`Global`]. Evicting any of them evicts it. A scope that names no cluster caches nothing.
+    ///   [`Global`]. Evicting any of them evicts it. A scope with a missing part, such as `None`, caches nothing.
     /// - `exact` is everything else that shapes the answer, such as the model's name, the system prompt and the
     ///   parameters. It has to be equal and of the same type, so a `&str` and a `String` share no answers.
-    /// - `prompt` is matched by meaning.
+    /// - `prompt` is matched by meaning. A blank one is not cached.
+    ///
+    /// The answer is not stored if `model` depended on a cluster outside the scope that is not
+    /// [`shareable`](Builder::shareable), or if it is [vetoed](Builder::unless).
     ///
     /// # Errors
-    /// Only those of `model`, which are not cached. If the embedder or Redis fails, the model is asked.
+    /// Only those of `model`, which are not cached. If the embedder, the judge or Redis fails, the model is asked.
     pub async fn ask<E, F>(
         &self,
         scope: impl Target,
@@ -104,179 +102,83 @@ where
     where
         F: Future<Output = Result<V, E>>,
     {
-        let (inner, settings) = (&*self.0, &self.0.settings);
-        let (cache, scope, ttl) = (Cache::current(), Targets::of(&scope), settings.ttl);
-        let journal = Journal::new(
-            &cache,
-            // Two types can write the same key, as unit structs do.
-            &(inner.version, type_name_of_val(&exact), exact),
-            &scope,
-            settings.max_entries,
-            ttl,
-        );
-        let Some(journal) = journal.filter(|_| !scope.is_empty()) else {
-            inner.leave_uncached(&scope);
-            return Ok(Answer {
-                value: model().await?,
-                source: Source::Miss,
-            });
-        };
-        let entries = Entries {
-            cache,
-            scope,
-            shelf: journal.id(),
-            ttl,
-        };
-        let id: EntryId = blake3::hash(prompt.as_bytes()).into();
+        self.answer(scope, exact, Question::new(prompt), model)
+            .await
+    }
 
-        let (mut search, mut asked) = (None, false);
-        let load = async {
-            search = inner.prepare(&entries, journal, prompt).await;
-            if let Some(search) = &mut search
-                && let Some(similar) = inner.find(&entries, id, search).await
-            {
-                // Stored under this prompt too, so that it is not embedded again. Having been read inside this
-                // load, the original passes on its clusters and its expiry.
-                return Ok(similar);
-            }
-            asked = true;
-            let value = model().await?;
-            Ok(Stored {
-                value,
-                source: Source::Exact,
-                prompt: settings.keep_prompts.then(|| prompt.into()),
-            })
+    /// [Forgets](Self::forget) the answer to `prompt`, asks the model, and stores the new answer in its place.
+    ///
+    /// # Errors
+    /// Only those of `model`. The old answer is gone even then.
+    pub async fn regenerate<E, F>(
+        &self,
+        scope: impl Target,
+        exact: impl CacheKey,
+        prompt: &str,
+        model: impl FnOnce() -> F,
+    ) -> Result<Answer<V>, E>
+    where
+        F: Future<Output = Result<V, E>>,
+    {
+        let question = Question {
+            regenerates: true,
+            ..Question::new(prompt)
         };
-        let stored = match entries.get_or_load(id, load).await {
-            Ok(stored) => stored,
-            // A check must not turn a hit into a failure.
-            Err(error) => match search
-                .and_then(|search| search.check)
-                .filter(|check| check.serves)
-            {
-                Some(check) => {
-                    return entries
-                        .similar(check)
-                        .await
-                        .map(Stored::into_answer)
-                        .ok_or(error);
-                }
-                None => return Err(error),
-            },
-        };
-        if !asked {
-            return Ok(stored.into_answer());
+        self.answer(scope, exact, question, model).await
+    }
+
+    /// Evicts the answer that `prompt` would get, for every prompt that shares it and in every process.
+    ///
+    /// # Errors
+    /// As [`Cache::evict`](cache_runtime::Cache::evict).
+    pub async fn forget(
+        &self,
+        scope: impl Target,
+        exact: impl CacheKey,
+        prompt: &str,
+    ) -> Result<(), cache_runtime::Error> {
+        self.forget_answer(scope, exact, Question::new(prompt))
+            .await
+    }
+
+    pub(crate) async fn answer<E, F>(
+        &self,
+        scope: impl Target,
+        exact: impl CacheKey,
+        question: Question<'_, V>,
+        model: impl FnOnce() -> F,
+    ) -> Result<Answer<V>, E>
+    where
+        F: Future<Output = Result<V, E>>,
+    {
+        let model = async { model().await };
+        match Call::new(&self.0, scope, exact, question) {
+            Some(call) => call.answer(model).await,
+            None => self.0.pass_through(model).await,
         }
-        // Only now, or another process would find the hint before its entry, and drop it.
-        if let Some(search) = search {
-            inner.remember(&entries, id, search, &stored.value).await;
+    }
+
+    pub(crate) async fn forget_answer(
+        &self,
+        scope: impl Target,
+        exact: impl CacheKey,
+        question: Question<'_, V>,
+    ) -> Result<(), cache_runtime::Error> {
+        match Call::new(&self.0, scope, exact, question) {
+            Some(call) => call.forget().await,
+            None => Ok(()),
         }
-        Ok(Answer {
-            value: stored.value,
-            source: Source::Miss,
-        })
     }
 }
 
-impl<V> Inner<V>
-where
-    V: Serialize + DeserializeOwned + PartialEq + Clone + Send + Sync + 'static,
-{
-    fn leave_uncached(&self, scope: &Targets) {
-        depends_on(scope);
-        if !self.has_warned.swap(true, Relaxed) {
-            let cause = match scope.is_empty() {
-                true => "its scope names no cluster; to share answers with everyone, pass `Global`",
-                false => "its exact part is too large for a key; pass a digest of it",
-            };
-            tracing::warn!("a prompt is not cached because {cause}");
-        }
-    }
-
-    /// `None` if the prompt can match only exactly, for good or for now.
-    async fn prepare(&self, entries: &Entries, journal: Journal, prompt: &str) -> Option<Search> {
-        let limits = Limits {
-            entries: self.settings.max_entries,
-            bytes: self.settings.index_capacity / 2,
-        };
-        let shelf = self.shelves.get(&entries.cache, journal, limits);
-        let since = shelf.catch_up().await?;
-        Some(Search {
-            meaning: self.embed(prompt).await?,
-            shelf,
-            since,
-            check: None,
-        })
-    }
-
-    async fn embed(&self, prompt: &str) -> Option<Meaning> {
-        let limit = self.settings.embed_timeout;
-        let meaning = tokio::time::timeout(limit, self.settings.embedder.meaning(prompt)).await;
-        match meaning.unwrap_or_else(|_| Err(Error::Embed(format!("no vector came in {limit:?}"))))
-        {
-            Ok(meaning) => meaning.inspect(|_| self.embedder_is_down.store(false, Relaxed)),
-            Err(error) => {
-                if !self.embedder_is_down.swap(true, Relaxed) {
-                    tracing::warn!(%error, "prompts match only exactly until the embedder recovers");
-                }
-                None
-            }
-        }
-    }
-
-    async fn find(&self, entries: &Entries, id: EntryId, search: &mut Search) -> Option<Stored<V>> {
-        let candidates = search.shelf.index.read().search(
-            &search.meaning,
-            &self.settings.matcher,
-            Instant::now(),
-        );
-        let is_sampled = self
-            .settings
-            .verification
-            .as_ref()
-            .is_some_and(|verification| fastrand::f64() < verification.share);
-        for candidate in candidates
-            .into_iter()
-            .filter(|candidate| candidate.id != id)
-        {
-            if is_sampled || !candidate.serves {
-                search.check = Some(candidate);
-                break;
-            }
-            match entries.similar(candidate).await {
-                Some(similar) => return Some(similar),
-                None => search.shelf.index.write().remove(&candidate.id),
-            }
-        }
-        None
-    }
-
-    async fn remember(&self, entries: &Entries, id: EntryId, search: Search, fresh: &V) {
-        let Search {
-            shelf,
-            since,
-            meaning,
-            check,
-        } = search;
-        if let Some((verification, check)) = self.settings.verification.as_ref().zip(check)
-            && let Some(cached) = entries.similar(check).await
-        {
-            let agreed = (verification.agree)(&cached.value, fresh);
-            shelf
-                .publish(
-                    since,
-                    Record::Checked {
-                        id: check.id,
-                        score: check.likeness.score,
-                        agreed,
-                    },
-                    entries.ttl,
-                )
-                .await;
-        }
-        shelf
-            .publish(since, Record::Answered(id, meaning), entries.ttl)
-            .await;
+impl<V> Inner<V> {
+    /// Asks the model for an answer that is not to be stored.
+    pub async fn pass_through<T, E>(
+        &self,
+        model: impl Future<Output = Result<T, E>>,
+    ) -> Result<Answer<T>, E> {
+        self.counts.lock().misses += 1;
+        model.await.map(Answer::miss)
     }
 }
 

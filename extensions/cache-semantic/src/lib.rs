@@ -25,29 +25,46 @@
 //! # Ok(()) }
 //! ```
 
+mod admission;
 mod answer;
 mod builder;
 mod cache;
+mod call;
+#[cfg(feature = "chat")]
+mod chat;
+mod counts;
 mod embed;
 mod entry;
 mod error;
+mod faults;
+#[cfg(feature = "_http")]
+mod http;
 mod index;
+mod judge;
 mod matcher;
 mod meaning;
+#[cfg(feature = "local")]
+mod model;
 mod shelf;
 mod wording;
 
-pub use answer::{Answer, Source};
+pub use answer::{Answer, ShadowHit, Source};
 pub use builder::Builder;
 pub use cache::{Global, SemanticCache};
+#[cfg(feature = "chat")]
+pub use chat::{ChatRequest, ChatStream};
+pub use counts::Counts;
 pub use embed::Embedder;
 #[cfg(feature = "local")]
 pub use embed::LocalModel;
 #[cfg(feature = "openai")]
 pub use embed::OpenAi;
 pub use error::Error;
+pub use judge::Judge;
+#[cfg(feature = "local")]
+pub use judge::LocalJudge;
 pub use matcher::{Calibration, Matcher, Pair};
 
-#[cfg(all(doctest, feature = "local", feature = "openai"))]
+#[cfg(all(doctest, feature = "chat", feature = "local", feature = "openai"))]
 #[doc = include_str!("../../../docs/semantic.md")]
 mod manual {}

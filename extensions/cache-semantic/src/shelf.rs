@@ -32,7 +32,7 @@ pub(crate) enum Record {
 }
 
 pub(crate) struct Shelf {
-    journal: Journal,
+    journal: Arc<Journal>,
     pub index: RwLock<Index>,
     limits: Limits,
     growth: Arc<AtomicUsize>,
@@ -99,7 +99,7 @@ impl Shelves {
         }
     }
 
-    pub fn get(&self, cache: &Cache, journal: Journal, limits: Limits) -> Arc<Shelf> {
+    pub fn get(&self, cache: &Cache, journal: &Arc<Journal>, limits: Limits) -> Arc<Shelf> {
         let now = Instant::now();
         let mut state = self.state.lock();
         if now - state.swept > SWEEP_INTERVAL || self.growth.load(Relaxed) > self.capacity / 4 {
@@ -115,7 +115,7 @@ impl Shelves {
             return shelf.clone();
         }
         let shelf = Arc::new(Shelf {
-            journal,
+            journal: journal.clone(),
             index: RwLock::default(),
             limits,
             growth: self.growth.clone(),

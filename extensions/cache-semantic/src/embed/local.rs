@@ -1,32 +1,23 @@
-use std::{
-    fmt,
-    num::NonZero,
-    path::{Path, PathBuf},
-    sync::Arc,
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use candle_core::{Device, Tensor};
+use candle_transformers::models::bert::{self, BertModel};
+use serde::Deserialize;
+use serde_json::Value;
+use tokenizers::{ModelWrapper, Tokenizer};
+
+use super::Embedder;
+use crate::Error;
+use crate::model::{
+    CONFIG, Runner, TOKENIZER, WEIGHTS, hub, read_json, read_tokenizer, read_weights, unusable,
 };
 
-use candle_core::{DType, Device, Tensor};
-use candle_nn::VarBuilder;
-use candle_transformers::models::bert::{self, BertModel};
-use serde::{Deserialize, de::DeserializeOwned};
-use tokenizers::{ModelWrapper, Tokenizer};
-use tokio::{sync::Semaphore, task::spawn_blocking};
-
-use super::{Embedder, hub};
-use crate::{Error, Matcher};
-
-const CONFIG: &str = "config.json";
 const MODULES: &str = "modules.json";
 const POOLING: &str = "1_Pooling/config.json";
-const TOKENIZER: &str = "tokenizer.json";
-const WEIGHTS: &str = "model.safetensors";
-const WINDOW: &str = "sentence_bert_config.json";
-
-/// The thresholds that the `calibrate` example finds, as the manual describes.
-const CALIBRATED: [(&str, f32); 2] = [
-    ("bert-mean-8087e9bf97c265f8435ed268733ecf37", 0.9206), // ENGLISH
-    ("bert-mean-5a37b8eae6a1199539544c5b5ff0cceb", 0.9300), // MULTILINGUAL
-];
+const TOKENIZER_CONFIG: &str = "tokenizer_config.json";
+const TRANSFORMER_CONFIG: &str = "sentence_bert_config.json";
 
 /// A sentence-transformers model of the BERT family, run on this machine's CPU, off the async threads.
 ///
@@ -41,75 +32,49 @@ const CALIBRATED: [(&str, f32); 2] = [
 /// # Ok(()) }
 /// ```
 #[derive(Clone)]
-pub struct LocalModel {
-    model: Arc<Model>,
-    /// Keeps a burst of prompts from taking tokio's whole blocking pool.
-    cores: Arc<Semaphore>,
-}
+pub struct LocalModel(Arc<Runner<Model>>);
 
 impl LocalModel {
-    /// The recommended model for English. It comes with a calibrated matcher.
-    pub const ENGLISH: &str = "sentence-transformers/all-MiniLM-L6-v2";
+    /// The recommended model for English, at a fixed revision.
+    pub const ENGLISH: &str =
+        "sentence-transformers/all-MiniLM-L6-v2@1110a243fdf4706b3f48f1d95db1a4f5529b4d41";
 
-    /// A model for some fifty languages. Its matcher is calibrated on English questions.
-    pub const MULTILINGUAL: &str = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2";
+    /// A model for some fifty languages, at a fixed revision.
+    pub const MULTILINGUAL: &str = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2@e8f8c211226b894fcb81acc59f3b34ba3efd5f42";
 
-    /// Loads `owner/model` from Hugging Face. The files are kept under `HF_HOME`, so only the first call needs
-    /// the network. `HF_ENDPOINT` and `HF_TOKEN` are honoured.
+    /// Loads `owner/model` or `owner/model@revision` from Hugging Face. The files are kept under `HF_HOME`, so
+    /// only the first call needs the network and the feature `tls`. `HF_ENDPOINT` and `HF_TOKEN` are honoured.
     pub async fn from_hub(name: &str) -> Result<Self, Error> {
-        Self::from_folder(
-            hub::fetch(
-                name,
-                &[CONFIG, MODULES, POOLING, WINDOW, TOKENIZER, WEIGHTS],
-            )
-            .await?,
-        )
-        .await
+        let files = [
+            CONFIG,
+            MODULES,
+            POOLING,
+            TRANSFORMER_CONFIG,
+            TOKENIZER,
+            WEIGHTS,
+        ];
+        let folder = hub::fetch(name, &files).await?;
+        if read_window(&folder).is_err() {
+            hub::fetch(name, &[TOKENIZER_CONFIG]).await?;
+        }
+        Self::from_folder(folder).await
     }
 
     /// Loads a folder that sentence-transformers saved, with its weights as safetensors.
     pub async fn from_folder(folder: impl Into<PathBuf>) -> Result<Self, Error> {
-        let folder = folder.into();
-        let loading = spawn_blocking({
-            let folder = folder.clone();
-            move || Model::load(&folder)
-        });
-        let model = loading.await.map_err(|error| unusable(&folder, error))??;
-        let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
-        Ok(Self {
-            model: Arc::new(model),
-            cores: Arc::new(Semaphore::new(cores)),
-        })
+        Runner::load(folder.into(), Model::load).await.map(Self)
     }
 }
 
 impl Embedder for LocalModel {
     fn id(&self) -> &str {
-        &self.model.id
+        &self.0.model.id
     }
 
     async fn embed(&self, text: &str) -> Result<Option<Vec<f32>>, Error> {
-        let failed = |error: &dyn fmt::Display| Error::Embed(error.to_string());
-        let core = Arc::clone(&self.cores)
-            .acquire_owned()
-            .await
-            .map_err(|error| failed(&error))?;
-        let (model, text) = (Arc::clone(&self.model), text.to_owned());
-        let embedding = spawn_blocking(move || {
-            let _core = core;
-            model.embed(&text)
-        });
-        embedding
-            .await
-            .map_err(|error| failed(&error))?
-            .map_err(|error| failed(&error))
-    }
-
-    fn matcher(&self) -> Matcher {
-        let shipped = CALIBRATED.iter().find(|(id, _)| *id == self.id());
-        shipped.map_or(Matcher::cautious(), |&(_, threshold)| {
-            Matcher::new(threshold)
-        })
+        let text = text.to_owned();
+        let vector = self.0.run(move |model| model.embed(&text)).await;
+        vector.map_err(|error| Error::Embed(error.to_string()))
     }
 }
 
@@ -129,20 +94,14 @@ struct Model {
 }
 
 #[derive(Deserialize)]
-struct Window {
-    max_seq_length: usize,
-}
-
-#[derive(Deserialize)]
 struct Module {
     r#type: String,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Pooling {
-    pooling_mode_cls_token: bool,
-    pooling_mode_mean_tokens: bool,
+#[derive(Clone, Copy, Debug)]
+enum Pooling {
+    FirstToken,
+    Mean,
 }
 
 impl Model {
@@ -162,42 +121,16 @@ impl Model {
                 ));
             }
         }
-        let pooling: Pooling = read_json(&folder.join(POOLING))?;
-        if pooling.pooling_mode_cls_token == pooling.pooling_mode_mean_tokens {
-            return Err(unusable(
-                folder,
-                "it has to pool by either the mean or the first token",
-            ));
-        }
-        let window = read_json::<Window>(&folder.join(WINDOW))?
-            .max_seq_length
-            .min(config.max_position_embeddings);
-
-        let path = folder.join(TOKENIZER);
-        let mut tokenizer = Tokenizer::from_file(&path).map_err(|error| unusable(&path, error))?;
-        tokenizer
-            .with_padding(None)
-            .with_truncation(None)
-            .map_err(|error| unusable(&path, error))?;
+        let pooling = read_pooling(folder)?;
+        let window = read_window(folder)?.min(config.max_position_embeddings);
+        let tokenizer = read_tokenizer(folder)?;
         let unknown_token = tokenizer.token_to_id(match tokenizer.get_model() {
             ModelWrapper::WordPiece(model) => &model.unk_token,
             _ => "<unk>",
         });
-
-        let path = folder.join(WEIGHTS);
-        let weights = std::fs::read(&path).map_err(|error| unusable(&path, error))?;
-        // By content: a name or a path may come to stand for other weights.
-        let pooled = if pooling.pooling_mode_cls_token {
-            "first"
-        } else {
-            "mean"
-        };
-        let id = format!("bert-{pooled}-{:.32}", blake3::hash(&weights).to_hex());
-        let bert = VarBuilder::from_buffered_safetensors(weights, DType::F32, &Device::Cpu)
-            .and_then(|weights| BertModel::load(weights, &config))
-            .map_err(|error| unusable(&path, error))?;
+        let (bert, digest) = read_weights(folder, |weights| BertModel::load(weights, &config))?;
         Ok(Self {
-            id,
+            id: format!("bert-{pooling:?}-{digest}"),
             bert,
             tokenizer,
             unknown_token,
@@ -222,23 +155,45 @@ impl Model {
             .bert
             .forward(&tokens, &tokens.zeros_like()?, None)?
             .squeeze(0)?;
-        let pooled = if self.pooling.pooling_mode_cls_token {
-            states.get(0)?
-        } else {
-            states.mean(0)?
+        let pooled = match self.pooling {
+            Pooling::FirstToken => states.get(0)?,
+            Pooling::Mean => states.mean(0)?,
         };
         Ok(Some(pooled.to_vec1()?))
     }
 }
 
-fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T, Error> {
-    let bytes = std::fs::read(path).map_err(|error| unusable(path, error))?;
-    serde_json::from_slice(&bytes).map_err(|error| unusable(path, error))
+/// sentence-transformers names the modes in `pooling_mode` since 5.4, and had a flag for each before.
+fn read_pooling(folder: &Path) -> Result<Pooling, Error> {
+    let config: serde_json::Map<String, Value> = read_json(&folder.join(POOLING))?;
+    let modes: Vec<_> = match config.get("pooling_mode") {
+        Some(Value::Array(modes)) => modes.iter().filter_map(Value::as_str).collect(),
+        Some(mode) => mode.as_str().into_iter().collect(),
+        None => config
+            .iter()
+            .filter(|(_, is_set)| **is_set == true)
+            .filter_map(|(flag, _)| flag.strip_prefix("pooling_mode_"))
+            .collect(),
+    };
+    match modes[..] {
+        ["cls" | "cls_token"] => Ok(Pooling::FirstToken),
+        ["mean" | "mean_tokens"] => Ok(Pooling::Mean),
+        _ => Err(unusable(
+            folder,
+            format_args!(
+                "it pools by {modes:?}, and only the mean or the first token is supported"
+            ),
+        )),
+    }
 }
 
-fn unusable(path: &Path, cause: impl fmt::Display) -> Error {
-    Error::Load {
-        what: path.display().to_string(),
-        cause: cause.to_string(),
-    }
+/// The number of tokens that the model reads. Since 5.4, sentence-transformers leaves it to the tokenizer.
+fn read_window(folder: &Path) -> Result<usize, Error> {
+    // A tokenizer without a limit gives 1e30, which fits no integer.
+    let number = |file, key| Ok::<_, Error>(read_json::<Value>(&folder.join(file))?[key].as_f64());
+    let window = match number(TRANSFORMER_CONFIG, "max_seq_length")? {
+        Some(window) => Some(window),
+        None => number(TOKENIZER_CONFIG, "model_max_length")?,
+    };
+    Ok(window.map_or(usize::MAX, |tokens| tokens as usize))
 }

@@ -1,9 +1,5 @@
 //! Turning a prompt into a vector.
 
-#[cfg(feature = "_http")]
-mod http;
-#[cfg(feature = "local")]
-mod hub;
 #[cfg(feature = "local")]
 mod local;
 #[cfg(feature = "openai")]
@@ -47,7 +43,7 @@ pub trait Embedder: Send + Sync + 'static {
 
     /// The matcher to use unless the cache is given one.
     fn matcher(&self) -> Matcher {
-        Matcher::cautious()
+        Matcher::default()
     }
 }
 

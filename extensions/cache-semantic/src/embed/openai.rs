@@ -1,10 +1,13 @@
 use std::fmt;
+use std::sync::Arc;
+use std::time::Instant;
 
+use parking_lot::Mutex;
 use reqwest::Url;
 use serde::Deserialize;
 
-use super::{Embedder, http};
-use crate::Error;
+use super::Embedder;
+use crate::{Error, http};
 
 /// Far above the JSON of the longest vector that the cache accepts.
 const MAX_REPLY: usize = 1 << 20;
@@ -14,7 +17,9 @@ const SPECIAL_TOKENS: usize = 4;
 
 /// An endpoint that speaks OpenAI's embeddings protocol.
 ///
-/// ```
+/// After a 429 it sends nothing for as long as the endpoint asks, up to a minute, and prompts match only exactly.
+///
+/// ```no_run
 /// let embedder = cache_semantic::OpenAi::new("https://api.openai.com/v1", "text-embedding-3-small", 8191)?
 ///     .api_key("sk-...");
 /// # Ok::<(), cache_semantic::Error>(())
@@ -27,6 +32,15 @@ pub struct OpenAi {
     id: String,
     window: usize,
     api_key: Option<String>,
+    backoff: Arc<Mutex<Option<Backoff>>>,
+}
+
+/// The pause that follows a 429.
+#[derive(Clone, Copy)]
+struct Backoff {
+    until: Instant,
+    /// How many pauses have followed each other without a success between them.
+    in_a_row: u32,
 }
 
 impl OpenAi {
@@ -54,12 +68,13 @@ impl OpenAi {
             url.path()
         );
         Ok(Self {
-            client: http::client()?,
+            client: http::client(&url)?,
             url,
             model: model.into(),
             id,
             window,
             api_key: None,
+            backoff: Arc::default(),
         })
     }
 
@@ -71,6 +86,10 @@ impl OpenAi {
     }
 
     async fn post(&self, text: &str) -> Result<Vec<u8>, String> {
+        let earlier = *self.backoff.lock();
+        if earlier.is_some_and(|backoff| Instant::now() < backoff.until) {
+            return Err("the endpoint answered 429, and is left alone for a while".into());
+        }
         let mut request = self
             .client
             .post(self.url.clone())
@@ -79,6 +98,15 @@ impl OpenAi {
             request = request.bearer_auth(key);
         }
         let mut response = request.send().await.map_err(http::describe)?;
+        let in_a_row = earlier.map_or(0, |backoff| backoff.in_a_row);
+        if let Some(pause) = http::backoff(&response, in_a_row) {
+            *self.backoff.lock() = Some(Backoff {
+                until: Instant::now() + pause,
+                in_a_row: in_a_row.saturating_add(1),
+            });
+        } else if earlier.is_some() {
+            *self.backoff.lock() = None;
+        }
         if !response.status().is_success() {
             // The body is left out: servers quote the prompt and the key in it.
             return Err(format!("the endpoint answered {}", response.status()));

@@ -143,7 +143,7 @@ impl Index {
         }
     }
 
-    /// The entries that nothing rules out: those that serve first, and the best of each sort first.
+    /// The entries that nothing rules out: those that serve first, then those that need no judge, then the nearest.
     pub fn search(&self, meaning: &Meaning, matcher: &Matcher, now: Instant) -> Vec<Candidate> {
         let live = self
             .shortlist(&meaning.vector)
@@ -152,20 +152,18 @@ impl Index {
             .map(|hint| (hint.meaning.similarity(meaning), hint))
             .collect();
         nearest.sort_unstable_by(|a, b| b.0.total_cmp(&a.0));
-        let judge = |&(_, hint): &(f32, &Hint)| {
-            let likeness = matcher.compare(&hint.meaning, meaning)?;
+        let compare = |&(_, hint): &(f32, &Hint)| {
+            let likeness = Likeness::of(&hint.meaning, meaning)?;
             Some(Candidate {
                 id: hint.id,
                 likeness,
-                serves: hint.lessons.serves(likeness.score, matcher.threshold()),
+                serves: hint
+                    .lessons
+                    .serves(likeness.similarity, matcher.threshold()),
             })
         };
-        let mut candidates: Vec<_> = nearest.iter().take(FINALISTS).filter_map(judge).collect();
-        candidates.sort_by(|a, b| {
-            b.serves
-                .cmp(&a.serves)
-                .then(b.likeness.score.total_cmp(&a.likeness.score))
-        });
+        let mut candidates: Vec<_> = nearest.iter().take(FINALISTS).filter_map(compare).collect();
+        candidates.sort_by_key(|candidate| (!candidate.serves, candidate.likeness.needs_judge));
         candidates
     }
 

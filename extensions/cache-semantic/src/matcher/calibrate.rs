@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Matcher;
+use super::{Likeness, Matcher};
 use crate::meaning::Meaning;
 use crate::{Embedder, Error};
 
@@ -36,6 +36,8 @@ impl Matcher {
     /// Finds the lowest threshold at which `embedder`, on your prompts, serves at most `error_rate` of the pairs
     /// that are labelled different. It keeps a margin for chance, which shrinks as the pairs grow in number.
     ///
+    /// No judge takes part. If the words alone keep to the error rate, the result is the default matcher.
+    ///
     /// Make the different pairs near misses: unrelated prompts are easy, and would flatter the error rate.
     ///
     /// ```no_run
@@ -61,8 +63,9 @@ impl Matcher {
                 .await?
                 .zip(Meaning::of(embedder, &pair.b).await?);
             let score = both
-                .and_then(|(a, b)| Self::new(0.0).compare(&a, &b))
-                .map(|likeness| likeness.score);
+                .and_then(|(a, b)| Likeness::of(&a, &b))
+                .filter(|likeness| !likeness.needs_judge)
+                .map(|likeness| likeness.similarity);
             if pair.same { &mut same } else { &mut different }.push(score);
         }
 
@@ -78,17 +81,12 @@ impl Matcher {
         }
         let mut wrong: Vec<f32> = different.iter().flatten().copied().collect();
         wrong.sort_by(|a, b| b.total_cmp(a));
-        // If even all of them are few enough, the pairs still say nothing about scores below the lowest.
-        let first_refused = wrong
+        // The threshold is rounded, so that it can be copied from a printout.
+        let threshold = wrong
             .get(allowed as usize)
-            .or(wrong.last())
-            .ok_or_else(|| {
-                Error::Calibrate(
-                    "no different pair is close and passes the guards; add near misses".into(),
-                )
-            })?;
-        // Rounded, so that it can be copied from a printout.
-        let threshold = ((first_refused * 1e4).floor() + 1.0) / 1e4;
+            .map_or(Self::default().threshold, |first_refused| {
+                ((first_refused * 1e4).floor() + 1.0) / 1e4
+            });
         let served = |scores: &[Option<f32>]| {
             scores
                 .iter()

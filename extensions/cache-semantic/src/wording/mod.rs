@@ -1,122 +1,135 @@
-//! What a prompt's words say that its vector blurs, kept as hashes so that the prompt need not be.
+//! Reads a prompt as a sequence of words in a standard form, which the matcher then aligns with another's.
+//!
+//! A word that no rule knows stays as it is and has to recur, so a gap in the rules costs a hit and never
+//! gives a wrong answer.
 
 mod english;
 mod korean;
+mod phrases;
 mod tokens;
 
 use serde::{Deserialize, Serialize};
-use tokens::Shape;
+use tokens::{Shape, Token};
 
-/// Comparing two wordings takes more than linear time, and a longer prompt is seldom a rephrasing.
-pub(crate) const MAX_WORDS: usize = 256;
+/// A longer prompt is seldom a rephrasing, and its words would crowd the index.
+const MAX_WORDS: usize = 256;
 
-/// How much it matters that a word is in one prompt and not in the other.
+/// In English, then the plainest in German, French, Spanish, Portuguese, Italian, Dutch, Polish, Russian,
+/// Korean and Chinese.
+const NEGATIONS: &str = "not no never without nor neither none nobody nothing nowhere non except \
+    nicht kein keine keinen nie ohne pas sans jamais nunca não sem senza niet geen zonder bez не нет без \
+    안 못 不 没 沒 无 無 非 未";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Kind {
-    /// Grammar: "the", "be".
-    Filler,
-    /// A word whose two sides may change places: "and", "or".
-    Join,
-    /// "is", "does", "will".
-    Present,
-    /// "was", "did".
-    Past,
-    /// A word that sets two things in order: "to", "than".
-    Link,
-    /// "what", "how".
-    Question,
-    /// "I", "your", "she".
-    Person,
-    /// "my" or "your" with no "I" or "you" before it. "How do I wash my car" is "how do you wash your car", but
-    /// "what is my name" is not "what is your name".
-    Owner,
-    /// Comes and goes between rephrasings: "best", "way", "explain".
-    Light,
-    Content,
-    Name,
-    /// Turns the question around or moves it in time: "not", "least", "tomorrow".
-    Pinned,
-    /// A number or a symbol.
+    Plain,
+    /// The other prompt may lack the word, as it may an article.
+    Optional,
+    /// The word's two sides may change places: "and", "or".
+    Conjunction,
+    Negation,
+    /// A number, a symbol or a quotation.
     Literal,
 }
 
-/// The part that a preposition, a particle or a negation gives a word.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) enum Role {
-    None,
-    Source,
-    Goal,
-    Subject,
-    Object,
-    Negated,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Word {
-    /// Shared by a word's inflections and its plainest synonyms.
-    pub stem: u32,
-    /// As spelled, but for case and a plural "s": stemming would make "Julie" of "July".
-    pub spelling: u32,
+/// A word in its standard form.
+#[derive(Clone, Debug)]
+pub(crate) struct Term {
+    pub text: String,
+    /// What the prompt adds to `text`, if it says: the capitals of "MB", or which article it is. Two terms with
+    /// the same text differ if both have a variant and the variants differ.
+    pub variant: Option<String>,
     pub kind: Kind,
-    pub role: Role,
+    starts_clause: bool,
 }
 
-impl Word {
-    fn new(stem: &str, spelling: &str, kind: Kind, role: Role) -> Self {
-        let hash = |text: &str| xxhash_rust::xxh3::xxh3_64(text.as_bytes()) as u32;
+impl Term {
+    fn new(text: &str, kind: Kind) -> Self {
         Self {
-            stem: hash(stem),
-            spelling: hash(spelling),
+            text: text.into(),
+            variant: None,
             kind,
-            role,
+            starts_clause: false,
         }
     }
 
-    fn verbatim(text: &str, kind: Kind) -> Self {
-        Self::new(text, text, kind, Role::None)
+    /// Whether the prompt gave the word a capital that its place in the sentence does not explain.
+    pub fn has_capital(&self) -> bool {
+        let spelling = self.variant.as_ref();
+        spelling.is_some_and(|spelling| spelling.contains(char::is_uppercase))
     }
 
-    /// Whether the word says what the prompt is about.
-    pub fn is_topic(&self) -> bool {
-        matches!(self.kind, Kind::Content | Kind::Name)
+    fn word(text: &str) -> Self {
+        let kind = match text {
+            "and" | "or" | "vs" | "versus" => Kind::Conjunction,
+            _ if listed(NEGATIONS, text) => Kind::Negation,
+            _ => Kind::Plain,
+        };
+        Self::new(text, kind)
     }
 }
 
-/// Whether `words` has `word` in any inflection.
-pub(crate) fn contains(words: &[Word], word: &Word) -> bool {
-    words.iter().any(|other| other.stem == word.stem)
+/// A [`Term`] as hashes, so that the index holds no prompt in clear.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Word {
+    pub text: u32,
+    pub variant: Option<u32>,
+    pub kind: Kind,
 }
 
 /// The words of `prompt`, or `None` if it has none or too many.
 pub(crate) fn read(prompt: &str) -> Option<Vec<Word>> {
-    let tokens = tokens::split(prompt);
-    // In a prompt typed all in capitals, they mark no names.
-    let cased = !prompt.is_ascii() || prompt.chars().any(char::is_lowercase);
-    let mut english = english::Reader::new(cased);
-    let mut words = Vec::with_capacity(tokens.len());
-    for (place, token) in tokens.iter().enumerate() {
-        words.push(match token.shape {
-            Shape::Literal => english.literal(token),
-            Shape::Hangul => korean::word(&token.text),
-            Shape::Ideograph => Word::verbatim(&token.text, ideograph_kind(&token.text)),
-            Shape::Letters => english.word(token, tokens.get(place + 1)),
-        });
-        words.extend(english::contracted_verb(token));
-    }
-    (1..=MAX_WORDS).contains(&words.len()).then_some(words)
+    let hash = |text: &str| xxhash_rust::xxh3::xxh3_64(text.as_bytes()) as u32;
+    let words = terms(prompt)?.into_iter().map(|term| Word {
+        text: hash(&term.text),
+        variant: term.variant.as_deref().map(hash),
+        kind: term.kind,
+    });
+    Some(words.collect())
 }
 
-fn ideograph_kind(ideograph: &str) -> Kind {
-    if "〇零一二两三四五六七八九十百千万亿億半".contains(ideograph) {
-        Kind::Literal
-    } else if "不没沒无無非未别別".contains(ideograph) {
-        Kind::Pinned
-    } else {
-        Kind::Content
+/// As [`read`], but in clear.
+pub(crate) fn terms(prompt: &str) -> Option<Vec<Term>> {
+    let tokens = tokens::split(prompt);
+    if tokens.len() > MAX_WORDS {
+        return None;
     }
+    let is_cased = prompt.chars().any(char::is_lowercase) && prompt.chars().any(char::is_uppercase);
+    let previous = [None].into_iter().chain(tokens.iter().map(Some));
+    let terms = tokens
+        .iter()
+        .zip(previous)
+        .map(|(token, previous)| term(token, previous, is_cased));
+    let terms = korean::standardize(english::standardize(terms.collect()));
+    let has_subject = terms.iter().any(|term| term.kind != Kind::Optional);
+    has_subject.then_some(terms)
+}
+
+/// Capitals say nothing in a prompt that is typed all in one case, which is when `is_cased` is false.
+fn term(token: &Token, previous: Option<&Token>, is_cased: bool) -> Term {
+    let lower = token.text.to_lowercase();
+    let mut term = match token.shape {
+        Shape::Literal => Term::new(&token.text, Kind::Literal),
+        _ if "〇零一二两三四五六七八九十百千万亿億半".contains(&lower) => {
+            Term::new(&lower, Kind::Literal)
+        }
+        _ => Term::word(&lower),
+    };
+    if token.shape == Shape::Letters {
+        let follows_number = previous.is_some_and(|token| token.text.ends_with(char::is_numeric));
+        let may_be_unit = follows_number && lower.len() <= 4 && !listed("am pm", &lower);
+        let has_inner_capital = token.text.chars().skip(1).any(char::is_uppercase);
+        let is_capital_by_rule = !has_inner_capital
+            && (token.starts_sentence || lower == "i" || lower.starts_with("i'"));
+        if (may_be_unit && !token.starts_clause) || (is_cased && !is_capital_by_rule) {
+            term.variant = Some(token.text.clone());
+        }
+    }
+    term.starts_clause = token.starts_clause;
+    term
 }
 
 /// Whether `word` is among the space-separated `words`.
-fn listed(words: &str, word: &str) -> bool {
+pub(crate) fn listed(words: &str, word: &str) -> bool {
     words.split(' ').any(|listed| listed == word)
 }

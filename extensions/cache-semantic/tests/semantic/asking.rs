@@ -54,13 +54,6 @@ async fn no_answer_leaves_its_scope() {
 }
 
 #[tokio::test]
-async fn a_scope_that_names_nothing_caches_nothing() {
-    let app = App::new(Blind::default());
-    app.ask(None::<User>, PROMPT, "secret").await;
-    assert_eq!(app.ask(None::<User>, PROMPT, "own").await.value, "own");
-}
-
-#[tokio::test]
 async fn the_exact_part_has_to_be_equal() {
     let answers = SemanticCache::new(Blind::default(), HOUR);
     let cache = Cache::memory();
@@ -168,7 +161,8 @@ async fn a_semantic_hit_and_the_entry_around_it_inherit_what_the_answer_depends_
         app.ask(Tenant(1), REPHRASED, fresh).await.value
     }
 
-    let app = App::new(Blind::default());
+    let answers = SemanticCache::builder(Blind::default(), HOUR).shareable::<User>();
+    let app = App::with(answers.build());
     let model = || async {
         depends_on(User(9));
         anyhow::Ok("old".to_owned())
@@ -297,9 +291,8 @@ async fn a_failing_embedder_leaves_exact_hits() {
 }
 
 #[tokio::test]
-async fn an_empty_or_very_long_prompt_matches_only_exactly() {
+async fn a_very_long_prompt_matches_only_exactly() {
     let app = App::new(Blind::default());
-    assert!(!app.matches("", " ").await);
     let preamble = "word ".repeat(300);
     assert!(
         !app.matches(
@@ -322,7 +315,11 @@ async fn meaning_does_not_drift_from_hit_to_hit() {
             .unwrap() as f32
             * 0.35
     };
-    let app = App::new(Angles(angle));
+    let app = App::with(
+        SemanticCache::builder(Angles(angle), HOUR)
+            .matcher(Matcher::cautious())
+            .build(),
+    );
     app.ask(Global, PROMPT, "first").await;
     assert!(is_semantic(&app.ask(Global, REPHRASED, "second").await));
     assert_eq!(

@@ -1,7 +1,5 @@
 //! The embedder here takes every prompt for the same, so only the words keep them apart.
 
-use cache_semantic::{Matcher, SemanticCache};
-
 use crate::support::*;
 
 /// Each line is two prompts with a `|` between them.
@@ -142,23 +140,101 @@ async fn prompts_that_differ_in_direction_do_not_match() {
 }
 
 #[tokio::test]
-async fn rephrasing_and_untidy_typing_pass_the_guards() {
-    let pairs = "What is the capital of France? | What's France's capital?
-        What is the capital of France? | Which city is the capital of France?
-        What is the capital of France? | what  is the capital of france
+async fn prompts_that_differ_in_a_small_word_do_not_match() {
+    never_match(
+        "How do I give access to a folder? | How do I get access to a folder?
+        Books by Orwell | Books on Orwell
+        Write an email to my manager | Write an email about my manager
+        Orders that are paid and shipped | Orders that are paid or shipped
+        Can I take this with alcohol? | Should I take this with alcohol?
+        Can I pay the fee? | Must I pay the fee?
+        Can you cancel my order? | Can I cancel my order?
+        Was I charged? | Will I be charged?
+        How do I cancel an order? | How do I cancel all orders?
+        How do I delete my photo? | How do I delete my photos?
+        How do I reset my password? | How do I reset their password?
+        How do I delete an account? | How do I delete my account?
+        How do I reach the doctor? | How do I reach my doctor?
+        How do I cancel my plan? | When do I cancel my plan?
+        How do I calculate my bill? | How do you calculate my bill?
+        How do I update my phone? | How do I change my phone?
+        What is an API key? | What is the API key?
+        What is the time? | What is time?
+        What is my limit? | What is the limit?
+        I have a few options | I have few options
+        Signs of vitamin a deficiency | Signs of vitamin deficiency
+        Can you speak French? | Speak French
+        Hello world in C | World in C
+        No, cancel it | No cancel it
+        환불해야 하나요? | 환불할 수 있나요?
+        배송비가 얼마인가요? | 배송비가 무엇인가요?",
+    )
+    .await;
+}
+
+#[tokio::test]
+async fn prompts_that_differ_in_an_added_word_do_not_match() {
+    never_match(
+        "How do I reset my router? | How do I factory reset my router?
+        do you ship to ireland | do you ship to northern ireland
+        Maria here, where is my order? | Hi, where is my order?
+        What is the best laptop? | What is the laptop?
+        Är det säkert? | Är det inte säkert?",
+    )
+    .await;
+}
+
+#[tokio::test]
+async fn capitals_quotations_and_code_have_to_recur() {
+    never_match(
+        r#"Is 100 Mb enough? | Is 100 MB enough?
+        is 100 mw enough | Is 100 MW enough?
+        How fast is a Mbps? | How fast is a MBps?
+        Who can tell us? | Who can tell US?
+        Where is the Start button? | Where is the Begin button?
+        What does print("1") show? | What does print(1) show?
+        Search for "please help" | Search for "help"
+        What does git add . do? | What does git add do?
+        Open config.json | Open config/json
+        Translate: how do I pay? | Translate: how can I pay?
+        How do you spell colour? | How do you spell color?"#,
+    )
+    .await;
+}
+
+#[tokio::test]
+async fn a_word_that_occurs_in_a_shared_context_still_counts_in_the_question() {
+    let app = App::new(Blind::default());
+    let context = "Adults may take ibuprofen or aspirin. Children must not take aspirin.";
+    let after_context = |question| format!("{context}\n\nQuestion: {question}");
+    let cached = after_context("Can I give aspirin to children?");
+    for (question, is_same) in [
+        ("Can I give ibuprofen to children?", false),
+        ("Can I give aspirin to adults?", false),
+        ("Could I give aspirin to kids?", true),
+    ] {
+        let matches = app.matches(&cached, &after_context(question)).await;
+        assert_eq!(matches, is_same, "{question}");
+    }
+}
+
+#[tokio::test]
+async fn plain_rephrasing_and_untidy_typing_match() {
+    let pairs = "What is the capital of France? | what  is the capital of france
         What is the capital of France? | WHAT IS THE CAPITAL OF FRANCE
         What is the capital of France? | \u{feff}What is the capital of Ｆｒａｎｃｅ？
         Where is the café? | Where is the cafe\u{301}?
         Who's the president? | Who is the president?
-        Show payments to me | Please show me the payments to me
         Write a 5-year plan | Write a 5 year plan
         Name 3 planets | Please name three planets.
-        Flights from London to Paris | Flights to Paris from London
-        In Python, how do I sort a list? | How can I sort lists in Python?
-        Why can't I log in? | Why can’t I log in?
-        Compare tea and coffee | Compare coffee and tea
+        In Python, how do I sort a list? | How can I sort a list in Python?
+        Why can't I log in? | Why can’t I sign in?
         How do I delete my account? | What is the best way to remove my account?
-        Compare tap water and spring water | Compare spring water and tap water
+        How do I reset my password? | how to reset password
+        How do I change my billing address? | I'd like to update my billing address, thanks!
+        Where is my order? | Hello, could you please tell me where my order is?
+        How much is the Team plan? | How much does the Team plan cost?
+        Can I pay by card? | Is it possible to pay by card?
         비밀번호를 어떻게 바꾸나요? | 비밀번호 변경 방법 알려주세요";
     check(&App::new(Blind::default()), true, pairs).await;
 }
@@ -172,14 +248,20 @@ async fn a_word_added_to_a_long_prompt_is_not_lost_in_it() {
 }
 
 #[tokio::test]
-async fn the_cautious_matcher_refuses_any_extra_topic() {
-    let app = App::with(
-        SemanticCache::builder(Blind::default(), HOUR)
-            .matcher(Matcher::cautious())
-            .build(),
-    );
-    check(&app, false, "Är det säkert? | Är det inte säkert?").await;
-    assert!(app.matches(PROMPT, REPHRASED).await);
+async fn any_sentence_misses_once_an_unknown_word_is_put_in() {
+    let app = App::new(Blind::default());
+    let pieces: Vec<_> = "how do I|what is|can you|tell me|please|hi|thanks|the|a|my|is|cost|log in|to|no|,|?|어떻게"
+        .split('|')
+        .collect();
+    let mut random = fastrand::Rng::with_seed(9);
+    for _ in 0..300 {
+        let mut words: Vec<_> = (0..random.usize(1..10))
+            .map(|_| pieces[random.usize(..pieces.len())])
+            .collect();
+        let before = words.join(" ");
+        words.insert(random.usize(..=words.len()), "express");
+        assert!(!app.matches(&before, &words.join(" ")).await, "{words:?}");
+    }
 }
 
 #[tokio::test]
@@ -187,7 +269,7 @@ async fn any_text_matches_itself_with_a_space_added() {
     let app = App::new(Blind::default());
     let pieces = [
         "a", "To", " ", " ", "not", "7", "-", "'", "n't", ".", "를", "가", "요", "水", "é",
-        "\u{301}", "²", "🙂", "\0", "\n", "(", "İ",
+        "\u{301}", "²", "🙂", "\0", "\n", "(", "İ", "\"", "`", "how", "the",
     ];
     let mut random = fastrand::Rng::with_seed(8);
     for _ in 0..300 {
@@ -200,4 +282,19 @@ async fn any_text_matches_itself_with_a_space_added() {
             "{text:?}"
         );
     }
+}
+
+/// A model wrote and labelled these pairs after the rules were finished. Do not fit the rules to them.
+#[tokio::test]
+async fn no_look_alike_and_a_third_of_plain_rephrasings_match_among_the_model_labelled_pairs() {
+    let app = App::new(Blind::default());
+    let (mut rephrasings, mut hits) = (0, 0);
+    for line in include_str!("../model-labelled-pairs.jsonl").lines() {
+        let cache_semantic::Pair { a, b, same } = serde_json::from_str(line).unwrap();
+        let matches = app.matches(&a, &b).await || app.matches(&b, &a).await;
+        assert!(same || !matches, "{line}");
+        rephrasings += u32::from(same);
+        hits += u32::from(matches);
+    }
+    assert!(hits * 3 >= rephrasings, "{hits} of {rephrasings}");
 }
