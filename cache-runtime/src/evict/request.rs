@@ -29,6 +29,7 @@ pub struct Request {
 impl Request {
     /// Begins a request that uses this cache.
     pub async fn begin(cache: Cache) -> Self {
+        let cache = cache.in_this_process().clone();
         let mut context = Context::current();
         let mut state = None;
         let outer = context.request.as_ref();

@@ -16,7 +16,7 @@ use crate::declared::Warning;
 use crate::entry::{Encoded, Entry, Expiry, Header, Hit, Source, ValueRepr};
 use crate::observe::{Counted, Event, spans};
 use crate::validity::{Proof, Stamp, Verdict};
-use crate::value::{Unstorable, Variant};
+use crate::value::{Measure, Unstorable, Variant};
 use crate::worker;
 
 pub(super) const MAX_TTL: Duration = Duration::from_secs(365 * 24 * 60 * 60);
@@ -214,23 +214,28 @@ impl Call {
         }
     }
 
-    /// Prepares `value`, which holds `heap` bytes, for the tiers that can take it.
+    /// Prepares `value` for the tiers that can take it.
     pub(crate) fn fill<T>(
         &self,
         header: Header,
         repr: &ValueRepr<T>,
         value: &T,
-        heap: Option<usize>,
+        measure: Measure,
     ) -> Option<Filled> {
         let (function, limit) = (self.function(), self.core().settings.max_value_size);
         let needs_bytes = self.core().is_shared() || function.must_share || !repr.can_copy();
         if needs_bytes && repr.wire.is_none() && !repr.is_local {
             function.warn(Warning::UnshareableType);
         }
-        let wire = repr.wire.filter(|_| needs_bytes);
+        let (heap, trims, mut trimmed) = (measure.heap, repr.needs_trimming(measure), None);
+        let wire = repr.wire.filter(|_| needs_bytes || trims);
         let measured = heap.filter(|_| repr.is_measured());
         let bytes = match wire.map(|wire| wire.encode_measured(value, limit, measured)) {
-            Some(Ok(bytes)) => Some(Bytes::from(bytes.into_boxed_slice())),
+            Some(Ok((bytes, copy))) => {
+                trimmed = trims.then_some(copy);
+                needs_bytes.then(|| Bytes::from(bytes.into_boxed_slice()))
+            }
+            Some(Err(_)) if !needs_bytes => None,
             Some(Err(Unstorable::TooLarge)) => return self.too_large(),
             Some(Err(Unstorable::Lossy(cause))) => {
                 function.report_loss(&cause);
@@ -243,7 +248,7 @@ impl Call {
             Some(bytes) if !repr.can_copy() || self.core().memory.capacity() == 0 => {
                 Entry::new(header.holding(bytes.len()), Encoded(bytes.clone()))
             }
-            _ => repr.seal(value, heap, header)?,
+            _ => repr.seal(trimmed.as_ref().unwrap_or(value), heap, header)?,
         };
         Some(Filled { entry, bytes })
     }

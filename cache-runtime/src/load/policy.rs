@@ -316,7 +316,7 @@ impl<S: OutputShape> Policy<S> {
                     (Top::Value, Ttl::FromValue(ttl)) => (ttl(value), None),
                 };
                 let header = load.header(call, Variant::Value, ttl, since)?;
-                call.fill(header, &self.value, value, measure.heap)
+                call.fill(header, &self.value, value, measure)
             }
             Part::Absent => {
                 // Without `none_ttl` the entry is born expired: only the callers waiting get it.
@@ -331,7 +331,7 @@ impl<S: OutputShape> Policy<S> {
             Part::Failed(error) => {
                 let (repr, ttl) = self.errors.as_ref()?;
                 let header = load.header(call, Variant::Error, ttl(error)?, None)?;
-                call.fill(header, repr, error, repr.measure(error).heap)
+                call.fill(header, repr, error, repr.measure(error))
             }
         }
     }
