@@ -53,7 +53,6 @@ extern crate self as cache_runtime;
 // Building blocks, which know nothing of a cache.
 mod clock;
 mod error;
-mod fork;
 mod key;
 mod random;
 mod settings;

@@ -14,6 +14,9 @@ pub(crate) struct Settings {
     /// `None` stands for the identity of the executable.
     pub build_id: Option<String>,
     pub wait_for_readers: bool,
+    pub offline: Duration,
+    /// Whether the cache follows a paused runtime's clock.
+    pub is_for_test: bool,
     pub sample: Option<f64>,
     pub sample_grace: Duration,
 }
@@ -29,6 +32,8 @@ impl Default for Settings {
             timeout: Duration::from_millis(500),
             build_id: None,
             wait_for_readers: true,
+            offline: Duration::ZERO,
+            is_for_test: false,
             sample: None,
             sample_grace: Duration::from_secs(10),
         }

@@ -149,7 +149,9 @@ impl Expansion<'_> {
         let each = batch.map(|Batch { id, ids }| generate!(for #id in #ids.iter()));
         let confirm = generate!(#id #runtime::__private::confirm_key(&__key););
         let check = self.keyed(function, &generate!(()), &confirm);
-        Some(generate!(if #runtime::__private::is_background_reload() { #each #check }))
+        Some(
+            generate!(if #runtime::__private::is_background_reload() { #each #check #runtime::__private::pause_if_other_key().await; }),
+        )
     }
 
     /// A database handle cannot be part of a key, so only `self` and the skipped inputs are judged.

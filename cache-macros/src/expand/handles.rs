@@ -27,9 +27,13 @@ pub(super) fn judge<'a>(
             Role::Argument if is_exclusive => generate!(exclusive(&mut *#name)),
             Role::Argument | Role::Part => generate!(argument(&#name)),
         };
+        let add = match input.role {
+            Role::Receiver => generate!(add_receiver),
+            _ => generate!(add),
+        };
         Some(generate! {
             #(#attrs)*
-            __handles.add(#runtime::__private::Ask::of(&#name).#question);
+            __handles.#add(#runtime::__private::Ask::of(&#name).#question);
         })
     });
     generate!({

@@ -25,6 +25,8 @@ const KNOWN: &[(&str, &str)] = &[
     ("refresh", "refresh = \"80%\""),
     ("stale", "stale = \"30s\""),
     ("stale_if_error", "stale_if_error = \"10m\""),
+    ("soft_timeout", "soft_timeout = \"100ms\""),
+    ("outlive_caller", "outlive_caller"),
     ("offline", "offline = \"1m\""),
     ("wait", "wait = \"5s\""),
     ("max_waiters", "max_waiters = 1000"),
@@ -76,7 +78,8 @@ pub(crate) struct Optional {
 impl Options {
     /// The option, if any, that makes the body run in the background.
     pub(crate) fn background(&self) -> Option<&Ident> {
-        self.list.given("refresh").or(self.list.given("stale"))
+        let options = ["refresh", "stale", "soft_timeout", "outlive_caller"];
+        options.into_iter().find_map(|name| self.list.given(name))
     }
 }
 
@@ -109,6 +112,9 @@ impl Parse for Options {
             "entry",
             "a call has many entries; give each id a cluster",
         )?;
+        for single in ["soft_timeout", "outlive_caller"] {
+            list.exclude("batch", single, "a batch loads in its caller's task")?;
+        }
         for background in ["refresh", "stale"].into_iter().filter(|_| early) {
             list.exclude(
                 background,
@@ -141,7 +147,7 @@ impl Optional {
         let mut constant =
             |value: &dyn ToTokens| self.constants.push((name.clone(), value.to_token_stream()));
         match name.to_string().as_str() {
-            "none_ttl" | "stale" | "stale_if_error" | "offline" | "wait" => {
+            "none_ttl" | "stale" | "stale_if_error" | "soft_timeout" | "offline" | "wait" => {
                 constant(&option.length()?)
             }
             "capacity" | "max_waiters" | "replicas" | "version" => constant(&option.count()?),
@@ -156,7 +162,7 @@ impl Optional {
                 self.refuses = (option.choice(["fail", "run"])? == "fail").then(|| name.span())
             }
             "local" => self.local = option.flag()?,
-            "shared" => {
+            "shared" | "outlive_caller" => {
                 option.flag()?;
                 constant(&TokenStream::new());
             }

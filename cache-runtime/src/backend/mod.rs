@@ -15,7 +15,7 @@ use futures_util::future::BoxFuture;
 
 pub(crate) use self::change::{Change, Receipt};
 pub(crate) use self::in_process::InProcess;
-pub(crate) use self::store::{Address, Fetched, Lock, LockAttempt, Record, Store};
+pub(crate) use self::store::{Address, Fetched, Lock, LockAttempt, LockState, Record, Store};
 pub(crate) use self::store_clock::StoreClock;
 use crate::clock::Instant;
 use crate::cluster::TagList;

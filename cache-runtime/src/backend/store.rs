@@ -37,18 +37,13 @@ pub(crate) trait Store: Send + Sync {
     ) -> Reply<'a, ()>;
 
     /// Tries to take an entry's lock, which is then renewed for `tenure`.
-    fn try_lock<'a>(
-        &'a self,
-        address: &'a Address,
-        is_reload: bool,
-        tenure: Duration,
-    ) -> Reply<'a, LockAttempt>;
+    fn try_lock<'a>(&'a self, address: &'a Address, tenure: Duration) -> Reply<'a, LockAttempt>;
 
     /// Ends when the lock may have been released. Call it before trying the lock, so that a release
     /// just afterwards is not missed.
     fn released(&self, address: &Address) -> BoxFuture<'static, ()>;
 
-    /// Releases the lock of a load that failed, and holds off other reloads for a moment.
+    /// Releases the lock of a load that failed, and for a moment tells those who try it so.
     fn release_after_failure(&self, lock: Lock);
 }
 
@@ -87,10 +82,20 @@ pub(crate) enum Fetched {
 pub(crate) struct Lock(pub Box<dyn Any + Send + Sync>);
 
 pub(crate) struct LockAttempt {
-    /// The lock, or how long its present owner has it for.
-    pub lock: Result<Lock, Duration>,
+    pub state: LockState,
     /// The id of the record that was there at that moment.
     pub entry: Option<u32>,
     /// The entry's place holds another program's data.
     pub is_foreign: bool,
+}
+
+pub(crate) enum LockState {
+    Taken(Lock),
+    /// Another load, which `owner` names, has it for this long unless it renews it.
+    Busy {
+        owner: u64,
+        remaining: Duration,
+    },
+    /// The last load has just failed.
+    Failed,
 }

@@ -58,7 +58,7 @@ impl Builder {
     }
 
     /// How many bodies may load at once, to stale_fallback the database when everything misses. Nested calls
-    /// do not count. A caller waits for a place no longer than its function's `wait`. There is no
+    /// do not count. The newest caller goes first, and none waits longer than its function's `wait`. There is no
     /// cap by default.
     pub fn max_loads(mut self, count: usize) -> Self {
         self.settings.max_loads = Some(count);
@@ -86,6 +86,13 @@ impl Builder {
     /// fleet. Strict clusters always wait.
     pub fn wait_for_readers(mut self, wait: bool) -> Self {
         self.settings.wait_for_readers = wait;
+        self
+    }
+
+    /// Serves from memory for this long while Redis is away, in every function that has no `offline` of
+    /// its own. **That gives up the promise** during an outage, except for strict clusters.
+    pub fn offline(mut self, window: Duration) -> Self {
+        self.settings.offline = window;
         self
     }
 

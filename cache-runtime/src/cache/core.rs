@@ -9,19 +9,19 @@ use tokio::sync::Semaphore;
 use super::delayed::DelayedEvictions;
 use super::extensions::Extensions;
 use super::races::Races;
+use crate::Error;
 use crate::backend::{Change, Coordinator, InProcess, Receipt, Store};
 use crate::clock::{self, AtomicTime, CacheTime, Clock, OfCache};
 use crate::entry::Entry;
-use crate::fork::{self, PerProcess};
 use crate::memory::Memory;
 use crate::observe::Observer;
 use crate::settings::Settings;
-use crate::singleflight::Singleflight;
+use crate::singleflight::{Permits, Singleflight};
 use crate::validity::View;
-use crate::{Cache, Error};
 
 const SHUTDOWN_LIMIT: Duration = Duration::from_secs(5);
 const BACKGROUND_RELOADS: usize = 64;
+const OUTLIVING_LOADS: usize = 1024;
 
 pub(crate) struct Core {
     pub settings: Settings,
@@ -37,29 +37,31 @@ pub(crate) struct Core {
     pub redis: Option<crate::redis::Redis>,
     pub singleflight: Singleflight,
     /// The permits of `max_loads`.
-    pub loads: Option<Arc<Semaphore>>,
+    pub permits: Option<Permits>,
     /// The permits of background reloads.
     pub reloads: Arc<Semaphore>,
+    /// The permits of loads that may outlive their callers.
+    pub outliving: Arc<Semaphore>,
     pub delayed: DelayedEvictions,
     pub observer: Arc<Observer>,
     pub extensions: Extensions,
     pub races: Races,
     /// Whether the cache is disabled or has been shut down.
     pub is_off: AtomicBool,
-    /// The `fork::generation` of the process that built it.
-    pub generation: u32,
-    /// What a child of that process uses in its place.
-    pub replacement: PerProcess<Cache>,
 }
 
 impl Core {
     /// A cache in this process.
     pub fn new(settings: Settings) -> Self {
         let view = Arc::new(View::authoritative(settings.max_marks));
-        let clock = Arc::<Clock>::default();
+        let clock = Arc::new(match settings.is_for_test {
+            true => Clock::for_test(),
+            false => Clock::default(),
+        });
         let observer = Arc::new(Observer::new(&settings.namespace));
         let coordinator = InProcess::new(view.clone(), clock.clone(), observer.clone());
         Self {
+            singleflight: Singleflight::new(&clock),
             clock,
             view,
             memory: Memory::new(settings.local_capacity),
@@ -68,16 +70,14 @@ impl Core {
             store: None,
             #[cfg(feature = "redis")]
             redis: None,
-            singleflight: Singleflight::default(),
-            loads: (settings.max_loads).map(|limit| Arc::new(Semaphore::new(limit))),
+            permits: settings.max_loads.map(Permits::new),
             reloads: Arc::new(Semaphore::new(BACKGROUND_RELOADS)),
+            outliving: Arc::new(Semaphore::new(OUTLIVING_LOADS)),
             delayed: DelayedEvictions::default(),
             observer,
             extensions: Extensions::default(),
             races: Races::default(),
             is_off: AtomicBool::new(false),
-            generation: fork::generation(),
-            replacement: PerProcess::new(),
             settings,
         }
     }

@@ -68,7 +68,7 @@ impl DelayedEvictions {
         if !std::mem::replace(&mut queue.is_running, true) {
             // The task's handle keeps the cache alive until all is done.
             let cache = cache.clone();
-            worker::spawn(async move {
+            cache.0.clock.clone().runtime().spawn(async move {
                 while cache.0.delayed.run_due(&cache.0) {
                     tokio::time::sleep(STEP).await;
                 }

@@ -5,7 +5,7 @@ use crate::backend::{Change, Receipt};
 use crate::cluster::TagSet;
 use crate::validity::Pending;
 
-/// It begins with an eviction and ends with one, so nothing loaded meanwhile outlives it. If the
+/// A hold begins with an eviction and ends with one, so nothing loaded meanwhile outlives it. If the
 /// process dies, Redis ends it the same way.
 pub(crate) struct Hold {
     cache: Cache,

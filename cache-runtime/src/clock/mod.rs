@@ -5,7 +5,11 @@ mod time;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-pub(crate) use time::*;
+use tokio::runtime::Handle;
+use tokio::time::Sleep;
+
+pub(crate) use self::time::*;
+use crate::worker;
 
 /// The most by which [`coarse`] lags [`precise`]: one tick of a 100 Hz kernel.
 pub(crate) const TICK: Duration = Duration::from_millis(10);
@@ -37,15 +41,62 @@ pub(crate) fn after(span: Duration) -> Instant {
 pub(crate) struct Clock {
     /// How many nanoseconds it is ahead of the monotonic clock.
     skew: AtomicU64,
+    /// Set if it follows a runtime whose time is paused.
+    paused: Option<Paused>,
+}
+
+#[derive(Debug)]
+struct Paused {
+    runtime: Handle,
+    /// One moment, by both clocks.
+    origin: (tokio::time::Instant, Instant),
+}
+
+impl Paused {
+    #[cold]
+    fn now(&self) -> Instant {
+        let _inside = self.runtime.enter();
+        self.origin.1 + self.origin.0.elapsed()
+    }
 }
 
 impl Clock {
+    /// A clock that follows the current runtime's if that is paused.
+    pub fn for_test() -> Self {
+        let origin = (tokio::time::Instant::now(), precise());
+        std::thread::sleep(Duration::from_micros(1));
+        let runtime = Handle::try_current().ok();
+        let paused = runtime.filter(|_| origin.0.elapsed().is_zero());
+        Self {
+            skew: AtomicU64::new(0),
+            paused: paused.map(|runtime| Paused { runtime, origin }),
+        }
+    }
+
+    /// The runtime whose timers run on this clock. They work under any executor.
+    pub fn runtime(&self) -> &Handle {
+        (self.paused.as_ref()).map_or_else(|| worker::runtime(), |paused| &paused.runtime)
+    }
+
+    pub fn sleep_until(&self, time: CacheTime) -> Sleep {
+        let span = time - self.now();
+        let _inside = self.runtime().enter();
+        tokio::time::sleep(span)
+    }
+
+    /// This clock's time, given that the monotonic clock has just shown `time`.
     #[inline]
     pub fn at(&self, time: Instant) -> CacheTime {
+        let time = self.paused.as_ref().map_or(time, Paused::now);
         Time::from_nanos(time.as_nanos() + self.skew.load(Relaxed))
     }
 
-    /// The inverse of [`at`](Self::at).
+    /// Converts a time of the monotonic clock, for a cache with a store, whose clock is never paused.
+    pub fn of_instant(&self, time: Instant) -> CacheTime {
+        Time::from_nanos(time.as_nanos().saturating_add(self.skew.load(Relaxed)))
+    }
+
+    /// The inverse of [`of_instant`](Self::of_instant).
     pub fn instant_of(&self, time: CacheTime) -> Instant {
         Time::from_nanos(time.as_nanos().saturating_sub(self.skew.load(Relaxed)))
     }

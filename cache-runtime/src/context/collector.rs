@@ -84,7 +84,8 @@ impl Collector {
     pub(crate) fn report_savepoint(&self) {
         let mut is_inside = true;
         self.with_enclosing(|state| {
-            is_inside &= (state.own.as_ref()).is_some_and(|own| own.commit != Commit::Inside);
+            is_inside &= (state.own.as_ref())
+                .is_some_and(|own| !matches!(own.commit, Commit::Inside | Commit::Presumed));
             state.saw_savepoint |= is_inside;
         });
     }

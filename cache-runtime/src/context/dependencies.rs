@@ -1,5 +1,7 @@
 //! What a result was built from, gathered while its body runs.
 
+use std::sync::Arc;
+
 use foldhash::HashSet;
 use parking_lot::{Mutex, MutexGuard};
 
@@ -13,7 +15,11 @@ use crate::{Cache, Targets};
 
 pub(crate) struct Dependencies {
     sources: Mutex<Sources>,
-    function: &'static Function,
+    pub function: &'static Function,
+    /// The hash of the entry that is being loaded, if other callers may wait for it.
+    pub hash: Option<u64>,
+    /// The load whose body made this call.
+    pub outer: Option<Arc<Self>>,
     /// Absent if the result is not to be cached anyway.
     cache: Option<Cache>,
     /// The body runs only to be compared with a hit.
@@ -46,12 +52,16 @@ impl Dependencies {
         cache: Option<Cache>,
         sources: Sources,
         is_sample: bool,
+        hash: Option<u64>,
+        outer: Option<Arc<Self>>,
     ) -> Self {
         Self {
             sources: Mutex::new(sources),
             function,
             cache,
             is_sample,
+            hash,
+            outer,
         }
     }
 
@@ -59,7 +69,15 @@ impl Dependencies {
     pub fn branch(&self) -> Self {
         let own = self.sources();
         let sources = Sources::new(&Targets::new(), own.stamp, own.reads_since, own.is_private);
-        Self::new(self.function, self.cache.clone(), sources, self.is_sample)
+        let (cache, outer) = (self.cache.clone(), self.outer.clone());
+        Self::new(
+            self.function,
+            cache,
+            sources,
+            self.is_sample,
+            self.hash,
+            outer,
+        )
     }
 
     /// Warns if an inner call's cache has another history of evictions, which leaves the outer

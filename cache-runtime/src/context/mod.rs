@@ -18,7 +18,7 @@ pub(crate) use self::request::{RequestState, Writing};
 use crate::clock::CacheTime;
 use crate::cluster::TagList;
 use crate::validity::Stamp;
-use crate::{Cache, Target, Targets};
+use crate::{Cache, Tag, Target, Targets};
 
 // Not a tokio task-local, whose future is compiled anew, at length, for each cached body.
 thread_local! {
@@ -31,15 +31,24 @@ thread_local! {
 pub(crate) struct Context {
     /// Set by [`Cache::scope`].
     pub cache: Option<Cache>,
-    /// Of the innermost cached body.
+    /// What the innermost running cached body is collecting.
     pub dependencies: Option<Arc<Dependencies>>,
-    /// Of the innermost `#[evicts]` body or `deferred`.
+    /// What the innermost `#[evicts]` body, `deferred` or transaction is collecting.
     pub writes: Option<Arc<Collector>>,
     /// Set by [`Cache::request`].
     pub request: Option<Arc<RequestState>>,
-    /// Whether this is a task of [`spawn`], which may outlive its request.
-    pub is_spawned: bool,
+    /// Whether the request's end may be far from this code's commit: in a task of [`spawn`], or in a
+    /// streamed response.
+    pub is_distant: bool,
     pub bypass: bool,
+    /// Set while an entry handle refreshes the call that is about to be made.
+    pub refresh: Option<Arc<Refresh>>,
+}
+
+/// The tags of an entry handle. `load/refresh.rs` explains the witness.
+pub(crate) struct Refresh {
+    pub entry: Targets,
+    pub witness: Tag,
 }
 
 pin_project_lite::pin_project! {
@@ -105,6 +114,11 @@ impl Context {
         run()
     }
 
+    /// The loads that a call made here is a part of, from the innermost outwards.
+    pub fn loads(&self) -> impl Iterator<Item = &Dependencies> {
+        std::iter::successors(self.dependencies.as_deref(), |load| load.outer.as_deref())
+    }
+
     /// Whether cached calls run their bodies and store nothing.
     #[inline]
     pub fn is_uncached(&self) -> bool {
@@ -136,14 +150,15 @@ impl Context {
     }
 
     pub fn choose<'a>(&'a self, option: Option<&'a Cache>) -> &'a Cache {
-        choose(option, self.cache.as_ref()).in_this_process()
+        choose(option, self.cache.as_ref())
     }
 
     pub fn cache(option: Option<&Cache>) -> Cache {
         Self::current().choose(option).clone()
     }
 
-    /// The scope's cache, if there is one. `None` if a hit here would have to do more than return.
+    /// Borrows the scope's cache for a memory hit. Returns `None` where a hit has more to do than return:
+    /// in a cached body, a write scope, `bypass`, or a request with uncommitted writes.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn lend_plain_scope() -> Option<Lent> {
         match IS_INSIDE.get() {
@@ -155,6 +170,7 @@ impl Context {
     fn lend_from_inside() -> Option<Lent> {
         CONTEXT.with_borrow_mut(|context| {
             let is_plain = context.dependencies.is_none()
+                && context.refresh.is_none()
                 && !context.is_uncached()
                 && !context.has_unseen_writes();
             is_plain.then(|| Lent(context.cache.take()))
@@ -214,7 +230,7 @@ impl Cache {
     /// # }
     /// ```
     pub fn scope<F: Future>(&self, future: F) -> impl Future<Output = F::Output> + use<F> {
-        let cache = Some(self.in_this_process().clone());
+        let cache = Some(self.clone());
         async move {
             Context {
                 cache,
@@ -283,7 +299,9 @@ pub async fn bypass<F: Future>(future: F) -> F::Output {
 /// The task uses the caller's cache and is part of its request. In a cached body, the clusters of
 /// the task's cached calls become the outer entry's, provided that the body awaits the task.
 ///
-/// It is not part of the caller's `deferred` or `#[evicts]` call, which it may outlive.
+/// It is not part of the caller's `deferred` or `#[evicts]` call, which it may outlive. For a worker that
+/// lives on after the request, use `tokio::spawn`: this task stores no value of a cluster that has been
+/// evicted since the request began.
 ///
 /// ```
 /// use cache_runtime::{Cluster, cacheable, spawn};
@@ -313,7 +331,7 @@ where
 {
     let context = Context {
         writes: None,
-        is_spawned: true,
+        is_distant: true,
         ..Context::current()
     };
     tokio::spawn(context.enter(future))

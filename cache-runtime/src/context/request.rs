@@ -17,6 +17,8 @@ use crate::{Cache, Tag};
 
 pub(crate) struct RequestState {
     cache: Cache,
+    /// The request around this one, which may hold the transaction.
+    pub outer: Option<Arc<Self>>,
     /// The cache's position and time when the request began.
     began: (Stamp, CacheTime),
     /// Whether `Writes::tags` has any, so that a hit need not take the lock.
@@ -36,8 +38,9 @@ struct Writes {
 pub(crate) struct Writing(Arc<RequestState>, Vec<CompactString>);
 
 impl RequestState {
-    pub fn new(cache: Cache, stamp: Stamp) -> Self {
+    pub fn new(cache: Cache, stamp: Stamp, outer: Option<Arc<Self>>) -> Self {
         Self {
+            outer,
             began: (stamp, cache.0.clock.now()),
             cache,
             has_unseen_writes: AtomicBool::new(false),
@@ -66,12 +69,18 @@ impl RequestState {
     #[inline]
     pub fn has_unseen_writes(&self) -> bool {
         self.has_unseen_writes.load(Relaxed)
+            || self
+                .outer
+                .as_ref()
+                .is_some_and(|outer| outer.has_unseen_writes())
     }
 
     /// Whether a write that may not be committed concerns an entry with these tags.
     pub fn is_writing(&self, tags: &TagList) -> bool {
-        let writes = self.writes.lock();
-        covering(tags).any(|tag| writes.tags.contains_key(&tag))
+        std::iter::successors(Some(self), |request| request.outer.as_deref()).any(|request| {
+            let writes = request.writes.lock();
+            covering(tags).any(|tag| writes.tags.contains_key(&tag))
+        })
     }
 
     pub(crate) fn is_open(&self) -> bool {
@@ -106,7 +115,8 @@ impl RequestState {
         None
     }
 
-    /// Returns the tags that it has counted. Past `MAX_TAGS`, that is the one for everything.
+    /// Counts these tags as being written, and returns them. Past `MAX_TAGS` it counts the namespace's
+    /// tag instead.
     fn note(&self, writes: &mut Writes, tags: &TagSet) -> Vec<CompactString> {
         let noted: Vec<_> = match writes.tags.len() + tags.len() > MAX_TAGS {
             true => vec![Tag::everything().as_str().into()],

@@ -30,7 +30,9 @@ pub struct Function {
     pub(crate) refresh: Option<f64>,
     pub(crate) stale: Duration,
     pub(crate) stale_if_error: Duration,
-    pub(crate) offline: Duration,
+    pub(crate) soft_timeout: Option<Duration>,
+    pub(crate) outlive_caller: bool,
+    pub(crate) offline: Option<Duration>,
     pub(crate) none_ttl: Option<Duration>,
     /// Whether each entry has a tag of its own, by which a handle evicts it.
     pub(crate) has_handle: bool,
@@ -60,7 +62,9 @@ impl Function {
             refresh: None,
             stale: Duration::ZERO,
             stale_if_error: Duration::ZERO,
-            offline: Duration::ZERO,
+            soft_timeout: None,
+            outlive_caller: false,
+            offline: None,
             none_ttl: None,
             has_handle: false,
             handle: None,
@@ -80,7 +84,9 @@ impl Function {
         refresh(share: f64) => refresh = Some(share);
         stale(window: Duration) => stale = window;
         stale_if_error(window: Duration) => stale_if_error = window;
-        offline(window: Duration) => offline = window;
+        offline(window: Duration) => offline = Some(window);
+        soft_timeout(limit: Duration) => soft_timeout = Some(limit);
+        outlive_caller() => outlive_caller = true;
         none_ttl(ttl: Duration) => none_ttl = Some(ttl);
         sample(sample: bool) => sample = sample;
         clusters(clusters: &'static [Mention]) => clusters = clusters;

@@ -39,7 +39,9 @@ impl Expiry {
             _ if is_provisional => Duration::ZERO,
             Some(share) => span.mul_f64(1.0 - share),
             None if function.early && function.stale.is_zero() => {
-                (load_time * EARLY_WINDOW).min(span / 2)
+                // Only the last tenth of the lifetime is given up, unless a load needs longer.
+                let most = (span / 10).max(load_time * 3 / 2).min(span / 2);
+                (load_time * EARLY_WINDOW).min(most)
             }
             None => Duration::ZERO,
         };
@@ -80,9 +82,9 @@ impl Expiry {
         is_claimed
     }
 
-    /// Doubles the pause with each failed reload, up to half a minute.
+    /// Doubles the pause with each failed reload, up to a second.
     pub fn back_off(&self, now: CacheTime) {
-        let failures = self.failures.load(Relaxed).min(7);
+        let failures = self.failures.load(Relaxed).min(2);
         self.failures.store(failures + 1, Relaxed);
         self.rest_until(now + FIRST_BACKOFF * (1 << failures));
     }

@@ -160,9 +160,21 @@ impl Header {
         self.expiry_after(self.function.stale)
     }
 
-    /// A call whose body failed may be answered with the entry until this time.
-    pub fn keep_until(&self) -> CacheTime {
+    /// A call whose body fails may be answered with the entry until this time.
+    pub fn serve_on_error_until(&self) -> CacheTime {
         self.expiry_after(self.function.stale.max(self.function.stale_if_error))
+    }
+
+    /// No call may be answered with the entry after this time. Where no other option keeps an expired
+    /// value, `soft_timeout` keeps it for as long again as it lived.
+    pub fn keep_until(&self) -> CacheTime {
+        match self.function.soft_timeout {
+            Some(_) if self.function.stale_if_error.is_zero() => {
+                let lifetime = self.expiry.expires - self.expiry.born;
+                self.expiry_after(self.function.stale + lifetime)
+            }
+            _ => self.serve_on_error_until(),
+        }
     }
 
     fn expiry_after(&self, grace: Duration) -> CacheTime {

@@ -47,6 +47,9 @@ pub(super) enum Enclosure {
     None,
     /// A request scope, in the request's own task.
     Request,
+    /// A request scope that may end long after the commit, or before it: in a spawned task, or while its
+    /// response streams.
+    DistantRequest,
     /// An `#[evicts]` call, which may go on for long after its commit.
     Mutation,
     /// `deferred` or a transaction, which does all the evicting for the calls inside it.
@@ -90,6 +93,8 @@ pub(super) enum Action {
     EvictAndTellRequest,
     /// Keep the clusters uncached for as long as a transaction may stay open.
     Hold,
+    /// As `Hold`, and have the request evict too.
+    HoldAndTellRequest,
     Evict,
 }
 
@@ -118,11 +123,15 @@ pub(super) fn decide(facts: Facts) -> Plan {
     let commit = match (facts.commit, ending, activity) {
         (_, Ending::Savepoint, _) | (_, _, Activity::Savepoint) => Commit::Later,
         (_, Ending::Confirmed, _) => Commit::Inside,
-        (Commit::Unseen, _, Activity::OnlyRollbacks | Activity::OnlyTransactions) => Commit::Inside,
+        (
+            Commit::Unseen | Commit::Presumed,
+            _,
+            Activity::OnlyRollbacks | Activity::OnlyTransactions,
+        ) => Commit::Inside,
         (commit, ..) => commit,
     };
     let has_written = !(ending == Ending::Err && on_ok);
-    // A statement cannot outlive its transaction, so the scope around that one has the doubts.
+    // A statement cannot outlive its transaction, so the enclosing scope decides about repeats.
     let is_enclosed = commit == Commit::Later && enclosure == Enclosure::Deferring;
     let doubt = match ending {
         Ending::Unknown => Doubt::Serious,
@@ -144,18 +153,22 @@ pub(super) fn decide(facts: Facts) -> Plan {
         (Enclosure::Deferring, Commit::Later) => Action::Defer,
         (Enclosure::Deferring, _) if is_mutation => Action::Defer,
         (Enclosure::Deferring | Enclosure::Mutation, _) => Action::EvictAndDefer,
-        // A dropped call may have left its transaction to a task that outlives the request.
-        (Enclosure::Request, Commit::Later) if ending == Ending::Unknown => Action::Hold,
-        (Enclosure::Request, Commit::Later | Commit::Unseen) => Action::EvictAndTellRequest,
         (Enclosure::None, Commit::Later) => Action::Hold,
-        (Enclosure::None | Enclosure::Request, _) => Action::Evict,
+        (Enclosure::None, _) | (_, Commit::Inside) => Action::Evict,
+        (Enclosure::DistantRequest, Commit::Later) => Action::HoldAndTellRequest,
+        // A dropped call may have left its transaction to a task that outlives the request.
+        (_, Commit::Later) if ending == Ending::Unknown => Action::HoldAndTellRequest,
+        (Enclosure::Request | Enclosure::DistantRequest, _) => Action::EvictAndTellRequest,
     };
+    // A request may go on for long after the commit, and the backstop covers that time.
+    let may_be_early = (commit == Commit::Unseen && !on_ok)
+        || (commit == Commit::Later && action == Action::EvictAndTellRequest);
     Plan {
         has_written,
         evicts_lost_kinds: doubt == Doubt::Serious,
         action,
         // After any other ending, the repeated eviction does the backstop's job.
-        has_backstop: ending == Ending::Ok && commit == Commit::Unseen && !on_ok,
+        has_backstop: ending == Ending::Ok && may_be_early,
         again_after,
         doubt,
     }

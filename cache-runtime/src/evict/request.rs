@@ -22,22 +22,17 @@ const FIRST_POSITION: Duration = Duration::from_millis(100);
 /// since a commit may have been on its way.
 pub struct Request {
     context: Context,
-    /// Absent inside another request, which then does the evicting.
-    state: Option<Arc<RequestState>>,
+    state: Arc<RequestState>,
 }
 
 impl Request {
     /// Begins a request that uses this cache.
     pub async fn begin(cache: Cache) -> Self {
-        let cache = cache.in_this_process().clone();
         let mut context = Context::current();
-        let mut state = None;
-        let outer = context.request.as_ref();
-        if context.is_spawned || !outer.is_some_and(|outer| outer.is_open()) {
-            let stamp = position(&cache.0).await;
-            state = Some(Arc::new(RequestState::new(cache.clone(), stamp)));
-            (context.request, context.is_spawned) = (state.clone(), false);
-        }
+        let outer = context.request.take().filter(|outer| outer.is_open());
+        let stamp = position(&cache.0).await;
+        let state = Arc::new(RequestState::new(cache.clone(), stamp, outer));
+        (context.request, context.is_distant) = (Some(state.clone()), false);
         context.cache = Some(cache);
         Self { context, state }
     }
@@ -53,10 +48,13 @@ impl Request {
     }
 
     /// Evicts what the request has written so far. Await it before a response's head leaves.
-    pub async fn evict(&self) {
-        let Some(state) = &self.state else { return };
+    ///
+    /// The end may then be far off, so a later write through a known transaction keeps its clusters
+    /// uncached, as it does outside a request.
+    pub async fn evict(&mut self) {
+        self.context.is_distant = true;
         let evict = |(writer, eviction): &(_, PendingEviction)| eviction.evict(Some(*writer));
-        settle(state.map_evictions(evict)).await;
+        settle(self.state.map_evictions(evict)).await;
     }
 
     /// Evicts what the request has written, for the last time. An eviction that cannot be delivered
@@ -66,9 +64,12 @@ impl Request {
     }
 
     fn close(&self, doubt: Doubt) -> Vec<Receipt> {
-        let evictions = self.state.as_ref().map(|state| state.close());
         let mut receipts = Vec::new();
-        for (writer, mut eviction) in evictions.into_iter().flatten() {
+        for (writer, mut eviction) in self.state.close() {
+            if let Some(outer) = &self.state.outer {
+                let again = PendingEviction::new(eviction.cache.clone(), eviction.all_tags());
+                outer.adopt(again, writer);
+            }
             // A call that was itself in doubt has scheduled its own repeats.
             let own_doubt = std::mem::replace(&mut eviction.doubt, doubt);
             receipts.push(eviction.evict_and_repeat((doubt == Doubt::None).then_some(writer)));

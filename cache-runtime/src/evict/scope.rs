@@ -132,7 +132,9 @@ impl WriteScope {
             }
             eviction.add_to(&mut state.inner);
         }
-        if let Some(mutation) = mutation.filter(|_| plan.action == Action::Hold) {
+        if let Some(mutation) =
+            mutation.filter(|_| matches!(plan.action, Action::Hold | Action::HoldAndTellRequest))
+        {
             mutation.warn(Warning::WriteInTransaction);
         }
 
@@ -171,7 +173,8 @@ fn enclosure(context: &Context) -> Enclosure {
     match (&context.writes, &context.request) {
         (Some(outer), _) if outer.is_open() && outer.defers => Enclosure::Deferring,
         (Some(outer), _) if outer.is_open() => Enclosure::Mutation,
-        (_, Some(request)) if !context.is_spawned && request.is_open() => Enclosure::Request,
+        (_, Some(request)) if request.is_open() && context.is_distant => Enclosure::DistantRequest,
+        (_, Some(request)) if request.is_open() => Enclosure::Request,
         _ => Enclosure::None,
     }
 }
@@ -186,6 +189,11 @@ fn carry_out(
     let backstop = plan.has_backstop.then_some(writer);
     match plan.action {
         Action::Hold => receipts.push(eviction.hold_for_transaction()),
+        Action::HoldAndTellRequest => {
+            let again = PendingEviction::new(eviction.cache.clone(), eviction.all_tags());
+            (context.request.as_ref()).and_then(|request| request.adopt(again, writer));
+            receipts.push(eviction.hold_for_transaction());
+        }
         Action::Defer | Action::EvictAndDefer => {
             if plan.action == Action::EvictAndDefer {
                 receipts.push(eviction.evict(backstop));
@@ -196,7 +204,7 @@ fn carry_out(
                 .writes
                 .as_ref()
                 .expect("the plan names an enclosure");
-            // Another thread has ended that scope meanwhile, so nothing will see the commit.
+            // Another thread has ended the enclosing scope, so no scope will see the commit.
             if let Some(refused) = outer.adopt(eviction) {
                 receipts.push(refused.hold_for_transaction());
             }

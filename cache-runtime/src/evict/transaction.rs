@@ -148,7 +148,8 @@ impl Scope {
         delivery
     }
 
-    /// After a commit, the `#[evicts]` calls around it evict however they end, even with `on = ok`.
+    /// Registers the targets of the `#[evicts]` calls around a commit, so that they are evicted even if
+    /// those calls fail with `on = ok`.
     fn bind_enclosing(&self, doubt: Doubt) -> Delivery {
         let collector = &self.0.collector;
         collector.with_enclosing(|state| state.saw_commit = true);

@@ -16,7 +16,7 @@
 //!         let shape = /* probed */ Fallible::<Detail, Error>::new();
 //!         let form = /* probed */ ValueRepr::new(Some(Copier::new()), Some(Wire::checked::<Binary>()));
 //!         let mut handles = Handles::new();         // is a skipped argument a transaction?
-//!         handles.add(Ask::of(&self).receiver(&self));
+//!         handles.add_receiver(Ask::of(&self).receiver(&self));
 //!         if !handles.sees_uncommitted() && let Some(hit) = lookup(shape, form, site, cache, &key) {
 //!             return hit;
 //!         }
@@ -82,6 +82,6 @@ pub use crate::handle::{Ask, Handles};
 pub use crate::key::expansion::*;
 pub use crate::load::{
     Batch, Call, Fallible, FallibleOptional, Optional, OutputShape, Plain, Policy, Ttl,
-    confirm_key, entry_tag, is_background_reload, lookup, portable_entry_tag,
+    confirm_key, entry_tag, is_background_reload, lookup, pause_if_other_key, portable_entry_tag,
 };
 pub use crate::value::Wire;

@@ -103,6 +103,15 @@ impl<T: DatabaseHandle + ?Sized> Ask<&mut T, OWN> {
     }
 }
 
+impl<T: DatabaseHandle> Ask<Option<T>, OWN> {
+    #[inline]
+    pub fn argument(&self, handle: &Option<T>) -> Handle {
+        (handle.as_ref()).map_or(Handle::Unrelated, |some| {
+            Handle::answered(some.in_transaction())
+        })
+    }
+}
+
 impl<T> Ask<Option<T>, OPTIONAL> {
     #[inline]
     pub fn argument(&self, handle: &Option<T>) -> Handle {

@@ -8,9 +8,10 @@ use super::name::{self, Role};
 const SLOTS: usize = 4096;
 /// A name that finds no room within this many slots is judged anew on each call.
 const PROBES: usize = 8;
-const HANDLES: [Handle; 7] = [
+const HANDLES: [Handle; 8] = [
     Handle::Unrelated,
     Handle::Autocommit,
+    Handle::Idle,
     Handle::Unclear,
     Handle::OwnedTransaction,
     Handle::Suspect,

@@ -12,8 +12,11 @@ pub use ask::{Ask, DatabaseHandle};
 /// When a function's writes are committed, as far as its arguments tell.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Commit {
-    /// Before it returns: it was given a pool, or a connection with no open transaction.
+    /// Before it returns: it was given a pool, or says so.
     Inside,
+    /// Most likely before it returns. A connection does not know of a `BEGIN` in plain SQL, and a method
+    /// that is given a pool may also have a transaction in `self`.
+    Presumed,
     /// Nothing tells. A transaction may be hidden in `self` or in a task-local.
     Unseen,
     /// After it returns: it was given its caller's transaction.
@@ -25,8 +28,10 @@ pub(crate) enum Commit {
 pub enum Handle {
     /// Nothing says that it has to do with a database.
     Unrelated,
-    /// A pool, or a connection with no open transaction.
+    /// A pool.
     Autocommit,
+    /// A connection that says that no transaction is open.
+    Idle,
     /// It may be a handle, but a function that owns or shares one mostly commits by itself.
     Unclear,
     /// A transaction that the function owns, and so ends by itself, unless it returns it.
@@ -44,6 +49,7 @@ pub enum Handle {
 pub struct Handles {
     greatest: Handle,
     sees_uncommitted: bool,
+    has_receiver: bool,
 }
 
 impl Handles {
@@ -53,6 +59,7 @@ impl Handles {
         Self {
             greatest: Handle::Unrelated,
             sees_uncommitted: false,
+            has_receiver: false,
         }
     }
 
@@ -60,7 +67,10 @@ impl Handles {
     #[inline]
     pub fn declared(in_transaction: bool) -> Self {
         let mut handles = Self::new();
-        handles.add(Handle::answered(in_transaction));
+        handles.add(match in_transaction {
+            true => Handle::Transaction,
+            false => Handle::Autocommit,
+        });
         handles
     }
 
@@ -71,6 +81,12 @@ impl Handles {
             handle,
             Handle::OwnedTransaction | Handle::Connection | Handle::Transaction
         );
+    }
+
+    #[inline]
+    pub fn add_receiver(&mut self, handle: Handle) {
+        self.has_receiver = true;
+        self.add(handle);
     }
 
     /// Whether a read through these handles may see writes that are never committed.
@@ -89,7 +105,8 @@ impl Handles {
         match self.greatest {
             Handle::Suspect | Handle::Connection | Handle::Transaction => Commit::Later,
             _ if name::holds_transaction(std::any::type_name::<R>()) => Commit::Later,
-            Handle::Autocommit => Commit::Inside,
+            Handle::Autocommit if !self.has_receiver => Commit::Inside,
+            Handle::Autocommit | Handle::Idle => Commit::Presumed,
             Handle::Unrelated | Handle::Unclear | Handle::OwnedTransaction => Commit::Unseen,
         }
     }
@@ -100,7 +117,7 @@ impl Handle {
     fn answered(in_transaction: bool) -> Self {
         match in_transaction {
             true => Self::Transaction,
-            false => Self::Autocommit,
+            false => Self::Idle,
         }
     }
 }

@@ -54,7 +54,7 @@ enum Passed {
 }
 
 /// A type, with the references and wrappers around it taken off.
-struct Core<'a> {
+struct BareType<'a> {
     passed: Passed,
     /// Whether it is a `dyn Trait` directly behind a reference.
     is_borrowed_dyn: bool,
@@ -64,59 +64,59 @@ struct Core<'a> {
 }
 
 pub(super) fn judge(type_name: &str, role: Role) -> Handle {
-    let core = Core::of(type_name);
-    let is_owned = core.passed == Passed::Owned;
+    let bare = BareType::of(type_name);
+    let is_owned = bare.passed == Passed::Owned;
     if holds_transaction(type_name) {
-        let is_lent = type_name.contains('&') || core.krate == "axum_sqlx_tx";
+        let is_lent = type_name.contains('&') || bare.krate == "axum_sqlx_tx";
         return match is_owned && !is_lent {
             true => Handle::OwnedTransaction,
             false => Handle::Transaction,
         };
     }
-    let is_pooler = POOLERS.contains(&core.krate);
-    let is_diesel = core.krate.starts_with("diesel") || (is_pooler && core.mentions("diesel"));
-    let pools_database = is_pooler && (is_diesel || core.mentions("postgres"));
-    if POOLS.contains(&(core.krate, core.name)) || (pools_database && core.name == "Pool") {
+    let is_pooler = POOLERS.contains(&bare.krate);
+    let is_diesel = bare.krate.starts_with("diesel") || (is_pooler && bare.mentions("diesel"));
+    let pools_database = is_pooler && (is_diesel || bare.mentions("postgres"));
+    if POOLS.contains(&(bare.krate, bare.name)) || (pools_database && bare.name == "Pool") {
         // An `Option` may be `None`, and then says nothing about how the function writes.
         return match type_name.starts_with("core::option") {
             true => Handle::Unrelated,
             false => Handle::Autocommit,
         };
     }
-    let is_connection = (is_diesel || core.krate.starts_with("sqlx"))
-        && (core.name.ends_with("Connection") || core.name == "Object");
-    let is_either = core.krate == "sea_orm"
+    let is_connection = (is_diesel || bare.krate.starts_with("sqlx"))
+        && (bare.name.ends_with("Connection") || bare.name == "Object");
+    let is_either = bare.krate == "sea_orm"
         && matches!(
-            core.name,
+            bare.name,
             "DatabaseExecutor" | "ConnectionTrait" | "TransactionTrait"
         );
     match role {
         _ if is_either || (is_connection && !is_owned) => Handle::Connection,
         Role::Receiver => Handle::Unrelated,
-        Role::Argument => guess(&core),
+        Role::Argument => guess(&bare),
     }
 }
 
 /// Judges a type of no listed library by what its name suggests.
-fn guess(core: &Core<'_>) -> Handle {
+fn guess(bare: &BareType<'_>) -> Handle {
     let is_vague_handle = |word: &&str| {
-        let rest = core.name.strip_suffix(word);
+        let rest = bare.name.strip_suffix(word);
         rest.is_some_and(|rest| DATABASES.contains(&rest))
     };
-    let is_suggestive = HANDLE_WORDS.iter().any(|word| core.name.ends_with(word))
+    let is_suggestive = HANDLE_WORDS.iter().any(|word| bare.name.ends_with(word))
         || VAGUE_WORDS.iter().any(is_vague_handle)
-        || core.name == "Executor";
+        || bare.name == "Executor";
     // An enum of a pool and a transaction cannot be told from a struct, but it borrows.
-    let can_hold_transaction = core.passed == Passed::Exclusive
-        || (core.is_borrowed_dyn && !DATABASES.contains(&core.name))
-        || core.arguments.starts_with('\'');
-    match core.passed {
-        _ if !is_suggestive || core.krate == "redis" => Handle::Unrelated,
-        Passed::Shared | Passed::Exclusive if core.name.ends_with("Transaction") => {
+    let can_hold_transaction = bare.passed == Passed::Exclusive
+        || (bare.is_borrowed_dyn && !DATABASES.contains(&bare.name))
+        || bare.arguments.starts_with('\'');
+    match bare.passed {
+        _ if !is_suggestive || bare.krate == "redis" => Handle::Unrelated,
+        Passed::Shared | Passed::Exclusive if bare.name.ends_with("Transaction") => {
             Handle::Transaction
         }
-        Passed::Exclusive if core.name.ends_with("Connection") => Handle::Connection,
-        Passed::Owned if core.name.ends_with("Transaction") => Handle::OwnedTransaction,
+        Passed::Exclusive if bare.name.ends_with("Connection") => Handle::Connection,
+        Passed::Owned if bare.name.ends_with("Transaction") => Handle::OwnedTransaction,
         _ if can_hold_transaction => Handle::Suspect,
         _ => Handle::Unclear,
     }
@@ -136,7 +136,7 @@ fn crate_and_name(path: &str) -> (&str, &str) {
     (krate, path.rsplit("::").next().unwrap_or_default())
 }
 
-impl<'a> Core<'a> {
+impl<'a> BareType<'a> {
     fn of(mut text: &'a str) -> Self {
         let (mut passed, mut is_borrowed) = (Passed::Owned, false);
         loop {

@@ -5,14 +5,14 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::shared::SharedEntry;
 use crate::cache::Core;
-use crate::clock::{self, CacheTime, Instant};
+use crate::clock::CacheTime;
 use crate::cluster::TagList;
-use crate::context::Context;
+use crate::context::{Context, Dependencies, Refresh};
 use crate::declared::{Function, Site, Warning};
 use crate::entry::{Entry, EntryId, Header, Hit, Source};
 use crate::handle::Handles;
 use crate::observe::Event;
-use crate::singleflight::Turn;
+use crate::singleflight::{Heartbeat, Outcome, Permit, Ticket};
 use crate::validity::Verdict;
 use crate::{Cache, KeyWriter, Target, Targets};
 
@@ -29,13 +29,17 @@ pub struct Call {
     pub(crate) refuses: bool,
     /// When the call was made.
     pub(crate) made_at: CacheTime,
-    /// When it stops waiting for other loaders.
-    pub(crate) wait_until: Instant,
+    /// It has waited for as long as it may, and loads whoever else does.
+    pub(crate) is_done_waiting: bool,
+    /// Set if an entry handle is refreshing this call.
+    pub(crate) refresh: Option<Arc<Refresh>>,
     /// Entries that it was given and could not decode.
     pub(crate) rejections: u8,
-    /// What to return if the body fails.
-    pub(crate) stale_fallback: Option<Hit>,
-    pub(crate) turn: Option<Turn>,
+    /// An entry that may be returned only if the body fails or is slow.
+    pub(crate) expired: Option<Hit>,
+    pub(crate) ticket: Option<Ticket>,
+    pub(crate) heartbeat: Option<Arc<Heartbeat>>,
+    pub(crate) permit: Option<Permit>,
     pub(crate) shared: SharedEntry,
 }
 
@@ -49,7 +53,7 @@ impl Call {
     ) -> Self {
         let targets = Targets::of(clusters);
         let function = site.function;
-        let context = Context::current();
+        let mut context = Context::current();
         let cache = context.choose(cache).clone();
         if let Some(outer) = &context.dependencies {
             outer.check_cache(&cache);
@@ -67,16 +71,19 @@ impl Call {
         is_cached &= !sees_uncommitted;
         Self {
             id: EntryId::new(site, key.bytes().unwrap_or_default()),
+            refresh: context.refresh.take(),
             context,
             targets,
             is_cached,
             sees_uncommitted,
             refuses: false,
             made_at: cache.0.clock.now(),
-            wait_until: clock::after(function.wait),
+            is_done_waiting: false,
             rejections: 0,
-            stale_fallback: None,
-            turn: None,
+            expired: None,
+            ticket: None,
+            heartbeat: None,
+            permit: None,
             shared: SharedEntry::new(cache.0.settings.timeout),
             cache,
         }
@@ -140,17 +147,12 @@ impl Call {
 
     /// Counts the hit that the call is about to return.
     pub(crate) fn serve(&self, hit: &Hit) {
-        let header = &hit.entry.header;
-        self.count(match hit.source {
-            Source::Memory => Event::MemoryHit,
-            Source::Store => Event::RedisHit,
-            Source::Singleflight => Event::SharedLoad,
-        });
-        if hit.source != Source::Singleflight && self.core().clock.has_passed(header.expiry.expires)
-        {
-            self.count(Event::ExpiredServed);
-        }
-        self.pass_up(hit);
+        serve(
+            self.core(),
+            self.function(),
+            self.context.dependencies.as_deref(),
+            hit,
+        );
     }
 
     /// Makes the entry that is being loaded around this call depend on what this call returns.
@@ -160,23 +162,68 @@ impl Call {
         }
     }
 
-    /// Takes the value to return in place of an error, unless it has been evicted: the body may have
-    /// failed because of that very write.
-    pub(crate) fn stale_fallback(&mut self) -> Option<Hit> {
-        let hit = self.stale_fallback.take()?;
-        let (core, header) = (self.core(), &hit.entry.header);
-        let is_young = core.clock.now() < header.keep_until();
-        (is_young && core.view.check(&header.proof) != Verdict::Evicted).then_some(hit)
+    /// The value to return in place of an error.
+    pub(crate) fn error_fallback(&self) -> Option<Hit> {
+        self.fallback(Header::serve_on_error_until)
     }
 
-    /// Gives up the lock and the turn.
-    pub(crate) fn release(&mut self, result: Option<&Hit>) {
+    /// The value to return in place of a load that takes longer than `soft_timeout`.
+    pub(crate) fn soft_fallback(&self) -> Option<Hit> {
+        (self.function().soft_timeout).and_then(|_| self.fallback(Header::keep_until))
+    }
+
+    /// The expired entry, unless it has been evicted: the body may have failed because of that very write.
+    fn fallback(&self, until: fn(&Header) -> CacheTime) -> Option<Hit> {
+        let (core, hit) = (self.core(), self.expired.as_ref()?);
+        let header = &hit.entry.header;
+        let is_young = core.clock.now() < until(header);
+        (is_young && core.view.check(&header.proof) != Verdict::Evicted).then(|| hit.clone())
+    }
+
+    /// Gives up the lock, the permit and the lead. The waiters get the hit, if the call has found one.
+    pub(crate) fn release(&mut self, found: Option<&Hit>) {
         self.shared.unlock();
-        if let (Some(turn), Some(hit)) = (self.turn.take(), result) {
-            turn.share(Hit {
-                source: Source::Singleflight,
-                ..hit.clone()
-            });
+        self.permit = None;
+        match found {
+            Some(hit) => self.end_flight(Outcome::Stored, Some(hit)),
+            None => self.ticket.take().map_or((), Ticket::leave),
         }
     }
+
+    /// Tells the waiters how the lead has ended.
+    pub(super) fn end_flight(&mut self, outcome: Outcome, result: Option<&Hit>) {
+        if let Some(ticket) = self.ticket.take() {
+            let source = Source::Singleflight;
+            let hit = result.map(|hit| Hit {
+                source,
+                ..hit.clone()
+            });
+            let result = hit
+                .as_ref()
+                .map(|hit| (hit, &self.targets.tags, &*self.cache.0.view));
+            ticket.finish(outcome, result);
+        }
+    }
+}
+
+/// Counts a hit that a call is about to return, and makes the entry that is being loaded around that
+/// call depend on it.
+pub(super) fn serve(
+    core: &Core,
+    function: &'static Function,
+    outer: Option<&Dependencies>,
+    hit: &Hit,
+) {
+    let (header, count) = (&hit.entry.header, |event| {
+        core.observer.count(function, event)
+    });
+    count(match hit.source {
+        Source::Memory => Event::MemoryHit,
+        Source::Store => Event::RedisHit,
+        Source::Singleflight => Event::SharedLoad,
+    });
+    if hit.source != Source::Singleflight && core.clock.has_passed(header.expiry.expires) {
+        count(Event::ExpiredServed);
+    }
+    outer.inspect(|outer| outer.add_entry(header, hit.stamp));
 }

@@ -1,41 +1,19 @@
-//! The one path by which a body's result becomes an entry.
+//! The one path by which a body's result becomes an entry, and reaches the tiers and the waiters.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
-use tokio::sync::OwnedSemaphorePermit;
-use tracing::{Instrument, Span};
+use tracing::Span;
 
 use super::call::Call;
-use crate::clock::{self, CacheTime, Instant};
-use crate::cluster::TagList;
-use crate::context::{Context, Dependencies, Sources};
+use super::run::Load;
 use crate::declared::Warning;
-use crate::entry::{Encoded, Entry, Expiry, Header, Hit, Source, ValueRepr};
-use crate::observe::{Counted, Event, spans};
-use crate::validity::{Proof, Stamp, Verdict};
-use crate::value::{Measure, Unstorable, Variant};
-use crate::worker;
-
-pub(super) const MAX_TTL: Duration = Duration::from_secs(365 * 24 * 60 * 60);
-/// The most that is taken off a TTL, so that entries filled together do not expire together.
-const JITTER: f64 = 0.1;
-
-/// A body that is about to run, with the position that was taken before it began.
-pub(crate) struct Load {
-    context: Context,
-    dependencies: Arc<Dependencies>,
-    is_cached: bool,
-    started: Instant,
-    /// The entry that is still being served meanwhile.
-    pub replaces: Option<Arc<Entry>>,
-    /// The hit that the result is only to be compared with.
-    pub sample: Option<Hit>,
-    permit: Option<OwnedSemaphorePermit>,
-    span: Span,
-}
+use crate::entry::{Encoded, Entry, Header, Hit, Source, ValueRepr};
+use crate::observe::Counted;
+use crate::singleflight::Outcome;
+use crate::validity::Verdict;
+use crate::value::Unstorable;
 
 /// A result in the forms that the tiers take.
 pub(crate) struct Filled {
@@ -53,189 +31,26 @@ impl Filled {
     }
 }
 
-impl Load {
-    pub fn is_cached(&self) -> bool {
-        let sources = self.dependencies.sources();
-        let is_written = || self.context.is_writing(|| TagList::new(&sources.tags));
-        self.is_cached && !sources.has_other_key && !sources.is_private && !is_written()
-    }
-
-    /// For a body that runs outside its caller's task: its result is discarded unless the body
-    /// computes these same keys there.
-    pub fn expect_keys<'a>(&self, calls: impl IntoIterator<Item = &'a Call>) {
-        let keys = calls.into_iter().map(|call| call.id.key.clone()).collect();
-        self.dependencies.sources().expected_keys = Some(keys);
-    }
-
-    /// Runs the body in the caller's task, gathering what it depends on.
-    pub fn run<F: Future>(&self, body: F) -> impl Future<Output = F::Output> + use<F> {
-        // What a body records on the current span is meant for its caller's.
-        let span = match self.sample.is_some() || Span::current().is_none() {
-            true => self.span.clone(),
-            false => Span::none(),
-        };
-        self.context.clone().enter(body).instrument(span)
-    }
-
-    /// For a body that loads many entries: it gathers only what they all depend on.
-    pub fn without_targets(self) -> Self {
-        let mut sources = self.dependencies.sources();
-        (sources.tags, sources.strict, sources.is_private) = Default::default();
-        drop(sources);
-        self
-    }
-
-    /// Past `limit` tags, the result depends on their whole kinds instead.
-    pub fn limit_tags(&self, limit: usize) {
-        let tags = &mut self.dependencies.sources().tags;
-        if tags.len() > limit {
-            tags.widen_to_kinds();
-        }
-    }
-
-    /// The share of one entry in a load of many, whose body has run.
-    pub fn part_for(&self, call: &Call) -> Self {
-        let stamp = self.dependencies.sources().stamp;
-        // The batch as a whole has a span, so its parts need none.
-        let part = call.spanless_load(stamp, None);
-        part.dependencies.add_uncached(&self.dependencies);
-        part.dependencies.sources().reads_since = self.dependencies.sources().reads_since;
-        Self {
-            started: self.started,
-            ..part
-        }
-    }
-
-    /// The header of the result, whose TTL counts from `since`, or else from now. A result without a
-    /// position has none, and so cannot be stored.
-    pub fn header(
-        &self,
-        call: &Call,
-        variant: Variant,
-        ttl: Duration,
-        since: Option<CacheTime>,
-    ) -> Option<Header> {
-        let function = call.function();
-        if ttl > MAX_TTL {
-            function.warn(Warning::TtlTooLong);
-        }
-        let mut sources = self.dependencies.sources();
-        let (now, stamp) = (call.core().clock.now(), sources.stamp?);
-        let span = ttl.min(MAX_TTL).mul_f64(1.0 - JITTER * fastrand::f64());
-        let tags = TagList::new(&sources.tags);
-        if let Some(until) = (call.core().view).backstop_until(&tags, stamp, sources.reads_since) {
-            (sources.expires, sources.is_provisional) = (sources.expires.min(until), true);
-        }
-        let expires = sources.expires.min(since.unwrap_or(now) + span);
-        if variant == Variant::Value {
-            // An outer entry must not outlive the value, even if the value itself is not kept.
-            sources.expires = expires;
-        }
-        let load_time = clock::precise() - self.started;
-        let expiry = Expiry::new(function, now, expires, load_time, sources.is_provisional);
-        if variant == Variant::Value && !ttl.is_zero() && ttl < load_time * 2 {
-            call.count(Event::SlowLoad);
-        }
-        Some(
-            call.id
-                .header(Proof::new(tags, stamp), expiry, variant, sources.strict),
-        )
-    }
-}
-
 impl Call {
-    /// Waits for a place among the cache's loads, then takes a position. `None` if refused.
-    pub(crate) async fn begin(&mut self) -> Option<Load> {
-        // A nested load that waited for a place could wait for its own caller's.
-        let loads = self
-            .core()
-            .loads
-            .clone()
-            .filter(|_| self.context.dependencies.is_none());
-        let mut permit = None;
-        if let Some(loads) = loads {
-            match worker::timeout(clock::until(self.wait_until), loads.acquire_owned()).await {
-                Ok(acquired) => permit = acquired.ok(),
-                Err(_) if self.refuses => return None,
-                Err(_) => {}
-            }
-        }
-        let stamp = Some(self.shared.head(&self.cache.0).await);
-        let mut load = self.load_at(stamp);
-        load.permit = permit;
-        // The body may use rows that its request read earlier, as a memo or a snapshot holds them.
-        if let Some((stamp, began)) = self.context.request_began(&self.cache) {
-            let mut sources = load.dependencies.sources();
-            sources.lower_stamp(Some(stamp));
-            sources.reads_since = began;
-            if let Some(turn) = &mut self.turn {
-                turn.began = began;
-            }
-        }
-        Some(load)
-    }
-
-    pub(crate) fn load_at(&self, stamp: Option<Stamp>) -> Load {
-        self.new_load(stamp, None)
-    }
-
-    pub(super) fn sample_load(&self, hit: Hit, permit: Option<OwnedSemaphorePermit>) -> Load {
-        Load {
-            permit,
-            ..self.new_load(None, Some(hit))
-        }
-    }
-
-    fn new_load(&self, stamp: Option<Stamp>, sample: Option<Hit>) -> Load {
-        Load {
-            span: spans::load(self.function(), sample.is_some()),
-            ..self.spanless_load(stamp, sample)
-        }
-    }
-
-    fn spanless_load(&self, stamp: Option<Stamp>, sample: Option<Hit>) -> Load {
-        let now = self.core().clock.now();
-        let sources = Sources::new(&self.targets, stamp, now, self.sees_uncommitted);
-        let cache = self.is_cached.then(|| self.cache.clone());
-        let dependencies = Dependencies::new(self.function(), cache, sources, sample.is_some());
-        let dependencies = Arc::new(dependencies);
-        Load {
-            context: Context {
-                dependencies: Some(dependencies.clone()),
-                ..self.context.clone()
-            },
-            dependencies,
-            is_cached: self.is_cached,
-            started: clock::precise(),
-            replaces: None,
-            permit: None,
-            span: Span::none(),
-            sample,
-        }
-    }
-
-    /// Prepares `value` for the tiers that can take it.
+    /// Prepares `value`, which holds `heap` bytes, for the tiers that can take it.
     pub(crate) fn fill<T>(
         &self,
         header: Header,
         repr: &ValueRepr<T>,
         value: &T,
-        measure: Measure,
+        heap: Option<usize>,
     ) -> Option<Filled> {
         let (function, limit) = (self.function(), self.core().settings.max_value_size);
-        let needs_bytes = self.core().is_shared() || function.must_share || !repr.can_copy();
+        let is_stored = header.expiry.born < header.expiry.expires;
+        let is_shared = is_stored && (self.core().is_shared() || function.must_share);
+        let needs_bytes = is_shared || !repr.can_copy();
         if needs_bytes && repr.wire.is_none() && !repr.is_local {
             function.warn(Warning::UnshareableType);
         }
-        let (heap, trims, mut trimmed) = (measure.heap, repr.needs_trimming(measure), None);
-        let wire = repr.wire.filter(|_| needs_bytes || trims);
+        let wire = repr.wire.filter(|_| needs_bytes);
         let measured = heap.filter(|_| repr.is_measured());
         let bytes = match wire.map(|wire| wire.encode_measured(value, limit, measured)) {
-            Some(Ok((bytes, copy))) => {
-                trimmed = trims.then_some(copy);
-                needs_bytes.then(|| Bytes::from(bytes.into_boxed_slice()))
-            }
-            Some(Err(_)) if !needs_bytes => None,
+            Some(Ok(bytes)) => Some(Bytes::from(bytes.into_boxed_slice())),
             Some(Err(Unstorable::TooLarge)) => return self.too_large(),
             Some(Err(Unstorable::Lossy(cause))) => {
                 function.report_loss(&cause);
@@ -248,7 +63,7 @@ impl Call {
             Some(bytes) if !repr.can_copy() || self.core().memory.capacity() == 0 => {
                 Entry::new(header.holding(bytes.len()), Encoded(bytes.clone()))
             }
-            _ => repr.seal(trimmed.as_ref().unwrap_or(value), heap, header)?,
+            _ => repr.seal(value, heap, header)?,
         };
         Some(Filled { entry, bytes })
     }
@@ -258,66 +73,76 @@ impl Call {
         None
     }
 
-    /// Stores the result, if it is fit to be, and hands it to the waiters and the outer entry.
-    pub(crate) fn complete(&mut self, mut load: Load, filled: Option<Filled>) -> BoxFuture<'_, ()> {
-        (load.permit, load.span) = (None, Span::none());
+    /// Stores the result, if it is fit to be, and hands it to the waiters and the outer entry. Without a
+    /// result, `has_failed` tells an error from a value that could not be shared.
+    pub(crate) fn complete(
+        &mut self,
+        mut load: Load,
+        filled: Option<Filled>,
+        has_failed: bool,
+    ) -> BoxFuture<'_, ()> {
+        (self.permit, load.span) = (None, Span::none());
         if load.is_cached {
-            let took = clock::precise() - load.started;
-            self.core().observer.loaded(self.function(), took);
-            let hot_clusters = &self.core().observer.hot_clusters;
-            hot_clusters.count(Counted::Load, &self.targets.tags);
+            let observer = &self.core().observer;
+            observer.loaded(self.function(), self.core().clock.now() - load.started);
+            observer
+                .hot_clusters
+                .count(Counted::Load, &self.targets.tags);
         }
         Box::pin(async move {
-            let Some(Filled { entry, bytes }) = filled else {
-                return self.discard(&load);
-            };
-            let hit = Hit {
-                stamp: entry.header.proof.stamp(),
-                entry,
-                source: Source::Singleflight,
-            };
-            let header = &hit.entry.header;
-            if header.expiry.born < header.expiry.expires {
-                self.pass_up(&hit);
-                self.store(&hit, bytes).await;
-            } else {
-                // It has no life of its own, so the outer entry depends only on its sources.
-                self.leave_uncached(&load);
+            match filled {
+                Some(filled) => self.publish(&load, filled).await,
+                None if has_failed => {
+                    self.leave_uncached(&load);
+                    self.end_flight(Outcome::Failed, None);
+                    if let Some((store, lock)) =
+                        self.cache.0.store.as_ref().zip(self.shared.lock.take())
+                    {
+                        store.release_after_failure(lock);
+                    }
+                }
+                None => {
+                    self.leave_uncached(&load);
+                    self.end_flight(Outcome::Unshareable, None);
+                }
             }
-            self.release(Some(&hit));
+            self.shared.unlock();
         })
     }
 
-    async fn store(&mut self, hit: &Hit, bytes: Option<Bytes>) {
-        let proof = &hit.entry.header.proof;
-        if self.core().view.check(proof) == Verdict::Evicted {
-            return;
+    async fn publish(&mut self, load: &Load, Filled { entry, bytes }: Filled) {
+        let hit = Hit {
+            stamp: entry.header.proof.stamp(),
+            entry,
+            source: Source::Singleflight,
+        };
+        let (cache, header) = (self.cache.clone(), &hit.entry.header);
+        if header.expiry.expires <= header.expiry.born {
+            // The result has no lifetime of its own, so the outer entry depends only on its sources.
+            self.leave_uncached(load);
+            return self.end_flight(Outcome::Uncacheable, Some(&hit));
         }
-        self.core().keep(hit.entry.clone());
+        self.pass_up(&hit);
+        if cache.0.view.check(&header.proof) == Verdict::Evicted {
+            return self.end_flight(Outcome::Outdated, Some(&hit));
+        }
+        cache.0.keep(hit.entry.clone());
+        let outcome = match cache.0.coordinator.is_up() {
+            true => Outcome::Stored,
+            false => Outcome::Outdated,
+        };
+        self.end_flight(outcome, Some(&hit));
         if let Some(bytes) = bytes {
-            self.shared
-                .put(&self.cache.0, &hit.entry.header, bytes)
-                .await;
+            self.shared.put(&cache.0, header, bytes).await;
         }
     }
 
-    fn discard(&mut self, load: &Load) {
-        self.leave_uncached(load);
-        if let Some(turn) = &self.turn {
-            turn.fail();
-        }
-        self.release(None);
-    }
-
-    fn leave_uncached(&mut self, load: &Load) {
+    fn leave_uncached(&self, load: &Load) {
         if let Some(outer) = &self.context.dependencies {
             outer.add_uncached(&load.dependencies);
         }
         if let Some(old) = &load.replaces {
             old.header.expiry.back_off(self.core().clock.now());
-            if let Some((store, lock)) = self.cache.0.store.as_ref().zip(self.shared.lock.take()) {
-                store.release_after_failure(lock);
-            }
         }
     }
 }

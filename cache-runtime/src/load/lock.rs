@@ -1,13 +1,15 @@
 //! One loader per key across processes: taking the store's lock, or waiting for the process that has it.
 
+use std::ops::ControlFlow::Continue;
 use std::time::Duration;
 
 use super::call::Call;
-use super::steps::Step;
+use super::steps::{Flow, found};
+use crate::backend::LockState;
 use crate::cluster::TagList;
 use crate::entry::Hit;
 use crate::observe::Event;
-use crate::{clock, worker};
+use crate::singleflight::Ticket;
 
 /// The longest that a waiter relies on being woken.
 const LOCK_RECHECK: Duration = Duration::from_millis(500);
@@ -17,32 +19,71 @@ pub(super) enum Locking {
     Load,
     /// Another process has stored the entry since this call last looked.
     Found(Hit),
-    /// Another process has the lock, for this long unless it renews it.
-    Busy(Duration),
+    /// Another process's load, which `owner` names, has the lock for this long unless it renews it.
+    Busy { owner: u64, remaining: Duration },
+    /// Another process's load has just failed.
+    Failing,
 }
 
 impl Call {
-    /// Waits until no other process is loading the key. `None` means that this call is to load it.
-    pub(super) async fn wait_for_lock(&mut self) -> Option<Step> {
-        let store = self.core().store.clone()?;
-        let is_extra = self.turn.as_ref().is_some_and(|turn| turn.is_extra);
+    /// Waits for the load that another process is running, if that is a good bet. It waits for one load
+    /// only: if that leaves no entry, then each process loads for itself.
+    pub(super) async fn wait_for_lock(&mut self) -> Flow {
+        let cache = self.cache.clone();
+        let Some(store) = cache.0.store.as_ref().filter(|_| self.should_lock()) else {
+            return Continue(());
+        };
+        // The waiters in this process would start a load of their own at `overdue`.
+        let (clock, mut awaited) = (&cache.0.clock, None);
         let mut is_first_try = true;
-        loop {
-            let released = store.released(self.shared.address.as_ref()?);
-            let busy_for = match self.try_lock(None).await {
-                Locking::Load => return None,
-                Locking::Found(hit) => return Some(Step::Hit(hit)),
-                Locking::Busy(busy_for) => busy_for,
+        let gives_up_at = clock.now() + self.overdue() * 3 / 4;
+        while let Some(address) = &self.shared.address {
+            let released = store.released(address);
+            let (owner, remaining) = match self.try_lock(None).await {
+                Locking::Load => break,
+                Locking::Found(hit) => return found(Some(hit)),
+                Locking::Failing => return self.learn_of_failure(),
+                Locking::Busy { owner, remaining } => (owner, remaining),
             };
             if std::mem::take(&mut is_first_try) {
                 self.count(Event::LockBusy);
             }
-            let patience = clock::until(self.wait_until);
-            if patience.is_zero() || is_extra {
-                return (self.refuses && !is_extra).then_some(Step::Refused);
+            let now = clock.now();
+            if now >= self.wait_until() {
+                return self.stop_waiting();
             }
-            let _ = worker::timeout(busy_for.min(patience).min(LOCK_RECHECK), released).await;
+            if *awaited.get_or_insert(owner) != owner || now >= gives_up_at || self.is_recursive() {
+                break;
+            }
+            self.permit = None;
+            self.ticket.iter_mut().for_each(Ticket::note_wait);
+            let recheck = now + remaining.min(LOCK_RECHECK);
+            tokio::select! {
+                () = released => {}
+                () = clock.sleep_until(recheck.min(gives_up_at).min(self.wait_until())) => {
+                    // A lock that runs out has lost its owner, so the load that counts is the next one.
+                    awaited.take_if(|_| remaining <= LOCK_RECHECK);
+                }
+            }
         }
+        Continue(())
+    }
+
+    pub(super) fn should_lock(&self) -> bool {
+        !self.is_done_waiting && self.ticket.as_ref().is_some_and(Ticket::should_lock)
+    }
+
+    /// Whether this call is in a load of its own function. The load that it would wait for, in another
+    /// process or in a batch, may then be waiting for that one.
+    pub(super) fn is_recursive(&self) -> bool {
+        (self.context.loads()).any(|load| std::ptr::eq(load.function, self.function()))
+    }
+
+    pub(super) fn learn_of_failure(&mut self) -> Flow {
+        self.ticket
+            .as_ref()
+            .inspect(|ticket| ticket.learn_of_failure());
+        self.fall_back()
     }
 
     /// Tries the lock, and reads the entry again if it has changed. For a reload, only an entry that is
@@ -58,20 +99,21 @@ impl Call {
             return Locking::Load;
         }
         shared.seen = replaces.map(|old| old.entry.header.id).or(shared.seen);
-        let attempt = store.try_lock(address, replaces.is_some(), wait);
+        let attempt = store.try_lock(address, wait);
         let Ok(attempt) = shared.budget.spend(core, attempt).await else {
             return Locking::Load;
         };
         let has_changed = attempt.entry.is_some() && attempt.entry != shared.seen;
-        let outcome = match attempt.lock {
-            Ok(lock) => {
+        let outcome = match attempt.state {
+            LockState::Taken(lock) => {
                 shared.lock = Some(lock);
                 if attempt.is_foreign {
                     self.count(Event::Corrupt);
                 }
                 Locking::Load
             }
-            Err(busy_for) => Locking::Busy(busy_for),
+            LockState::Busy { owner, remaining } => Locking::Busy { owner, remaining },
+            LockState::Failed => Locking::Failing,
         };
         if has_changed
             && let Some(hit) = self.read_store().await

@@ -10,9 +10,12 @@ mod entry_tag;
 mod fill;
 mod lock;
 mod lookup;
+mod outlive;
 mod peek;
 mod policy;
+mod refresh;
 mod reload;
+mod run;
 mod sample;
 mod shape;
 mod shared;
@@ -20,6 +23,7 @@ mod steps;
 #[cfg(test)]
 mod tests;
 mod tiers;
+mod wait;
 
 pub use batch::Batch;
 pub use call::Call;
@@ -27,5 +31,5 @@ pub use entry_tag::{entry_tag, portable_entry_tag};
 pub use lookup::lookup;
 pub(crate) use peek::peek;
 pub use policy::{Policy, Ttl};
-pub use reload::{confirm_key, is_background_reload};
+pub use reload::{confirm_key, is_background_reload, pause_if_other_key};
 pub use shape::{Fallible, FallibleOptional, Optional, OutputShape, Plain};

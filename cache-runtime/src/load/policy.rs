@@ -9,7 +9,8 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 
 use super::call::Call;
-use super::fill::{Filled, Load};
+use super::fill::Filled;
+use super::run::Load;
 use super::sample::differs;
 use super::shape::{OutputShape, Part};
 use super::steps::Step;
@@ -83,7 +84,8 @@ impl<S: OutputShape> Policy<S> {
         self
     }
 
-    /// Answers a call that `lookup` could not. Both boxes keep the caller's future small.
+    /// Answers a call that `lookup` could not: it searches, and failing that runs the body. Both
+    /// boxes keep the caller's future small.
     pub fn run<F>(self, mut call: Call, body: F) -> Pin<Box<impl Future<Output = S::Output>>>
     where
         F: Future<Output = S::Output>,
@@ -129,8 +131,7 @@ impl<S: OutputShape> Policy<S> {
                     return output;
                 }
             };
-            let output = load.run(body).await;
-            self.finish(&mut call, load, output).await
+            self.load_detachably(call, load, body).await
         })
     }
 
@@ -186,26 +187,32 @@ impl<S: OutputShape> Policy<S> {
             }
             return cached;
         }
-        let failed = matches!(S::split(&output), Part::Failed(_));
-        let filled = self.fill(call, &load, &output);
-        let is_error = failed && filled.is_none();
-        if let Some(report) = filled
-            .as_ref()
-            .and_then(|filled| self.watch(call, &filled.entry, &output))
+        let has_failed = matches!(S::split(&output), Part::Failed(_));
+        // An older value beats an error, even one that `err_ttl` would cache.
+        let fallback = call.error_fallback().filter(|_| has_failed);
+        let fallback = fallback.and_then(|hit| Some((self.open(&hit.entry)?, hit)));
+        let refresh = call.refresh.take();
+        let keeps_older = has_failed && (fallback.is_some() || refresh.is_some());
+        if let Some(refresh) = refresh.filter(|_| !has_failed) {
+            call.evict_refreshed(&load, &refresh).await;
+        }
+        let filled = (!keeps_older)
+            .then(|| self.fill(call, &load, &output))
+            .flatten();
+        if has_failed && filled.is_none() {
+            call.count(Event::LoadError);
+        }
+        if let Some(report) =
+            (filled.as_ref()).and_then(|new| self.watch(call, &new.entry, &output))
         {
             report.await;
         }
-        call.complete(load, filled).await;
-        if is_error {
-            call.count(Event::LoadError);
-            if let Some(hit) = call.stale_fallback()
-                && let Some(older) = self.open(&hit.entry)
-            {
-                call.serve(&hit);
-                return older;
-            }
-        }
-        output
+        call.complete(load, filled, has_failed).await;
+        let Some((older, hit)) = fallback else {
+            return output;
+        };
+        call.serve(&hit);
+        older
     }
 
     /// Decodes a hit, and tells the call whether it could.
@@ -300,27 +307,27 @@ impl<S: OutputShape> Policy<S> {
             return None;
         }
         match S::split(output) {
-            Part::Value(value) if self.unless.is_some_and(|unless| unless(value)) => None,
             Part::Value(value) => {
                 let measure = self.value.measure(value);
                 let (ttl, since) = match (measure.top, &self.ttl) {
                     (Top::Err, _) => return None,
-                    (Top::None, _) => (call.function().none_ttl?, None),
-                    (Top::Value, Ttl::Fixed(ttl)) => (*ttl, None),
+                    // A value without a TTL is not stored, but it answers the callers that wait for it.
+                    _ if self.unless.is_some_and(|unless| unless(value)) => (None, None),
+                    (Top::None, _) => (call.function().none_ttl, None),
+                    (Top::Value, Ttl::Fixed(ttl)) => (Some(*ttl), None),
                     (Top::Value, Ttl::FromCall(ttl)) => {
                         if ttl.is_zero() {
                             call.function().warn(Warning::TtlZero);
                         }
-                        (*ttl, Some(call.made_at))
+                        (Some(*ttl), Some(call.made_at))
                     }
-                    (Top::Value, Ttl::FromValue(ttl)) => (ttl(value), None),
+                    (Top::Value, Ttl::FromValue(ttl)) => (Some(ttl(value)), None),
                 };
                 let header = load.header(call, Variant::Value, ttl, since)?;
-                call.fill(header, &self.value, value, measure)
+                call.fill(header, &self.value, value, measure.heap)
             }
             Part::Absent => {
-                // Without `none_ttl` the entry is born expired: only the callers waiting get it.
-                let ttl = call.function().none_ttl.unwrap_or_default();
+                let ttl = call.function().none_ttl;
                 Some(Filled::absent(load.header(
                     call,
                     Variant::Absent,
@@ -330,8 +337,8 @@ impl<S: OutputShape> Policy<S> {
             }
             Part::Failed(error) => {
                 let (repr, ttl) = self.errors.as_ref()?;
-                let header = load.header(call, Variant::Error, ttl(error)?, None)?;
-                call.fill(header, repr, error, repr.measure(error))
+                let header = load.header(call, Variant::Error, Some(ttl(error)?), None)?;
+                call.fill(header, repr, error, repr.measure(error).heap)
             }
         }
     }

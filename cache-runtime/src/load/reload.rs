@@ -1,12 +1,15 @@
 //! Loading an entry's successor while the entry is still being served.
 
+use std::sync::Arc;
+
 use futures_util::future::BoxFuture;
 use tokio::runtime::Handle;
-use tokio::sync::OwnedSemaphorePermit;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::task::JoinHandle;
 
 use super::call::Call;
-use super::fill::Load;
 use super::lock::Locking;
+use super::run::Load;
 use crate::context::Context;
 use crate::entry::{Hit, Source};
 use crate::{KeyWriter, clock};
@@ -25,18 +28,26 @@ pub fn confirm_key(key: &KeyWriter) {
     }
 }
 
-/// Room for one reload on the caller's runtime.
+/// Yields once if the body has computed another key, so that `outlive` can hand it back to its caller.
+pub async fn pause_if_other_key() {
+    let dependencies = Context::current().dependencies;
+    if dependencies.is_some_and(|dependencies| dependencies.sources().has_other_key) {
+        tokio::task::yield_now().await;
+    }
+}
+
+/// Room for one load in a task of its own, on the caller's runtime.
 pub(crate) struct Detached {
     runtime: Handle,
     permit: OwnedSemaphorePermit,
 }
 
 impl Detached {
-    pub fn spawn(self, reload: impl Future<Output = ()> + Send + 'static) {
+    pub fn spawn<F: Future<Output: Send> + Send + 'static>(self, load: F) -> JoinHandle<F::Output> {
         self.runtime.spawn(async move {
-            reload.await;
-            drop(self.permit);
-        });
+            let _permit = self.permit;
+            load.await
+        })
     }
 }
 
@@ -50,35 +61,35 @@ impl Call {
 
     /// Parts the call from its caller. `None` if enough reloads are running; a later read tries again.
     pub(crate) fn detach(&mut self) -> Option<Detached> {
-        let permit = self.core().reloads.clone().try_acquire_owned().ok()?;
+        let task = self.task(&self.core().reloads)?;
         self.context.dependencies = None;
+        Some(task)
+    }
+
+    /// Room for a task, if `limit` has some and there is a runtime.
+    pub(super) fn task(&self, limit: &Arc<Semaphore>) -> Option<Detached> {
         Some(Detached {
             runtime: Handle::try_current().ok()?,
-            permit,
+            permit: limit.clone().try_acquire_owned().ok()?,
         })
     }
 
-    /// A load, unless some process is already loading this key or just has.
+    /// A load, unless some process is already loading this key or just has, or no permit is free.
     pub(crate) fn reload<'a>(&'a mut self, hit: &'a Hit) -> BoxFuture<'a, Option<Load>> {
         Box::pin(async move {
-            self.claim_reload_turn(hit).await.then_some(())?;
-            let Some(mut load) = self.begin().await else {
-                self.release(None);
+            if !self.try_permit() || !self.lead_reload(hit).await {
                 return None;
-            };
+            }
+            let mut load = self.begin().await;
             load.replaces = Some(hit.entry.clone());
-            self.stale_fallback = (!self.function().reloads_in_background()).then(|| hit.clone());
+            self.expired = (!self.function().reloads_in_background()).then(|| hit.clone());
             Some(load)
         })
     }
 
-    /// Takes the turn and the lock, or neither. It waits for no loader.
-    pub(super) async fn claim_reload_turn(&mut self, hit: &Hit) -> bool {
-        self.turn = self
-            .core()
-            .singleflight
-            .try_enter(&self.id, &self.core().clock);
-        let is_ours = self.turn.is_some() && self.is_first_to_reload(hit).await;
+    /// Takes the lead and the lock, or neither. It waits for no loader.
+    pub(super) async fn lead_reload(&mut self, hit: &Hit) -> bool {
+        let is_ours = self.try_lead() && self.is_first_to_reload(hit).await;
         if !is_ours {
             self.release(None);
         }
@@ -95,7 +106,7 @@ impl Call {
         }
         match self.try_lock(Some(old)).await {
             Locking::Load => true,
-            Locking::Busy(_) => false,
+            Locking::Busy { .. } | Locking::Failing => false,
             Locking::Found(hit) => {
                 self.core().keep(hit.entry.clone());
                 self.release(Some(&hit));

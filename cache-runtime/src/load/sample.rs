@@ -10,7 +10,7 @@ use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 
 use super::call::Call;
-use super::fill::Load;
+use super::run::Load;
 use super::shape::{OutputShape, Part};
 use crate::Cache;
 use crate::backend::Change;
@@ -66,7 +66,7 @@ impl Call {
     }
 
     /// A run of the body whose result is only compared with `hit`.
-    pub(super) fn sample(&self, hit: &Hit) -> Option<Load> {
+    pub(super) fn sample(&mut self, hit: &Hit) -> Option<Load> {
         let (core, header) = (self.core(), &hit.entry.header);
         // With no cluster, or past its expiry, an entry is allowed to be out of date.
         let is_fit = self.function().sample
@@ -76,12 +76,7 @@ impl Call {
             && core.clock.now() < header.expiry.expires
             && !Suspects::of(core).0.lock().contains(&header.id);
         is_fit.then_some(())?;
-        let loads = core.loads.clone();
-        let permit = match loads.filter(|_| self.context.dependencies.is_none()) {
-            Some(loads) => Some(loads.try_acquire_owned().ok()?),
-            None => None,
-        };
-        Some(self.sample_load(hit.clone(), permit))
+        self.try_permit().then(|| self.sample_load(hit.clone()))
     }
 
     /// Takes note of a sample, given whether it differed.

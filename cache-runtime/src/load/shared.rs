@@ -169,7 +169,7 @@ impl SharedEntry {
 fn entry_of(core: &Core, id: &EntryId, record: Record, store_clock: &StoreClock) -> Arc<Entry> {
     // Should the store's clock jump back, the entry still lives no longer than its TTL from now.
     let span = record.expires - record.born;
-    let expires = core.clock.at(store_clock.to_local(record.expires));
+    let expires = core.clock.of_instant(store_clock.to_local(record.expires));
     let expires = expires.min(core.clock.now() + span);
     let expiry = Expiry::new(
         id.site.function,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::call::Call;
-use super::fill::MAX_TTL;
+use super::run::MAX_TTL;
 use super::shared::Found;
 use crate::backend::NoAnswer;
 use crate::entry::{Encoded, Entry, Hit, Source};
@@ -44,8 +44,8 @@ impl Call {
         }
     }
 
-    /// Makes a hit of an entry that is valid and young enough. One that only `stale_if_error` could
-    /// use becomes the stale_fallback.
+    /// Makes a hit of an entry that is valid and young enough. An expired one is kept at hand for
+    /// `stale_if_error` and `soft_timeout`.
     async fn admit(&mut self, entry: Arc<Entry>, source: Source) -> Option<Hit> {
         if self.core().clock.has_passed(entry.header.keep_until()) {
             return None;
@@ -65,7 +65,7 @@ impl Call {
         if !self.core().clock.has_passed(hit.entry.header.serve_until()) {
             return Some(hit);
         }
-        self.stale_fallback = Some(hit);
+        self.expired = Some(hit);
         None
     }
 
@@ -99,9 +99,12 @@ impl Call {
             local,
         ) {
             (Ok(Verdict::Valid(head)), _) => Some(head),
-            // Under `offline`, an outage leaves the view's word as the best there is.
+            // In an outage the view's word is the best there is. No write concerns an entry without
+            // clusters, and for the others `offline` must accept it.
             (Err(NoAnswer), Verdict::Valid(stamp)) if !header.strict => {
-                (core.coordinator.away_for() < header.function.offline).then_some(stamp)
+                let offline = header.function.offline.unwrap_or(core.settings.offline);
+                let has_no_cluster = header.proof.tags.as_text().is_empty();
+                (has_no_cluster || core.coordinator.away_for() < offline).then_some(stamp)
             }
             _ => None,
         }

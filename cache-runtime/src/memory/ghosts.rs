@@ -1,4 +1,4 @@
-//! A lossy memory of recently evicted hashes.
+//! A lossy memory of recently displaced hashes.
 
 /// One fingerprint a cell. A newcomer overwrites its cell, so ghosts fade with no queue to keep.
 #[derive(Default)]

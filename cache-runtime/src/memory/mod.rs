@@ -109,7 +109,7 @@ impl<E: Resident> Memory<E> {
         Some(result)
     }
 
-    /// Stores the entry in place of any other of its hash, and evicts to make it fit.
+    /// Stores the entry in place of any other of its hash, and displaces others to make it fit.
     pub(crate) fn insert(&self, entry: Arc<E>) {
         let hash = entry.hash();
         let charge = u32::try_from(entry.weight().saturating_add(OVERHEAD)).ok();

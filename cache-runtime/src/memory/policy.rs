@@ -1,7 +1,7 @@
-//! Chooses what to evict, after S3-FIFO (Yang and others, SOSP 2023).
+//! Chooses what to displace, after S3-FIFO (Yang and others, SOSP 2023).
 //!
 //! A new hash waits in a short probation queue. If it is used there it moves to the main queue;
-//! if not it is evicted and leaves a ghost, which admits it straight to the main queue should it
+//! if not it is displaced and leaves a ghost, which admits it straight to the main queue should it
 //! return. In the main queue each recorded use buys one more round. A hit moves nothing.
 
 use std::ops::Range;
@@ -14,7 +14,7 @@ const MAX_USES: u8 = 3;
 /// Probation gives up entries while it holds more than one byte in this many.
 const PROBATION_SHARE: usize = 10;
 const GHOSTS_PER_ENTRY: usize = 2;
-/// Bounds the pause of one eviction when nearly every entry is in use.
+/// Bounds the pause of one displacement when nearly every entry is in use.
 const MAX_REPRIEVES: usize = 256;
 
 /// How much an entry has been used of late, and where it is in the queues.
@@ -106,7 +106,7 @@ impl Policy {
         charge
     }
 
-    /// The hash to evict for the sake of `incoming`, which is charged nothing and is not the only one.
+    /// The hash to displace for the sake of `incoming`, which is charged nothing and is not the only one.
     pub(super) fn choose_victim<'a>(
         &mut self,
         incoming: Place,

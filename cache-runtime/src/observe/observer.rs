@@ -13,11 +13,14 @@ use super::hits::Hits;
 use super::hot_clusters::{Counted, HotClusters};
 use super::names;
 use super::server::Server;
+use crate::clock::{self, Instant};
 use crate::cluster::TagSet;
 use crate::declared::{Function, called_functions};
 
 /// Kinds can be named at run time, by a `Tag`. Those past this many are counted together.
 const MAX_KINDS: usize = 1024;
+/// For how long a slow load counts as recent.
+const SLOWEST_MEMORY: Duration = Duration::from_secs(60);
 
 /// Something that happened to one call.
 #[derive(Clone, Copy, Debug)]
@@ -35,6 +38,7 @@ pub(crate) enum Event {
     Stale,
     /// A load that took over half its result's TTL.
     SlowLoad,
+    /// This must stay the last, since it gives the number of events.
     Load,
 }
 
@@ -73,6 +77,8 @@ struct Tally {
     events: [AtomicU64; EVENTS],
     load_nanos: AtomicU64,
     load_duration: Arc<Key>,
+    /// The longest recent load, and when it ended.
+    slowest: Mutex<Option<(Duration, Instant)>>,
 }
 
 pub(crate) struct Observer {
@@ -125,6 +131,7 @@ impl Observer {
         let new = || Tally {
             events: Default::default(),
             load_nanos: 0.into(),
+            slowest: Mutex::default(),
             load_duration: names::LOAD_DURATION.key(self.labels(function)).into(),
         };
         let number = function.number();
@@ -148,10 +155,20 @@ impl Observer {
         self.with_tally(function, |tally| {
             tally.events[Event::Load as usize].fetch_add(1, Relaxed);
             tally.load_nanos.fetch_add(took.as_nanos() as u64, Relaxed);
+            let (mut slowest, now) = (tally.slowest.lock(), clock::coarse());
+            if slowest.is_none_or(|(longest, at)| took > longest || now - at > SLOWEST_MEMORY) {
+                *slowest = Some((took, now));
+            }
             histogram = Some(tally.load_duration.clone());
         });
         // The recorder is the application's code, so it is called under no lock.
         histogram.inspect(|histogram| names::record(histogram, took));
+    }
+
+    /// How long the function's slowest recent load took, if one has ended.
+    pub fn slowest_load(&self, function: &'static Function) -> Option<Duration> {
+        let (number, tallies) = (function.number(), self.tallies.read());
+        tallies.get(&number)?.slowest.lock().map(|(took, _)| took)
     }
 
     pub fn evicted(&self, tags: &TagSet) {

@@ -1,8 +1,11 @@
 //! `entry = name`: a handle to the entry of one call.
 
 use std::fmt;
+use std::sync::Arc;
 
-use crate::context::Context;
+use xxhash_rust::xxh3::xxh3_128;
+
+use crate::context::{Context, Refresh};
 use crate::evict::transaction::evict_committed;
 use crate::load::peek;
 use crate::{Cache, Error, Tag, Target, Targets};
@@ -61,26 +64,37 @@ impl<F: Future> EntryHandle<F> {
     /// # Errors
     /// As [`Cache::evict`].
     pub async fn evict(self) -> Result<(), Error> {
-        Context::cache(self.cache.as_ref())
-            .evict((self.tag, self.portable_tag))
-            .await
+        let eviction = Context::cache(self.cache.as_ref()).evict(Targets::of(&self));
+        eviction.await
     }
 
-    /// Evicts the entry and loads it again. As under `#[evicts]`, an eviction that cannot reach Redis
-    /// is retried in the background.
+    /// Loads the entry again, and replaces it in every process. If the body fails, the entry stays as it
+    /// is. As under `#[evicts]`, an eviction that cannot reach Redis is retried in the background.
     pub async fn refresh(self) -> F::Output {
-        let cache = Context::cache(self.cache.as_ref());
-        let _ = evict_committed(&cache, (self.tag, self.portable_tag)).await;
-        Context::current()
-            .after_own_eviction()
-            .enter(self.call)
-            .await
+        let mut context = Context::current().after_own_eviction();
+        if let Some(witness) = self.witness() {
+            let _ = evict_committed(context.choose(self.cache.as_ref()), &witness).await;
+            let entry = Targets::of(&(&self.tag, &self.portable_tag));
+            context.refresh = Some(Arc::new(Refresh { entry, witness }));
+        }
+        context.enter(self.call).await
+    }
+}
+
+impl<F> EntryHandle<F> {
+    /// The tag by which a refresh learns of the evictions that came while it loaded.
+    fn witness(&self) -> Option<Tag> {
+        let tag = self.portable_tag.as_ref()?;
+        Some(Tag::entry(xxh3_128(tag.as_str().as_bytes())))
     }
 }
 
 impl<F> Target for EntryHandle<F> {
     fn add_to(&self, targets: &mut Targets) {
-        targets.add(&self.tag).add(&self.portable_tag);
+        targets
+            .add(&self.tag)
+            .add(&self.portable_tag)
+            .add(&self.witness());
     }
 }
 

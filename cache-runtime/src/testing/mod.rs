@@ -13,9 +13,11 @@ use crate::cluster::TagList;
 use crate::declared::{Function, registry};
 use crate::observe::{Counts, Event};
 use crate::validity::{Proof, Stamp, Verdict};
-use crate::{Cache, Tag, Target, Targets};
+use crate::{Builder, Cache, Tag, Target, Targets};
 
 /// A cache of its own for one test, with a clock to advance and an outage to simulate.
+///
+/// If it is made in a runtime whose time is paused, it follows that runtime's clock.
 ///
 /// It dereferences to a [`Cache`]. Run the test in its [`scope`](Cache::scope), or hand a clone of
 /// the `Cache` to code that has the `cache` option.
@@ -65,17 +67,25 @@ pub struct Outage(Cache);
 impl TestCache {
     /// An empty cache in this process.
     pub fn new() -> Self {
-        Self::around(Cache::memory())
+        Self::with(Cache::builder())
     }
 
     /// A cache in which every hit also runs the body, and is compared with it at once.
     /// [`assert_nothing_stale`](Self::assert_nothing_stale) then finds a missing eviction.
     pub fn sampling() -> Self {
-        let builder = Cache::builder().sample(1.0).sample_grace(Duration::ZERO);
-        Self::around(builder.build().expect("the settings are in range"))
+        Self::with(Cache::builder().sample(1.0).sample_grace(Duration::ZERO))
     }
 
-    fn around(cache: Cache) -> Self {
+    /// An empty cache with these settings.
+    ///
+    /// # Panics
+    /// If a setting is out of range, or a Redis URL is given.
+    #[track_caller]
+    pub fn with(mut builder: Builder) -> Self {
+        builder.settings.is_for_test = true;
+        let cache = builder
+            .build()
+            .expect("a test's cache is in memory, and its settings in range");
         let start = Mutex::new((cache.0.view.head(), Vec::new()));
         Self { cache, start }
     }

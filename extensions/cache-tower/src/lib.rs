@@ -93,7 +93,7 @@ where
         let mut inner = std::mem::replace(&mut self.inner, clone);
         let cache = self.cache.clone();
         Box::pin(async move {
-            let request = Request::begin(cache.unwrap_or_else(Cache::current)).await;
+            let mut request = Request::begin(cache.unwrap_or_else(Cache::current)).await;
             let result = request.enclose(async move { inner.call(incoming).await });
             let result = result.await;
             let is_streamed = |response: &Response<Out>| {

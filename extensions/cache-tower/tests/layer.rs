@@ -128,3 +128,22 @@ async fn a_tonic_server_takes_the_layer_and_its_commit_shows_with_the_trailers()
     assert_eq!(body.trailers().unwrap()["grpc-status"], "0");
     assert_eq!(cache.scope(row.get()).await, 1);
 }
+
+#[tokio::test]
+async fn a_commit_through_a_known_transaction_shows_while_its_stream_goes_on() {
+    #[evicts(Stock, in_transaction = true)]
+    async fn update_in_transaction() {}
+
+    let (cache, row) = (TestCache::new(), Row::default());
+    let writer = row.clone();
+    let handler = async move || {
+        Body::from_stream(stream::once(async move {
+            update_in_transaction().await;
+            writer.commit().await;
+            Ok::<_, Infallible>("the first reply")
+        }))
+    };
+    let mut body = call(Router::new().route("/", get(handler)), &cache).await;
+    body.frame().await.unwrap().unwrap();
+    assert_eq!(cache.scope(row.get()).await, 1);
+}

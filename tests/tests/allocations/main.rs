@@ -1,6 +1,4 @@
-//! What hits and entries allocate. This has its own binary because it replaces the allocator.
-
-mod spare;
+//! A memory hit allocates nothing. This has its own binary because it replaces the allocator.
 
 use std::hint::black_box;
 use std::sync::Arc;

@@ -6,7 +6,7 @@ use cache_runtime::{cacheable, evicts};
 use cache_tests::eventually;
 
 use crate::source::{Project, Source};
-use crate::world::{World, stays_pending};
+use crate::world::{World, wait_behind};
 
 async fn two_closures_of_one_function_do_not_share_an_entry(_: World) {
     #[cacheable(cluster = none, ttl = "1h", skip(make))]
@@ -26,7 +26,11 @@ async fn a_caller_is_not_stuck_behind_waiters_that_nobody_polls(_: World) {
     let mut leader = Box::pin(read(&source));
     source.drive(&mut leader, 1).await;
     let mut parked: Vec<_> = (0..12).map(|_| Box::pin(read(&source))).collect();
-    stays_pending(&mut futures_util::future::select_all(&mut parked)).await;
+    wait_behind(
+        &mut leader,
+        &mut futures_util::future::select_all(&mut parked),
+    )
+    .await;
     assert_eq!(read(&source).await, 0);
 }
 

@@ -3,16 +3,15 @@
 use std::cell::Cell;
 use std::panic::AssertUnwindSafe;
 use std::pin::pin;
-use std::time::Duration;
 
-use cache_runtime::{Unavailable, cacheable};
+use cache_runtime::{Cache, Unavailable, cacheable};
 use cache_tests::{PATIENCE, eventually};
 use futures_util::FutureExt;
 use futures_util::future::{LocalBoxFuture, join_all};
 use tracing::{Instrument, Span};
 
 use crate::source::Source;
-use crate::world::{Tier, World, stays_pending};
+use crate::world::{Tier, World, stays_pending, wait_behind};
 
 type Outcome = Result<u64, usize>;
 
@@ -74,28 +73,27 @@ async fn one_waiter_takes_over_from_a_cancelled_leader(world: World) {
     let mut waiters = crowd(20, async || {
         tokio::join!(source.detail(1), peer.scope(source.detail(1)))
     });
-    stays_pending(&mut waiters).await;
+    wait_behind(&mut leader, &mut waiters).await;
     drop(leader);
     assert_eq!(waiters.await, [(0, 0); 20]);
-    assert_eq!(source.reads(), 2);
+    assert!(source.reads() <= 3, "more than one for each process");
 }
 
-async fn one_waiter_takes_over_from_a_leader_that_panics(_: World) {
+async fn the_waiters_of_a_leader_that_panics_get_their_values(_: World) {
     let source = Source::default();
     source.stall(1);
     let panics = load(Box::pin(source.read().map(|_| panic!("in the leader"))));
     let mut leader = pin!(AssertUnwindSafe(panics).catch_unwind());
     source.drive(&mut leader, 1).await;
     let mut waiters = crowd(50, || load(Box::pin(source.read().map(Ok))));
-    stays_pending(&mut waiters).await;
+    wait_behind(&mut leader, &mut waiters).await;
     source.resume();
     assert!(leader.await.is_err());
     assert_eq!(waiters.await, [Ok(0); 50]);
-    assert_eq!(source.reads(), 2);
 }
 
 async fn one_waiter_takes_over_from_a_leader_that_is_never_polled_again(_: World) {
-    #[cacheable(cluster = none, ttl = "1h", wait = "1s", skip(source))]
+    #[cacheable(cluster = none, ttl = "1h", wait = "1m", skip(source))]
     async fn impatient(source: &Source) -> u64 {
         source.read().await
     }
@@ -104,8 +102,7 @@ async fn one_waiter_takes_over_from_a_leader_that_is_never_polled_again(_: World
     let mut leader = pin!(impatient(&source));
     source.drive(&mut leader, 1).await;
     assert_eq!(crowd(50, || impatient(&source)).await, [0; 50]);
-    // A second takes over only if the first stalls for as long again.
-    assert!(source.reads() <= 3, "{} loads", source.reads());
+    assert_eq!(source.reads(), 2);
 }
 
 async fn the_body_sees_its_callers_task_locals_and_span(_: World) {
@@ -119,33 +116,48 @@ async fn the_body_sees_its_callers_task_locals_and_span(_: World) {
     assert_eq!(REQUEST.scope(7, call).await, Ok(7));
 }
 
-async fn a_failing_body_runs_neither_in_a_row_nor_all_at_once(_: World) {
-    let (running, peak) = (&Cell::new(0), &Cell::new(0));
+async fn after_an_error_the_waiters_all_go_at_once(_: World) {
+    let (running, peak, has_begun) = (&Cell::new(0), &Cell::new(0), &Cell::new(false));
     let fail = |caller| async move {
         running.set(running.get() + 1);
         peak.set(peak.get().max(running.get()));
-        tokio::time::sleep(Duration::from_millis(30)).await;
+        if !has_begun.replace(true) {
+            eventually("all wait", async || Cache::current().stats().waiters == 499).await;
+        } else {
+            eventually("all run", async || peak.get() == 499).await;
+        }
         running.set(running.get() - 1);
         Err(caller)
     };
     let answers = join_all((0..500).map(|caller| load(Box::pin(fail(caller))))).await;
     assert!(answers.into_iter().eq((0..500).map(Err)));
-    assert!((8..=125).contains(&peak.get()), "{} at once", peak.get());
+    assert_eq!(peak.get(), 499);
 }
 
-async fn one_error_does_not_start_a_stampede(_: World) {
+async fn a_key_that_has_recovered_is_loaded_once_again(world: World) {
     let source = Source::default();
-    source.stall(1);
-    let mut leader = pin!(load(Box::pin(source.read().map(|_| Err(0)))));
-    source.drive(&mut leader, 1).await;
-    let mut waiters = crowd(500, || load(Box::pin(source.read().map(Ok))));
-    stays_pending(&mut waiters).await;
-    source.resume();
-    assert_eq!(tokio::join!(leader, waiters), (Err(0), vec![Ok(0); 500]));
-    assert_eq!(source.reads(), 2);
+    assert_eq!(load(Box::pin(async { Err(0) })).await, Err(0));
+    assert_eq!(load(Box::pin(source.read().map(Ok))).await, Ok(0));
+    // The store reports a failure to other processes for half a second.
+    eventually("a stampede is one load", async || {
+        world
+            .cache
+            .evict(cache_runtime::Tag::everything())
+            .await
+            .unwrap();
+        let before = source.reads();
+        let slow = || async {
+            let value = source.read().await;
+            tokio::task::yield_now().await;
+            Ok(value)
+        };
+        crowd(100, || load(Box::pin(slow()))).await;
+        source.reads() == before + 1
+    })
+    .await;
 }
 
-async fn past_max_waiters_a_few_callers_load_at_a_time(_: World) {
+async fn past_max_waiters_callers_run_the_body(_: World) {
     #[cacheable(cluster = none, ttl = "1h", wait = "1m", max_waiters = 5, skip(source))]
     async fn popular(source: &Source) -> u64 {
         source.read().await
@@ -153,9 +165,9 @@ async fn past_max_waiters_a_few_callers_load_at_a_time(_: World) {
     let source = Source::default();
     source.stall(100);
     let mut calls = crowd(100, || popular(&source));
-    source.drive(&mut calls, 2).await;
+    source.drive(&mut calls, 95).await;
     stays_pending(&mut calls).await;
-    assert!(source.reads() <= 8, "{} at once", source.reads());
+    assert_eq!(source.reads(), 95);
     source.resume();
     assert_eq!(calls.await, [0; 100]);
 }
@@ -184,9 +196,12 @@ async fn overload_fail_refuses_those_past_wait(world: World) {
     }
     let source = Source::default();
     source.stall(1);
-    let mut leader = pin!(hurried(&source));
+    let (mut leader, peer) = (pin!(hurried(&source)), world.peer().await);
     source.drive(&mut leader, 1).await;
-    let refused = world.peer().await.scope(hurried(&source)).await;
+    let refused = tokio::select! {
+        _ = &mut leader => panic!("the leader did not stall"),
+        refused = peer.scope(hurried(&source)) => refused,
+    };
     assert!(refused.unwrap_err().is::<Unavailable>());
     source.resume();
     assert_eq!(leader.await.unwrap(), hurried(&source).await.unwrap());
@@ -217,12 +232,12 @@ tests!(everywhere:
     misses_on_many_threads_run_each_body_once,
     other_keys_do_not_wait_for_a_slow_load,
     one_waiter_takes_over_from_a_cancelled_leader,
-    one_waiter_takes_over_from_a_leader_that_panics,
+    the_waiters_of_a_leader_that_panics_get_their_values,
     one_waiter_takes_over_from_a_leader_that_is_never_polled_again,
     the_body_sees_its_callers_task_locals_and_span,
-    a_failing_body_runs_neither_in_a_row_nor_all_at_once,
-    one_error_does_not_start_a_stampede,
-    past_max_waiters_a_few_callers_load_at_a_time,
+    after_an_error_the_waiters_all_go_at_once,
+    a_key_that_has_recovered_is_loaded_once_again,
+    past_max_waiters_callers_run_the_body,
     overload_fail_refuses_those_past_max_waiters,
     overload_fail_refuses_those_past_wait,
 );

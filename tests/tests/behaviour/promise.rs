@@ -5,7 +5,7 @@ use std::pin::pin;
 use cache_runtime::{cacheable, depends_on, evicts};
 
 use crate::source::{Catalog, HOUR, Project, Source};
-use crate::world::{World, stays_pending};
+use crate::world::{World, wait_behind};
 
 async fn evicting_one_project_leaves_the_others_cached(_: World) {
     let source = Source::default();
@@ -62,7 +62,7 @@ async fn a_call_after_a_write_does_not_join_a_load_from_before_it(world: World) 
     source.drive(&mut first, 1).await;
     peer.scope(source.rename(1)).await;
     let mut later = pin!(async { tokio::join!(source.detail(1), peer.scope(source.detail(1))) });
-    stays_pending(&mut later).await;
+    wait_behind(&mut first, &mut later).await;
     source.resume();
     assert_eq!(tokio::join!(first, later), (0, (1, 1)));
     assert_eq!(source.reads(), 2);

@@ -175,3 +175,8 @@ impl std::io::Write for Log {
         Ok(())
     }
 }
+
+/// Asserts that `waiters` wait, while their leader is polled too, as it would be in a task of its own.
+pub async fn wait_behind(leader: &mut (impl Future + Unpin), waiters: &mut (impl Future + Unpin)) {
+    stays_pending(&mut futures_util::future::select(leader, waiters)).await;
+}

@@ -117,6 +117,53 @@ async fn a_known_transaction_needs_no_hold_except_in_a_spawned_task() {
 }
 
 #[tokio::test]
+async fn a_write_in_a_spawned_task_or_an_inner_request_is_evicted_again_by_the_request() {
+    for is_spawned in [true, false] {
+        let service = Service::in_memory();
+        let (writer, cache) = (service.clone(), service.cache.clone());
+        let write = async move { writer.update_unseen().await };
+        let request = async {
+            match is_spawned {
+                true => spawn(write).await.unwrap(),
+                false => cache.request(write).await,
+            }
+            assert_eq!(read(&service, 9).await, 9);
+            assert_eq!(elsewhere(&service, async |s| read(&s, 0).await).await, 0);
+        };
+        cache.request(request).await;
+        assert_eq!(read(&service, 1).await, 1);
+    }
+}
+
+#[tokio::test]
+async fn an_inner_request_evicts_when_it_ends() {
+    let service = Service::in_memory();
+    let inner = commit_within(service.clone(), service.clone());
+    service.cache.request(Box::pin(inner)).await;
+    assert_eq!(service.cache.stats().evictions, 3);
+}
+
+#[tokio::test]
+async fn a_connection_that_knows_of_no_transaction_is_not_taken_at_its_word() {
+    struct AfterPlainBegin;
+    impl cache_runtime::DatabaseHandle for AfterPlainBegin {
+        fn in_transaction(&self) -> bool {
+            false
+        }
+    }
+    #[evicts(Project, cache = service.cache)]
+    async fn write(service: &Service, _db: Option<&AfterPlainBegin>) {}
+
+    let service = Service::in_memory();
+    let request = async {
+        write(&service, Some(&AfterPlainBegin)).await;
+        assert_eq!(elsewhere(&service, async |s| read(&s, 0).await).await, 0);
+    };
+    service.cache.request(request).await;
+    assert_eq!(read(&service, 1).await, 1);
+}
+
+#[tokio::test]
 async fn a_row_that_the_request_read_before_another_ones_write_is_not_cached_again() {
     let service = Service::in_memory();
     let request = async {

@@ -1,5 +1,5 @@
-use super::Action::{Defer, Evict, EvictAndDefer, EvictAndTellRequest, Hold};
-use super::Commit::{Inside, Later, Unseen};
+use super::Action::{Defer, Evict, EvictAndDefer, EvictAndTellRequest, Hold, HoldAndTellRequest};
+use super::Commit::{Inside, Later, Presumed, Unseen};
 use super::*;
 
 const PLAIN: Facts = Facts {
@@ -30,7 +30,7 @@ macro_rules! table {
 #[test]
 fn each_case_has_its_plan() {
     use Activity::{OnlyRollbacks, OnlyTransactions};
-    use Enclosure::{Deferring, Mutation, Request};
+    use Enclosure::{Deferring, DistantRequest, Mutation, Request};
     use Ending::{Confirmed, Err, Savepoint, Unknown, Unobserved};
     table! {
         {} => Evict, true, None, None;
@@ -55,9 +55,13 @@ fn each_case_has_its_plan() {
 
         {enclosure: Request} => EvictAndTellRequest, true, None, None;
         {enclosure: Request, on_ok: true} => EvictAndTellRequest, false, None, None;
-        {enclosure: Request, commit: Later} => EvictAndTellRequest, false, None, None;
+        {enclosure: Request, commit: Later} => EvictAndTellRequest, true, None, None;
+        {commit: Presumed} => Evict, false, None, None;
+        {enclosure: Request, commit: Presumed} => EvictAndTellRequest, false, None, None;
+        {enclosure: DistantRequest} => EvictAndTellRequest, true, None, None;
+        {enclosure: DistantRequest, commit: Later} => HoldAndTellRequest, false, None, None;
         {enclosure: Request, commit: Inside} => Evict, false, None, None;
-        {enclosure: Request, commit: Later, ending: Unknown} => Hold, false, None, Serious;
+        {enclosure: Request, commit: Later, ending: Unknown} => HoldAndTellRequest, false, None, Serious;
         {enclosure: Request, ending: Confirmed} => Evict, false, None, None;
         {enclosure: Request, ending: Savepoint} => EvictAndTellRequest, false, None, None;
 
@@ -78,9 +82,9 @@ fn whatever_the_facts_only_on_ok_cancels_and_a_later_commit_is_covered() {
     #[rustfmt::skip]
     let mut random = || Some(Facts {
         ending: rng.choice([E::Ok, E::Err, E::Unobserved, E::Savepoint, E::Unknown])?,
-        commit: rng.choice([Inside, Unseen, Later])?,
+        commit: rng.choice([Inside, Presumed, Unseen, Later])?,
         activity: rng.choice([A::OnlyRollbacks, A::OnlyTransactions, A::Savepoint, A::Other])?,
-        enclosure: rng.choice([C::None, C::Request, C::Mutation, C::Deferring])?,
+        enclosure: rng.choice([C::None, C::Request, C::DistantRequest, C::Mutation, C::Deferring])?,
         was_slow: rng.bool(),
         on_ok: rng.bool(),
         again_after: rng.choice([None, LAG])?,

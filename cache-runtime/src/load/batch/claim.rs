@@ -1,8 +1,10 @@
 //! Taking many calls through each step together, and making one batch the loader of its misses.
 //!
-//! A batch never waits while it holds a turn or a lock. If another loader has one of its ids, it
-//! lets go of them all, waits for that loader and tries again, so batches cannot deadlock.
+//! A batch never waits while it leads an id or holds a lock, so batches cannot deadlock. If other loaders
+//! have some of its ids, it lets go of them all and waits, as single calls would. Once it has waited for
+//! about one load, it loads what it still lacks, whoever else does.
 
+use std::ops::ControlFlow::{Break, Continue};
 use std::time::Duration;
 
 use futures_util::future::join_all;
@@ -10,18 +12,15 @@ use futures_util::future::join_all;
 use super::{Batched, Member, Members, State};
 use crate::entry::Hit;
 use crate::load::lock::Locking;
-use crate::load::steps::Step;
-use crate::{clock, worker};
+use crate::load::steps::{Flow, Step};
 
 /// Calls that ask Redis at once. Each call's deadline runs only while its own group does.
 const GROUP: usize = 1024;
 /// Each lock is renewed while the body runs, which Redis could not do for a very large batch.
 /// Batches of that size that overlap much still meet on the ids that they do lock.
 const MAX_LOCKS: usize = 2048;
-/// After this many waits a batch loads what it lacks, whoever else is loading it.
+/// Batches that meet can both let go, and then try again at once. This bounds how often.
 const MAX_ROUNDS: u32 = 8;
-/// An id that is never stored would otherwise make batches take turns.
-const MAX_WAITS_PER_ID: u8 = 2;
 
 /// `overload = fail` gave up.
 pub(super) struct Refused;
@@ -78,9 +77,15 @@ impl<O: Batched> Member<O> {
         matches!(self.state, State::Busy)
     }
 
-    fn meet_loader(&mut self) {
-        if self.waits < MAX_WAITS_PER_ID {
-            self.state = State::Busy;
+    fn is_claimed(&self) -> bool {
+        self.is_missing() && self.call.is_cached
+    }
+
+    fn follow(&mut self, flow: Flow) {
+        match flow {
+            Break(Step::Hit(hit)) => self.take(hit),
+            Break(_) => self.state = State::Refused,
+            Continue(()) => {}
         }
     }
 }
@@ -106,14 +111,18 @@ impl<O: Batched> Stage<O> for Find {
 
 impl<O: Batched> Stage<O> for Lock {
     async fn run(&self, member: &mut Member<O>) {
-        // The previous turn may have filled it since.
+        // The previous leader may have filled it since.
         if let Some(hit) = member.call.read_memory().await {
             member.take(hit);
         }
-        if member.locks && member.is_missing() {
+        if member.locks && member.is_missing() && member.call.should_lock() {
             match member.call.try_lock(None).await {
                 Locking::Found(hit) => member.take(hit),
-                Locking::Busy(_) => member.meet_loader(),
+                Locking::Busy { .. } => member.state = State::Busy,
+                Locking::Failing => {
+                    let flow = member.call.learn_of_failure();
+                    member.follow(flow);
+                }
                 Locking::Load => {}
             }
         }
@@ -122,19 +131,13 @@ impl<O: Batched> Stage<O> for Lock {
 
 impl<O: Batched> Stage<O> for Wait {
     async fn run(&self, member: &mut Member<O>) {
-        member.waits += 1;
         member.state = State::Missing;
-        let waiting = Box::pin(async {
-            match member.call.wait_for_turn().await {
-                None => member.call.wait_for_lock().await,
-                step => step,
-            }
+        let flow = Box::pin(async {
+            member.call.wait_in_flight().await?;
+            member.call.wait_for_lock().await
         });
-        match waiting.await {
-            Some(Step::Hit(hit)) => member.take(hit),
-            Some(_) => member.state = State::Refused,
-            None => {}
-        }
+        let flow = flow.await;
+        member.follow(flow);
         member.call.release(None);
     }
 }
@@ -142,7 +145,7 @@ impl<O: Batched> Stage<O> for Wait {
 impl<O: Batched> Stage<O> for Reload {
     async fn run(&self, member: &mut Member<O>) {
         if let State::Due(hit) = &member.state
-            && !member.call.claim_reload_turn(hit).await
+            && !member.call.lead_reload(hit).await
         {
             if !self.is_detached {
                 member.call.serve(hit);
@@ -154,43 +157,63 @@ impl<O: Batched> Stage<O> for Reload {
 
 /// Leaves each member answered, or missing and for this batch to load.
 pub(super) async fn claim<O: Batched>(members: &mut Members<O>) -> Result<(), Refused> {
-    let Some(wait_until) = members.first().map(|member| member.call.wait_until) else {
+    let Some(first) = members.first().map(|member| &member.call) else {
         return Ok(());
     };
-    for round in 0..=MAX_ROUNDS {
-        let is_overdue = round > 0 && clock::until(wait_until).is_zero();
-        let is_last = round == MAX_ROUNDS || is_overdue;
-        let wanted = members
-            .iter_mut()
-            .filter(|member| member.is_missing() && member.call.is_cached);
-        for (index, member) in wanted.enumerate() {
-            member.locks = index < MAX_LOCKS;
-            member.call.turn = member
-                .call
-                .core()
-                .singleflight
-                .try_enter(&member.call.id, &member.call.core().clock);
-            if member.call.turn.is_none() {
-                member.meet_loader();
-            }
+    let (cache, function) = (first.cache.clone(), first.function());
+    let rounds = if first.is_recursive() { 0 } else { MAX_ROUNDS };
+    let (clock, began) = (&cache.0.clock, cache.0.clock.now());
+    let has_waited = || {
+        let load_time = cache.0.observer.slowest_load(function);
+        load_time.is_some_and(|time| clock.now() - began > time / 2)
+    };
+    for round in 0..rounds {
+        lead(members, true).await;
+        let count = |is: fn(&Member<O>) -> bool| members.iter().filter(|m| is(m)).count();
+        let (busy, lacking) = (count(Member::is_busy), count(Member::is_missing));
+        if busy == 0 {
+            return Ok(());
         }
-        if is_last || !members.iter().any(Member::is_busy) {
-            together(members, |m| m.call.turn.is_some(), &Lock).await;
-        }
-        if is_last || !members.iter().any(Member::is_busy) {
+        // Waiting for a load of every id that is lacking takes no longer than loading them.
+        if (round > 0 && has_waited() && busy < lacking)
+            || members.iter().any(|m| m.call.is_done_waiting)
+        {
             break;
         }
         members.iter_mut().for_each(|m| m.call.release(None));
-        let lacking = members.iter().filter(|m| m.is_missing()).count();
         together(members, Member::is_busy, &Wait).await;
         if members.iter().any(|m| matches!(m.state, State::Refused)) {
             return Err(Refused);
         }
         if members.iter().filter(|m| m.is_missing()).count() == lacking {
-            // The other may have let go too. One of the two must come back first.
-            worker::sleep(Duration::from_micros(fastrand::u64(..2000 << round))).await;
+            if has_waited() {
+                break;
+            }
+            // The other batch may have let go too, and one of the two must come back first.
+            let pause = Duration::from_micros(fastrand::u64(..1000 << round.min(3)));
+            clock.sleep_until(clock.now() + pause).await;
         }
-        together(members, Member::is_missing, &Find).await;
+        together(members, Member::is_claimed, &Find).await;
     }
+    lead(members, false).await;
     Ok(())
+}
+
+/// Leads each missing id, and takes its lock. With `gives_way`, an id that has another loader is left
+/// to that one, and marked as busy.
+async fn lead<O: Batched>(members: &mut Members<O>, gives_way: bool) {
+    let unled = members
+        .iter_mut()
+        .filter(|m| m.is_claimed() && m.call.ticket.is_none());
+    for (index, member) in unled.enumerate() {
+        member.locks = index < MAX_LOCKS;
+        if !gives_way {
+            member.call.lead();
+        } else if !member.call.try_lead() {
+            member.state = State::Busy;
+        }
+    }
+    if !gives_way || !members.iter().any(Member::is_busy) {
+        together(members, |m| m.call.ticket.is_some(), &Lock).await;
+    }
 }

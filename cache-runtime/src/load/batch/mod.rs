@@ -13,14 +13,15 @@ use parking_lot::Mutex;
 use self::claim::{Find, Refused, Reload, Stage, claim, together};
 pub use self::output::Batched;
 use super::call::Call;
-use super::fill::Load;
 use super::lookup::lookup;
+use super::run::Load;
 use super::shape::FallibleOptional;
 use crate::declared::Site;
 use crate::declared::Warning;
 use crate::entry::{Hit, ValueRepr};
 use crate::handle::Handles;
 use crate::observe::Event;
+use crate::singleflight::Watched;
 use crate::{Cache, KeyWriter, Unavailable};
 
 /// The body's own dependencies are copied to each entry. Past this many copies, and
@@ -40,7 +41,6 @@ struct Member<O: Batched> {
     policy: Policy<O>,
     state: State,
     value: Option<O::Value>,
-    waits: u8,
     locks: bool,
     /// The body may have answered it under another id, so it is not known to be absent.
     is_in_doubt: bool,
@@ -127,13 +127,14 @@ impl<O: Batched> Batch<O> {
     pub fn add(&mut self, id: &O::Id, mut call: Call, policy: Policy<O>) {
         policy.prepare(&mut call);
         call.refuses = self.refuse.is_some();
+        // One future drives all the members, so they have one heartbeat.
+        call.heartbeat = self.members.first_mut().map(|first| first.call.heartbeat());
         self.members.push(Member {
             id: id.clone(),
             call,
             policy,
             state: State::Missing,
             value: None,
-            waits: 0,
             locks: false,
             is_in_doubt: false,
         });
@@ -186,7 +187,8 @@ impl<O: Batched> Batch<O> {
 
     async fn search(&mut self) -> Result<(), Refused> {
         together(&mut self.members, |_| true, &Find).await;
-        claim(&mut self.members).await
+        let heartbeat = self.members.first_mut().map(|first| first.call.heartbeat());
+        Watched::new(heartbeat, claim(&mut self.members)).await
     }
 
     /// Runs the body for the ids that are missing or due, if there are any.
@@ -221,26 +223,27 @@ impl<O: Batched> Batch<O> {
         O::join(self.found)
     }
 
-    /// One place among the cache's loads, and one position, for all the ids.
+    /// One permit of `max_loads`, and one position, for all the ids.
     async fn begin(&mut self) -> Option<Load> {
         for member in &self.members {
             if member.is_missing() && member.call.is_cached {
                 member.call.count(Event::Miss);
             }
         }
-        let is_loaded = |member: &&mut Member<O>| member.is_wanted() && member.call.is_cached;
-        let load = match self.members.iter_mut().find(is_loaded) {
-            Some(member) => member.call.begin().await?,
-            None => self.members.first()?.call.load_at(None),
+        let is_loaded = |member: &Member<O>| member.is_wanted() && member.call.is_cached;
+        let Some(first) = self.members.iter().position(is_loaded) else {
+            return Some(self.members.first()?.call.load_at(None).without_targets());
         };
-        if let Some((_, began)) = self.members[0]
-            .call
-            .context
-            .request_began(&self.members[0].call.cache)
-        {
-            let turns = self.members.iter_mut().filter_map(|m| m.call.turn.as_mut());
-            turns.for_each(|turn| turn.began = began);
+        let call = &mut self.members[first].call;
+        let cache = call.cache.clone();
+        if let Some(permits) = cache.0.permits.as_ref().filter(|_| !call.try_permit()) {
+            tokio::select! {
+                permit = permits.acquire() => call.permit = Some(permit),
+                () = cache.0.clock.sleep_until(call.wait_until()) => (!call.refuses).then_some(())?,
+            }
         }
+        let load = call.begin().await;
+        (self.members[first + 1..].iter_mut()).for_each(|member| member.call.announce(&load));
         Some(load.without_targets())
     }
 
@@ -308,7 +311,7 @@ impl<O: Batched> Stage<O> for Finish<'_> {
         }
         if member.is_in_doubt {
             member.state = State::Done;
-            return member.call.complete(load, None).await;
+            return member.call.complete(load, None, false).await;
         }
         let output = match self.has_failed {
             true => Err(()),

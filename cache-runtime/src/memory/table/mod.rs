@@ -29,7 +29,7 @@ struct Bucket<S> {
     slots: [S; SLOTS],
 }
 
-/// A power of two of them.
+/// One shard's buckets, whose number is a power of two.
 struct Buckets<E>(Box<[Bucket<Slot<E>>]>);
 
 pub(super) struct Table<E> {
@@ -148,7 +148,7 @@ impl<E: Resident> Pinned<'_, E> {
         buckets.0[index].change_byte(slot, |_| EMPTY);
         buckets.0[index].slots[slot].replace(None, &mut changes.retired);
         for passed in buckets.path(hash).take_while(|&passed| passed != index) {
-            // A count that has reached its limit is no longer known, and stays.
+            // An overflow count that has saturated is no longer exact, so it is never decremented.
             buckets.0[passed].change_byte(SLOTS, |count| count - u8::from(count < u8::MAX));
         }
         changes.lengths[shard] -= 1;
@@ -188,7 +188,7 @@ impl<E: Resident> Buckets<E> {
         None
     }
 
-    /// There is room, and no entry of its hash.
+    /// Inserts an entry. The caller ensures that a slot is free, and that no entry has this hash.
     fn add(&self, entry: Arc<E>, retired: &mut Retired) {
         let hash = entry.hash();
         for bucket in self.path(hash).map(|index| &self.0[index]) {

@@ -51,7 +51,7 @@ struct Route {
     link: Link,
     main: Arc<Link>,
     on_worker: Queue<Get>,
-    /// Of the two links, when this one connected.
+    /// The generations of both links when this route connected, by which a reconnection is noticed.
     generations: [u64; 2],
     is_retired: AtomicBool,
 }

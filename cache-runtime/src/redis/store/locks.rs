@@ -11,10 +11,11 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::sync::futures::OwnedNotified;
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::direct::DirectConnection;
 use super::scripts;
-use crate::backend::{Lock, LockAttempt};
+use crate::backend::{Lock, LockAttempt, LockState};
 use crate::clock::{self, Instant};
 use crate::random;
 use crate::redis::connection::{Batcher, Connection, Link, Request};
@@ -24,7 +25,7 @@ const LIFE: Duration = Duration::from_secs(2);
 const RENEWAL: Duration = Duration::from_millis(400);
 /// A lock is renewed for at least this long.
 const MIN_TENURE: Duration = Duration::from_secs(5);
-/// How long a failed reload holds off the next, in every process.
+/// How long a failed load is reported to those who try its lock, and holds off reloads.
 const REST: Duration = Duration::from_millis(500);
 const WAKERS: usize = 256;
 
@@ -84,7 +85,6 @@ impl Locks {
         direct: &Arc<DirectConnection>,
         entry: Arc<str>,
         key: Arc<str>,
-        is_reload: bool,
         tenure: Duration,
     ) -> Option<LockAttempt> {
         let owned = Owned {
@@ -94,7 +94,7 @@ impl Locks {
         };
         let token = format_compact!("{:016x}", random::id());
         self.owned.lock().insert(token.clone(), owned);
-        // It exists before the request does, so a caller that is cancelled meanwhile releases it.
+        // The guard is made before the request is sent, so that a cancelled caller still releases the lock.
         let lock = Arc::new(LockGuard {
             locks: self.clone(),
             claim: Claim { key, token },
@@ -102,17 +102,24 @@ impl Locks {
         let take = Take {
             entry,
             lock: lock.clone(),
-            is_reload,
         };
-        let (life, id) = direct.take(take).await?;
+        let (contender, id) = direct.take(take).await?;
         let lock = Arc::into_inner(lock)?;
-        let lock = if life == 0 {
-            Ok(Lock(Box::new(lock)))
-        } else {
-            Err(Duration::from_millis(life)).inspect_err(|_| lock.forget())
+        let state = match contender {
+            None => LockState::Taken(Lock(Box::new(lock))),
+            Some((owner, life)) => {
+                lock.forget();
+                match owner.as_slice() {
+                    b"rest" => LockState::Failed,
+                    owner => LockState::Busy {
+                        owner: xxh3_64(owner),
+                        remaining: Duration::from_millis(life),
+                    },
+                }
+            }
         };
         Some(LockAttempt {
-            lock,
+            state,
             is_foreign: id == b"foreign",
             entry: id.try_into().ok().map(u32::from_be_bytes),
         })
@@ -142,12 +149,12 @@ impl LockGuard {
         lock.0.downcast().ok().map(|guard| *guard)
     }
 
-    /// Releases it, but holds off other reloads for a moment.
+    /// Releases it, and leaves word that the load has failed.
     pub fn rest(&self) {
         self.end(Action::Rest);
     }
 
-    /// It is not this process's, or no longer.
+    /// Stops renewing the lock without releasing it, because this process does not own it.
     pub(super) fn forget(&self) {
         self.locks.owned.lock().remove(&self.claim.token);
     }
@@ -170,7 +177,6 @@ pub(super) struct Take {
     entry: Arc<str>,
     /// Shared until Redis has answered, or the release could overtake this on another connection.
     lock: Arc<LockGuard>,
-    is_reload: bool,
 }
 
 struct End(Claim, Action);
@@ -183,7 +189,8 @@ pub(super) enum Action {
 }
 
 impl Request for Take {
-    type Reply = (u64, Vec<u8>);
+    /// The lock's owner and remaining life unless it was taken, and the id of the entry that is there.
+    type Reply = (Option<(Vec<u8>, u64)>, Vec<u8>);
 
     fn key(&self) -> &str {
         &self.entry
@@ -197,14 +204,12 @@ impl Request for Take {
         let claims = || all.iter().map(|take| &take.lock.claim);
         let mut keys = Self::keys(all);
         keys.extend(claims().map(|claim| &*claim.key));
-        let digit = |take: &&Self| b'0' + u8::from(take.is_reload);
-        let reloads: Vec<_> = all.iter().map(digit).collect();
         let tokens: Vec<_> = claims().map(|claim| claim.token.as_str()).collect();
-        let args = (LIFE.as_millis() as u64, reloads, tokens);
-        let (lives, mut ids): (Vec<u64>, Vec<Vec<u8>>) =
+        let args = (LIFE.as_millis() as u64, tokens);
+        let (owners, mut ids): (Vec<_>, Vec<Vec<u8>>) =
             connection.eval(&scripts::LOCK, &keys, args).await?;
-        ids.resize(lives.len(), Vec::new());
-        Ok(lives.into_iter().zip(ids).collect())
+        ids.resize(owners.len(), Vec::new());
+        Ok(owners.into_iter().zip(ids).collect())
     }
 }
 
