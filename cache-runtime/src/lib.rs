@@ -53,6 +53,7 @@ extern crate self as cache_runtime;
 // Building blocks, which know nothing of a cache.
 mod clock;
 mod error;
+mod fork;
 mod key;
 mod random;
 mod settings;

@@ -1,7 +1,6 @@
 //! The thread on which all caches of a process do their own work: connections, leases, timers and
 //! sweeping. It outlives the application's runtimes, and never runs a user's function body.
 
-use std::sync::LazyLock;
 use std::time::Duration;
 
 use tokio::runtime::{Builder, Handle};
@@ -9,8 +8,9 @@ use tokio::task::JoinHandle;
 use tokio::time::{Sleep, Timeout};
 
 use crate::Error;
+use crate::fork::PerProcess;
 
-static WORKER: LazyLock<Handle> = LazyLock::new(|| {
+fn start() -> Handle {
     let runtime = Builder::new_current_thread().enable_all().build();
     let runtime = runtime.expect("the cache needs a runtime of its own");
     let handle = runtime.handle().clone();
@@ -19,16 +19,17 @@ static WORKER: LazyLock<Handle> = LazyLock::new(|| {
         .spawn(move || runtime.block_on(std::future::pending::<()>()))
         .expect("the cache needs a thread of its own");
     handle
-});
+}
 
 pub(crate) fn runtime() -> &'static Handle {
-    &WORKER
+    static WORKER: PerProcess<Handle> = PerProcess::new();
+    WORKER.get_or_init(start)
 }
 
 pub(crate) fn spawn<T: Send + 'static>(
     task: impl Future<Output = T> + Send + 'static,
 ) -> JoinHandle<T> {
-    WORKER.spawn(task)
+    runtime().spawn(task)
 }
 
 /// Runs a task that talks to Redis. If it panics, Redis counts as unreachable.
@@ -41,12 +42,12 @@ pub(crate) async fn run<T: Send + 'static>(
 
 /// A timer that works under any executor, and under a tokio runtime whose time is paused.
 pub(crate) fn sleep(span: Duration) -> Sleep {
-    let _inside = WORKER.enter();
+    let _inside = runtime().enter();
     tokio::time::sleep(span)
 }
 
 /// A time limit on the same terms as [`sleep`].
 pub(crate) fn timeout<F: Future>(span: Duration, future: F) -> Timeout<F> {
-    let _inside = WORKER.enter();
+    let _inside = runtime().enter();
     tokio::time::timeout(span, future)
 }

@@ -9,15 +9,16 @@ use tokio::sync::Semaphore;
 use super::delayed::DelayedEvictions;
 use super::extensions::Extensions;
 use super::races::Races;
-use crate::Error;
 use crate::backend::{Change, Coordinator, InProcess, Receipt, Store};
 use crate::clock::{self, AtomicTime, CacheTime, Clock, OfCache};
 use crate::entry::Entry;
+use crate::fork::{self, PerProcess};
 use crate::memory::Memory;
 use crate::observe::Observer;
 use crate::settings::Settings;
 use crate::singleflight::{Permits, Singleflight};
 use crate::validity::View;
+use crate::{Cache, Error};
 
 const SHUTDOWN_LIMIT: Duration = Duration::from_secs(5);
 const BACKGROUND_RELOADS: usize = 64;
@@ -48,6 +49,10 @@ pub(crate) struct Core {
     pub races: Races,
     /// Whether the cache is disabled or has been shut down.
     pub is_off: AtomicBool,
+    /// The `fork::generation` of the process that built it.
+    pub generation: u32,
+    /// What a child of that process uses in its place.
+    pub replacement: PerProcess<Cache>,
 }
 
 impl Core {
@@ -78,6 +83,8 @@ impl Core {
             extensions: Extensions::default(),
             races: Races::default(),
             is_off: AtomicBool::new(false),
+            generation: fork::generation(),
+            replacement: PerProcess::new(),
             settings,
         }
     }

@@ -5,6 +5,7 @@ mod core;
 mod delayed;
 mod extensions;
 mod hold;
+mod inherited;
 mod publish;
 mod races;
 mod stats;
@@ -83,7 +84,7 @@ impl Cache {
     /// # Errors
     /// If some evictions could not be delivered, or some queued writes flushed.
     pub async fn shutdown(&self) -> Result<(), Error> {
-        let result = self.0.shutdown().await;
+        let result = self.in_this_process().0.shutdown().await;
         publish::publish();
         result
     }
@@ -108,6 +109,7 @@ impl Cache {
 
     fn start(core: Core) -> Self {
         let core = Arc::new(core);
+        crate::fork::watch(Arc::<Core>::downgrade(&core));
         publish::watch(&core);
         if core.memory.capacity() > 0 {
             crate::worker::spawn(sweep::run(Arc::downgrade(&core)));

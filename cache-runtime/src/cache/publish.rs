@@ -1,7 +1,7 @@
 //! Hands the counts of all caches to the `metrics` recorder, once a second.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Once, Weak};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use metrics::{Key, Label};
@@ -9,14 +9,18 @@ use parking_lot::Mutex;
 
 use super::Core;
 use crate::declared::Function;
+use crate::fork::PerProcess;
 use crate::observe::{Adviser, Counts, Evictions, Observer, Stats, names};
 use crate::worker;
 
 const PERIOD: Duration = Duration::from_secs(1);
 
-/// Apart from `WATCHED`, so that building a cache never waits for a recorder.
-static NEW: Mutex<Vec<Watched>> = Mutex::new(Vec::new());
-static WATCHED: Mutex<Vec<Watched>> = Mutex::new(Vec::new());
+#[derive(Default)]
+struct Caches {
+    /// Apart from `watched`, so that building a cache never waits for a recorder.
+    new: Mutex<Vec<Watched>>,
+    watched: Mutex<Vec<Watched>>,
+}
 
 /// A cache, and what of its counts has been published. Counters get increments, not totals, so
 /// those of caches with one name add up.
@@ -31,8 +35,7 @@ struct Watched {
 }
 
 pub(crate) fn watch(core: &Arc<Core>) {
-    static START: Once = Once::new();
-    NEW.lock().push(Watched {
+    caches().new.lock().push(Watched {
         core: Arc::downgrade(core),
         observer: core.observer.clone(),
         functions: HashMap::new(),
@@ -40,19 +43,25 @@ pub(crate) fn watch(core: &Arc<Core>) {
         totals: Default::default(),
         adviser: Adviser::default(),
     });
-    START.call_once(|| {
+}
+
+/// The first use in a process starts its publishing.
+fn caches() -> &'static Caches {
+    static CACHES: PerProcess<Caches> = PerProcess::new();
+    CACHES.get_or_init(|| {
         worker::spawn(async {
             loop {
                 tokio::time::sleep(PERIOD).await;
                 publish();
             }
         });
-    });
+        Caches::default()
+    })
 }
 
 pub(crate) fn publish() {
-    let mut watched = WATCHED.lock();
-    watched.append(&mut NEW.lock());
+    let mut watched = caches().watched.lock();
+    watched.append(&mut caches().new.lock());
     names::describe();
     #[allow(clippy::mutable_key_type, reason = "a key's hash never changes")]
     let mut gauges = HashMap::<Key, f64>::new();

@@ -11,7 +11,8 @@ impl Cache {
     /// assert_eq!(cache_runtime::Cache::memory().stats().misses, 0);
     /// ```
     pub fn stats(&self) -> Stats {
-        let observer = &self.0.observer;
+        let core = &self.in_this_process().0;
+        let observer = &core.observer;
         let functions = observer.functions();
         let count = |event| functions.iter().map(|(_, counts)| counts.of(event)).sum();
         let kinds = Vec::from_iter(observer.kinds.lock().values().copied());
@@ -34,7 +35,7 @@ impl Cache {
             keys_deleted: observer.total(Total::KeysDeleted),
             scans: observer.total(Total::Scans),
             scan_steps: observer.total(Total::ScanSteps),
-            ..self.0.state()
+            ..core.state()
         }
     }
 }

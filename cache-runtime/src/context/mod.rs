@@ -150,7 +150,7 @@ impl Context {
     }
 
     pub fn choose<'a>(&'a self, option: Option<&'a Cache>) -> &'a Cache {
-        choose(option, self.cache.as_ref())
+        choose(option, self.cache.as_ref()).in_this_process()
     }
 
     pub fn cache(option: Option<&Cache>) -> Cache {
@@ -230,7 +230,7 @@ impl Cache {
     /// # }
     /// ```
     pub fn scope<F: Future>(&self, future: F) -> impl Future<Output = F::Output> + use<F> {
-        let cache = Some(self.clone());
+        let cache = Some(self.in_this_process().clone());
         async move {
             Context {
                 cache,

@@ -131,6 +131,11 @@ impl<T> ValueRepr<T> {
         self.copier.is_some()
     }
 
+    /// Whether memory is to keep the value's decoded copy, which has no spare capacity to speak of.
+    pub(crate) fn needs_trimming(&self, measure: Measure) -> bool {
+        measure.may_hold_spare && self.wire.is_some_and(|wire| wire.copies_faithfully())
+    }
+
     /// An entry with a clone of `value`, which holds `heap` bytes if that is known.
     pub(crate) fn seal(
         &self,
@@ -160,6 +165,11 @@ impl<T> ValueRepr<T> {
             Some(weight) => Some(weight(value)),
             None => walked.and_then(|walked| walked.heap),
         };
-        Measure { heap, top }
+        let may_hold_spare = self.is_measured() && walked.is_some_and(|walk| walk.may_hold_spare);
+        Measure {
+            heap,
+            top,
+            may_hold_spare,
+        }
     }
 }

@@ -23,7 +23,11 @@ impl Cache {
     /// If Redis cannot be reached. The eviction is then retried in the background, and this process
     /// serves nothing of those clusters until it is through.
     pub fn evict<T: Target>(&self, targets: T) -> impl Future<Output = Result<(), Error>> + use<T> {
-        by_hand(self.clone(), Targets::of(&targets), Commit::Unseen)
+        by_hand(
+            self.in_this_process().clone(),
+            Targets::of(&targets),
+            Commit::Unseen,
+        )
     }
 
     /// Runs one request, job or message with this cache, and keeps the promise for it whatever holds

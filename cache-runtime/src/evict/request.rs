@@ -28,6 +28,7 @@ pub struct Request {
 impl Request {
     /// Begins a request that uses this cache.
     pub async fn begin(cache: Cache) -> Self {
+        let cache = cache.in_this_process().clone();
         let mut context = Context::current();
         let outer = context.request.take().filter(|outer| outer.is_open());
         let stamp = position(&cache.0).await;

@@ -13,7 +13,7 @@ use crate::entry::{Encoded, Entry, Header, Hit, Source, ValueRepr};
 use crate::observe::Counted;
 use crate::singleflight::Outcome;
 use crate::validity::Verdict;
-use crate::value::Unstorable;
+use crate::value::{Measure, Unstorable};
 
 /// A result in the forms that the tiers take.
 pub(crate) struct Filled {
@@ -32,13 +32,13 @@ impl Filled {
 }
 
 impl Call {
-    /// Prepares `value`, which holds `heap` bytes, for the tiers that can take it.
+    /// Prepares `value` for the tiers that can take it.
     pub(crate) fn fill<T>(
         &self,
         header: Header,
         repr: &ValueRepr<T>,
         value: &T,
-        heap: Option<usize>,
+        measure: Measure,
     ) -> Option<Filled> {
         let (function, limit) = (self.function(), self.core().settings.max_value_size);
         let is_stored = header.expiry.born < header.expiry.expires;
@@ -47,10 +47,16 @@ impl Call {
         if needs_bytes && repr.wire.is_none() && !repr.is_local {
             function.warn(Warning::UnshareableType);
         }
-        let wire = repr.wire.filter(|_| needs_bytes);
+        let trims = is_stored && repr.needs_trimming(measure);
+        let (heap, mut trimmed) = (measure.heap, None);
+        let wire = repr.wire.filter(|_| needs_bytes || trims);
         let measured = heap.filter(|_| repr.is_measured());
         let bytes = match wire.map(|wire| wire.encode_measured(value, limit, measured)) {
-            Some(Ok(bytes)) => Some(Bytes::from(bytes.into_boxed_slice())),
+            Some(Ok((bytes, copy))) => {
+                trimmed = trims.then_some(copy);
+                needs_bytes.then(|| Bytes::from(bytes.into_boxed_slice()))
+            }
+            Some(Err(_)) if !needs_bytes => None,
             Some(Err(Unstorable::TooLarge)) => return self.too_large(),
             Some(Err(Unstorable::Lossy(cause))) => {
                 function.report_loss(&cause);
@@ -63,7 +69,7 @@ impl Call {
             Some(bytes) if !repr.can_copy() || self.core().memory.capacity() == 0 => {
                 Entry::new(header.holding(bytes.len()), Encoded(bytes.clone()))
             }
-            _ => repr.seal(value, heap, header)?,
+            _ => repr.seal(trimmed.as_ref().unwrap_or(value), heap, header)?,
         };
         Some(Filled { entry, bytes })
     }

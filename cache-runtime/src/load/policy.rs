@@ -324,7 +324,7 @@ impl<S: OutputShape> Policy<S> {
                     (Top::Value, Ttl::FromValue(ttl)) => (Some(ttl(value)), None),
                 };
                 let header = load.header(call, Variant::Value, ttl, since)?;
-                call.fill(header, &self.value, value, measure.heap)
+                call.fill(header, &self.value, value, measure)
             }
             Part::Absent => {
                 let ttl = call.function().none_ttl;
@@ -338,7 +338,7 @@ impl<S: OutputShape> Policy<S> {
             Part::Failed(error) => {
                 let (repr, ttl) = self.errors.as_ref()?;
                 let header = load.header(call, Variant::Error, Some(ttl(error)?), None)?;
-                call.fill(header, repr, error, repr.measure(error).heap)
+                call.fill(header, repr, error, repr.measure(error))
             }
         }
     }

@@ -77,6 +77,17 @@ pub(super) fn pointee(actual: usize, serialized: usize) -> usize {
     }
 }
 
+/// Whether a clone of this type shares what the original holds, spare capacity included.
+#[inline]
+pub(super) fn is_shared(type_name: &str) -> bool {
+    let name = type_name.strip_prefix('&').unwrap_or(type_name);
+    match name.strip_prefix("alloc::sync::Arc<") {
+        // A name without a path is one like `str` or `[u8]`, which is allocated to fit.
+        Some(pointee) => pointee.contains("::"),
+        None => name == "bytes::bytes::Bytes",
+    }
+}
+
 /// The size of a collection's item, which is hidden if it arrives as a reference.
 #[inline]
 pub(super) fn item(type_name: &str, actual: usize, serialized: usize) -> usize {

@@ -58,6 +58,8 @@ pub(crate) struct Measure {
     /// weigh it.
     pub heap: Option<usize>,
     pub top: Top,
+    /// Whether a clone could hold spare capacity, which `heap` does not count.
+    pub may_hold_spare: bool,
 }
 
 /// The outermost thing that a value serializes.
@@ -116,16 +118,17 @@ impl<T> Wire<T> {
 
     /// The value's bytes, if the codec writes at most `limit` and they bring the value back.
     pub(crate) fn encode(&self, value: &T, limit: usize) -> Result<Vec<u8>, Unstorable> {
-        self.encode_measured(value, limit, None)
+        Ok(self.encode_measured(value, limit, None)?.0)
     }
 
-    /// As `encode`. `heap` is what the surveyor has found, which saves a second walk of most values.
+    /// As `encode`, with the copy that the bytes decode to. `heap` is what the surveyor has found,
+    /// which saves a second walk of most values.
     pub(crate) fn encode_measured(
         &self,
         value: &T,
         limit: usize,
         heap: Option<usize>,
-    ) -> Result<Vec<u8>, Unstorable> {
+    ) -> Result<(Vec<u8>, T), Unstorable> {
         let heap = heap.filter(|&heap| heap <= limit);
         unless_it_panics(|| self.round_trip(value, limit, heap)).ok_or(Loss::Panicked)?
     }
@@ -135,7 +138,7 @@ impl<T> Wire<T> {
         value: &T,
         limit: usize,
         heap: Option<usize>,
-    ) -> Result<Vec<u8>, Unstorable> {
+    ) -> Result<(Vec<u8>, T), Unstorable> {
         let is_traced = Shape::of(self.probe).complete;
         let digest = match heap.is_some() && is_traced && self.equal.is_some() {
             true => None,
@@ -157,7 +160,17 @@ impl<T> Wire<T> {
         let copy =
             (self.read)(&bytes[payload_start..]).map_err(|error| Loss::undecodable(&error))?;
         self.check_copy(value, &copy, digest)?;
-        Ok(bytes)
+        Ok((bytes, copy))
+    }
+
+    /// Whether a decoded copy that passes the check can stand in for the original in its own process.
+    /// This asks more than sharing does, since there a clone would have lost nothing.
+    pub(crate) fn copies_faithfully(&self) -> bool {
+        let shows_everything = || {
+            let shape = Shape::of(self.probe);
+            self.printer.is_some() && shape.complete && !shape.hides_fields
+        };
+        self.equal.is_some() && (debug::has_exact_equality(type_name::<T>()) || shows_everything())
     }
 
     /// Fails if `Debug`, `==` or the original's `digest` tells the copy from the original.

@@ -67,6 +67,8 @@ fn run<T: Serialize>(value: &T, goal: Goal) -> Report {
         heap: 0,
         top: Top::Value,
         depth: 0,
+        is_shared: false,
+        may_hold_spare: false,
         failed: false,
         too_deep: false,
     };
@@ -80,6 +82,7 @@ fn run<T: Serialize>(value: &T, goal: Goal) -> Report {
         measure: Measure {
             heap: Some(heap),
             top: survey.top,
+            may_hold_spare: survey.may_hold_spare,
         },
         digest: (!survey.failed && !survey.too_deep).then_some(root.hash),
     }
@@ -90,6 +93,9 @@ struct Survey {
     heap: usize,
     top: Top,
     depth: u32,
+    /// Whether the walk is in a part that clones share.
+    is_shared: bool,
+    may_hold_spare: bool,
     failed: bool,
     too_deep: bool,
 }
@@ -127,7 +133,10 @@ impl Survey {
             return Node::default();
         }
         self.depth += 1;
+        let was_shared = self.is_shared;
+        self.is_shared |= layout::is_shared(type_name::<T>());
         let node = value.serialize(&mut *self);
+        self.is_shared = was_shared;
         self.depth -= 1;
         // The walk goes on, so that the rest of the value still counts towards its size.
         self.failed |= node.is_err();
@@ -164,6 +173,7 @@ impl Survey {
 
     fn buffer(&mut self, kind: Kind, bytes: &[u8]) -> Visited {
         self.heap += layout::allocation(bytes.len());
+        self.may_hold_spare |= self.is_shared;
         Ok(Node {
             inline: size_of::<String>(),
             hash: mix(kind as u64, self.hash(bytes)),
@@ -177,6 +187,12 @@ impl Survey {
     }
 
     fn open(&mut self, kind: Kind, layout: Layout, name: Name, variant: Name) -> Opened<'_> {
+        // Cloning trims a `Vec` or a `String`, but gives a hash table as many buckets as it had.
+        self.may_hold_spare |= match layout {
+            Layout::Table => true,
+            Layout::Array => self.is_shared,
+            Layout::Fields | Layout::Tree => false,
+        };
         let seed = mix(mix(kind as u64, self.hash(name)), self.hash(variant));
         let inline = if variant.is_empty() { 0 } else { layout::TAG };
         Ok(Parts {

@@ -1,4 +1,6 @@
-//! A memory hit allocates nothing. This has its own binary because it replaces the allocator.
+//! What hits and entries allocate. This has its own binary because it replaces the allocator.
+
+mod spare;
 
 use std::hint::black_box;
 use std::sync::Arc;

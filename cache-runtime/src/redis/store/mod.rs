@@ -5,7 +5,9 @@ mod build;
 mod direct;
 mod drain;
 mod entries;
+mod large;
 mod locks;
+mod prune;
 mod record;
 mod replicas;
 mod scripts;
@@ -13,6 +15,7 @@ mod scripts;
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use futures_util::future::{BoxFuture, join_all};
 
 use self::address::Functions;
@@ -20,8 +23,10 @@ use self::direct::DirectConnection;
 pub(crate) use self::drain::Drain;
 use self::drain::Enlist;
 use self::entries::{Get, Put};
+use self::large::LargeRecords;
 use self::locks::LockGuard;
 pub(crate) use self::locks::Locks;
+use self::prune::Pruner;
 use super::connection::{Batcher, Link};
 use super::{Keys, has_set};
 use crate::Targets;
@@ -42,6 +47,8 @@ pub(crate) struct RedisStore {
     direct: Arc<DirectConnection>,
     enlists: Batcher<Enlist, ()>,
     functions: Functions,
+    large: LargeRecords,
+    pruner: Pruner,
 }
 
 impl RedisStore {
@@ -58,6 +65,8 @@ impl RedisStore {
             direct: DirectConnection::new(&link),
             enlists: Batcher::unhurried(link.sender()),
             functions: Functions::new(settings.build_id.clone()),
+            large: LargeRecords::new(&link),
+            pruner: Pruner::start(link.clone(), keys.clone()),
             link,
             keys,
             clock,
@@ -72,7 +81,17 @@ impl RedisStore {
                 member: self.keys.member(cluster, key).into(),
                 life,
             });
+            self.pruner.grew(cluster);
         }
+    }
+
+    async fn get_one(&self, key: &Arc<str>) -> Result<Option<Bytes>, NoAnswer> {
+        let answer = match self.large.is_likely_small(key) {
+            true => self.direct.get(Get(key.clone())).await,
+            false => Box::pin(self.large.get(key.clone())).await,
+        };
+        let bytes = answer.ok_or(NoAnswer)?;
+        Ok(bytes.inspect(|bytes| self.large.note(key, bytes.len())))
     }
 
     async fn put_one(
@@ -90,6 +109,7 @@ impl RedisStore {
             life,
             lock,
         };
+        self.large.note(&put.entry, put.record.len());
         self.direct.put(put).await.ok_or(NoAnswer)
     }
 }
@@ -111,7 +131,7 @@ impl Store for RedisStore {
                     0 => address.key.clone(),
                     _ => address.replica(index, copies).key,
                 };
-                match self.direct.get(Get(key)).await.ok_or(NoAnswer)? {
+                match self.get_one(&key).await? {
                     Some(bytes) => break bytes,
                     // Redis may have dropped a copy, and kept the entry itself.
                     None if index > 0 => index = 0,

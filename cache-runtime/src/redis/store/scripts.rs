@@ -2,8 +2,10 @@
 
 crate::redis::connection::scripts! {
     ENLIST = "" + "lua/enlist";
+    GET_SMALL = "" + "lua/get_small";
     LOCK = "" + "lua/lock";
     POP = "" + "lua/pop";
+    SAMPLE = "" + "lua/sample";
     UNLINK = "" + "lua/unlink";
     UNLOCK = "" + "lua/unlock";
 }

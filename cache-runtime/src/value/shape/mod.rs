@@ -32,6 +32,8 @@ pub(super) struct Shape {
     pub hash: u64,
     /// False if some part could not be seen, so that two different types may share the hash.
     pub complete: bool,
+    /// True if some part is larger than what serde shows of it, as with a `#[serde(skip)]` field.
+    pub hides_fields: bool,
 }
 
 impl Shape {
@@ -49,11 +51,13 @@ impl Shape {
             seen: HashMap::new(),
             hasher: Xxh3Default::new(),
             complete: true,
+            hides_fields: false,
         };
         search.explore(&mut Vec::new());
         let shape = Self {
             hash: search.hasher.digest(),
             complete: search.complete,
+            hides_fields: search.hides_fields,
         };
         KNOWN.write().insert(probe as usize, shape);
         shape
@@ -68,33 +72,45 @@ struct Search {
     seen: HashMap<(TypeId, String), usize>,
     hasher: Xxh3Default,
     complete: bool,
+    hides_fields: bool,
 }
 
 impl Search {
-    fn explore(&mut self, path: &mut Vec<usize>) {
+    /// Returns the size of the field or item at the end of the path.
+    fn explore(&mut self, path: &mut Vec<usize>) -> usize {
         let Some(Found {
             visitor,
             description,
             children,
+            layout,
+            slot,
+            has_fields,
         }) = self.look(path)
         else {
             self.complete = false;
-            return self.record("?");
+            self.record("?");
+            return 0;
         };
         self.record(&description);
+        self.hides_fields |= slot > layout.size();
         if children == 0 {
-            return;
+            self.hides_fields |= has_fields && layout.size() > 0;
+            return slot;
         }
         let next = self.seen.len();
         let number = *self.seen.entry((visitor, description)).or_insert(next);
         if number != next {
-            return self.record(&format!("as {number}"));
+            self.record(&format!("as {number}"));
+            return slot;
         }
+        let mut shown = 0;
         for child in 0..children {
             path.push(child);
-            self.explore(path);
+            shown += self.explore(path);
             path.pop();
         }
+        self.hides_fields |= has_fields && layout.size() > shown.next_multiple_of(layout.align());
+        slot
     }
 
     fn look(&mut self, path: &[usize]) -> Option<Found> {

@@ -1,6 +1,6 @@
 //! The deserializer that follows one path into a type.
 
-use std::{any::TypeId, collections::HashMap, fmt};
+use std::{alloc::Layout, any::TypeId, collections::HashMap, fmt};
 
 use serde::de::{
     self, DeserializeSeed, Deserializer, EnumAccess, MapAccess, SeqAccess, VariantAccess, Visitor,
@@ -26,6 +26,12 @@ pub(super) struct Found {
     pub visitor: TypeId,
     pub description: String,
     pub children: usize,
+    /// Of the type that asked.
+    pub layout: Layout,
+    /// The size of the field or item that the type is read for, or 0 if that is not known.
+    pub slot: usize,
+    /// Whether the children are fields, which lie within the type itself.
+    pub has_fields: bool,
 }
 
 #[derive(Default)]
@@ -33,6 +39,8 @@ pub(super) struct Notes {
     pub found: Option<Found>,
     /// A sample was rejected, and there is another to offer.
     pub try_again: bool,
+    /// The size of the field or item that is about to be read.
+    slot: usize,
     /// How many samples each visitor has rejected.
     rejected: HashMap<TypeId, usize>,
 }
@@ -72,9 +80,10 @@ struct Request {
     children: usize,
     /// Of a struct with named fields, where it is the only trace of a `#[serde(skip)]` field.
     size: usize,
+    layout: Layout,
 }
 
-fn request<V>(kind: Name, name: Name, children: usize) -> Request {
+fn request<V: Visitor<'static>>(kind: Name, name: Name, children: usize) -> Request {
     Request {
         visitor: typeid::of::<V>(),
         kind,
@@ -82,6 +91,7 @@ fn request<V>(kind: Name, name: Name, children: usize) -> Request {
         labels: &[],
         children,
         size: 0,
+        layout: Layout::new::<V::Value>(),
     }
 }
 
@@ -102,7 +112,9 @@ impl<'a> Tracer<'a> {
             labels,
             children,
             size,
+            layout,
         } = request;
+        let slot = std::mem::take(&mut self.notes.slot);
         let (goal, depth) = match self.task {
             Task::Follow([]) => {
                 let description = format!("{kind} {name} {children} {size} {}", labels.join(","));
@@ -110,6 +122,9 @@ impl<'a> Tracer<'a> {
                     visitor,
                     description,
                     children,
+                    layout,
+                    slot,
+                    has_fields: matches!(kind, "struct" | "tuple"),
                 });
                 return Err(Stop);
             }
@@ -158,6 +173,11 @@ impl Parts<'_> {
             task,
             notes: self.notes,
         }
+    }
+
+    fn read<S: DeserializeSeed<'static>>(&mut self, seed: S) -> Result<S::Value, Stop> {
+        self.notes.slot = size_of::<S::Value>();
+        seed.deserialize(self.child())
     }
 
     /// Named children need no samples before them.
@@ -317,7 +337,7 @@ impl SeqAccess<'static> for Parts<'_> {
         if self.next >= self.children {
             return Ok(None);
         }
-        seed.deserialize(self.child()).map(Some)
+        self.read(seed).map(Some)
     }
 }
 
@@ -335,7 +355,7 @@ impl MapAccess<'static> for Parts<'_> {
     }
 
     fn next_value_seed<S: DeserializeSeed<'static>>(&mut self, seed: S) -> Result<S::Value, Stop> {
-        seed.deserialize(self.child())
+        self.read(seed)
     }
 }
 
@@ -353,7 +373,7 @@ impl VariantAccess<'static> for Parts<'_> {
 
     fn unit_variant(mut self) -> Result<(), Stop> {
         self.child()
-            .enter(request::<()>("unit variant", "", 0))
+            .enter(request::<de::IgnoredAny>("unit variant", "", 0))
             .map(drop)
     }
 
@@ -361,7 +381,7 @@ impl VariantAccess<'static> for Parts<'_> {
         mut self,
         seed: S,
     ) -> Result<S::Value, Stop> {
-        seed.deserialize(self.child())
+        self.read(seed)
     }
 
     fn tuple_variant<V: Visitor<'static>>(
