@@ -37,9 +37,11 @@ pub struct SetAside {
     pub writes: u64,
     /// The time since the first of them.
     pub age: Duration,
-    /// Whether it waits for a build that reads its writes whole. Otherwise its flush was rejected, or
-    /// used up its [attempts](super::Builder::attempts).
+    /// Whether it waits for a build that reads its writes whole.
     pub is_undecodable: bool,
+    /// Whether it waits for a silent process to give back writes that Redis lost. If it waits for
+    /// neither, its flush was rejected, or used up its [attempts](super::Builder::attempts).
+    pub is_incomplete: bool,
 }
 
 /// Why a flush failed. Any error that implements `Display` converts into [`Failed`](Self::Failed), so

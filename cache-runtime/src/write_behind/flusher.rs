@@ -134,6 +134,16 @@ impl Flusher {
     }
 
     async fn flush(&mut self, claim: &Claim, deadline: clock::Instant) -> Option<Outcome> {
+        if claim.is_incomplete && self.has_room(claim) {
+            // Once its id is recorded, the store would skip the writes that come back.
+            tracing::error!(
+                queue = ?self.queue.name,
+                batch = ?claim.id,
+                "a write-behind batch is set aside until a silent process gives back writes that \
+                 Redis lost; if that process has ended, put the batch back"
+            );
+            return Some(Outcome::SetAside(Status::Incomplete));
+        }
         if claim.writes.is_empty() {
             // Redis lost all of them, and that loss has been reported.
             return Some(Outcome::Flushed);

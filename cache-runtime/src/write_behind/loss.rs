@@ -32,14 +32,17 @@ impl Losses {
             tracing::error!(
                 queue = ?self.labels[1].value(),
                 count,
-                "write-behind writes may be lost: Redis lost data, and the process that pushed them is gone"
+                "write-behind writes may be lost: Redis lost data, and their process has not given them back in time"
             );
         }
     }
 
     /// Publishes the counter even while it is 0, so that its first increase shows.
     pub fn publish(&self) {
-        metrics::describe_counter!(LOST, "Writes that Redis lost after their process ended.");
+        metrics::describe_counter!(
+            LOST,
+            "Writes that Redis lost and no process gave back in time."
+        );
         metrics::counter!(LOST, self.labels.iter()).absolute(self.total.load(SeqCst));
     }
 

@@ -101,6 +101,7 @@ impl MemoryStore {
         let (aside, aside_bytes) = (self.aside.len(), self.aside_bytes);
         let claim = |id, sequence, attempt, age, writes| Claim {
             turn: sequence,
+            is_incomplete: false,
             id,
             sequence,
             attempt,
@@ -188,6 +189,7 @@ impl MemoryStore {
             writes: batch.writes.len() as u64,
             age: batch.age(),
             is_undecodable: batch.status == Status::Undecodable,
+            is_incomplete: false,
         }))
     }
 

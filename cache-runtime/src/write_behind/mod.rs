@@ -110,7 +110,8 @@ impl<K, V> Queue<K, V> {
         self.owner.0.shutdown().await
     }
 
-    /// The batches that were rejected, used up their attempts or could not be read, the oldest first.
+    /// The batches that were rejected, used up their attempts, could not be read or are incomplete,
+    /// the oldest first.
     ///
     /// ```
     /// # use cache_runtime::{Cache, write_behind::{Batch, FlushError}};

@@ -64,6 +64,8 @@ pub(super) struct Claim {
     /// How many batches are set aside, and their size. Only the turn's holder can add to them.
     pub aside: usize,
     pub aside_bytes: usize,
+    /// Whether Redis has lost some of the writes, and a silent process may yet give them back.
+    pub is_incomplete: bool,
     pub writes: Vec<Vec<u8>>,
 }
 
@@ -86,17 +88,18 @@ pub(super) enum Outcome {
     SetAside(Status),
 }
 
-/// A batch is due for a flush, or set aside for one of two reasons.
+/// A batch is due for a flush, or set aside for one of three reasons.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Status {
     Due,
     Failed,
     Undecodable,
+    Incomplete,
 }
 
 #[cfg(feature = "redis")]
 impl Status {
-    pub const ALL: [Self; 3] = [Self::Due, Self::Failed, Self::Undecodable];
+    pub const ALL: [Self; 4] = [Self::Due, Self::Failed, Self::Undecodable, Self::Incomplete];
 
     /// Its name in the ledger.
     pub fn name(self) -> &'static str {
@@ -104,6 +107,7 @@ impl Status {
             Self::Due => "due",
             Self::Failed => "failed",
             Self::Undecodable => "undecodable",
+            Self::Incomplete => "incomplete",
         }
     }
 }

@@ -1,5 +1,6 @@
 //! Write-behind queues, in memory and on Redis.
 
+mod absences;
 mod crashes;
 mod deploys;
 mod failures;
@@ -28,6 +29,12 @@ async fn connect(url: &str) -> Cache {
     builder.timeout(PATIENCE).connect().await.unwrap()
 }
 
+/// A process of its own as far as Redis can tell, which only pushes.
+async fn pusher(url: &str) -> Queue<u8, String> {
+    let builder = connect(url).await.write_behind("notes").interval(SOON);
+    builder.start_without_flushing().await.unwrap()
+}
+
 /// A cache, and its server if it has one.
 struct World {
     cache: Cache,
@@ -37,6 +44,12 @@ struct World {
 impl World {
     fn in_memory() -> Self {
         let cache = Cache::memory();
+        Self { cache, redis: None }
+    }
+
+    /// Another process, on a server that it does not own.
+    async fn at(url: &str) -> Self {
+        let cache = connect(url).await;
         Self { cache, redis: None }
     }
 
@@ -122,6 +135,10 @@ impl Flush {
     fn accept(self) -> Batch<u8, String> {
         let _ = self.answer.send(Ok(()));
         self.batch
+    }
+
+    fn reject(self) {
+        let _ = self.answer.send(Err(FlushError::Rejected("bad".into())));
     }
 }
 

@@ -2,7 +2,7 @@
 //!
 //! `CACHE_TEST_CRASHES` sets the number of crashes, and `CACHE_TEST_SEED` chooses them.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -48,11 +48,15 @@ impl From<Old> for New {
 }
 
 /// One transaction, with the manual's two guards: recorded ids for the sum, and a sequence for the
-/// last value. Neither guard covers for the other.
+/// last value. Neither guard covers for the other. It also notes what each batch added to each key.
 const APPLY: &str = "
     local is_new, sequence = redis.call('SADD', 'seen', ARGV[1]) == 1, tonumber(ARGV[2])
     for i = 3, #ARGV, 3 do
-      if is_new then redis.call('INCRBY', 'sum', ARGV[i + 1]) end
+      if is_new then
+        redis.call('INCRBY', 'sum', ARGV[i + 1])
+        local commits = redis.call('HGET', 'commits', ARGV[i]) or ''
+        redis.call('HSET', 'commits', ARGV[i], commits .. ARGV[i + 1] .. '@' .. ARGV[2] .. ' ')
+      end
       if tonumber(redis.call('HGET', 'sequences', ARGV[i]) or 0) < sequence then
         redis.call('HSET', 'sequences', ARGV[i], ARGV[2])
         redis.call('HSET', 'last', ARGV[i], ARGV[i + 2])
@@ -120,6 +124,34 @@ struct Expected {
     sum: u64,
     last: HashMap<u32, u32>,
     bad: u64,
+    pushes: BTreeMap<u32, Vec<Push>>,
+    /// What each crash so far did.
+    crashes: Vec<String>,
+}
+
+/// An acknowledged push that the store must apply.
+#[derive(Debug)]
+struct Push {
+    amount: u64,
+    /// How many crashes had ended by then.
+    crashes: usize,
+}
+
+impl Expected {
+    /// Tells the history of each key whose sum is wrong.
+    fn wrong_sums(&self, store: &Redis) -> Vec<String> {
+        let commits: HashMap<u32, String> = store.query(&["HGETALL", "commits"]);
+        let amount = |commit: &str| commit.split_once('@').unwrap().0.parse::<u64>().unwrap();
+        let history = |(key, pushes): (&u32, &Vec<Push>)| {
+            let commits = commits.get(key).map_or("", String::as_str);
+            let applied: u64 = commits.split_whitespace().map(amount).sum();
+            let next = Vec::from_iter(self.crashes.iter().skip(pushes[0].crashes).take(8));
+            (applied != pushes.iter().map(|push| push.amount).sum::<u64>()).then(|| {
+                format!("key {key}: {pushes:?}, amount@sequence: [{commits}], crashes: {next:?}")
+            })
+        };
+        self.pushes.iter().filter_map(history).collect()
+    }
 }
 
 struct Pushers {
@@ -159,6 +191,9 @@ impl Pushers {
             } else {
                 expected.sum += cents + tip;
                 expected.last.insert(key, last);
+                let (amount, crashes) = (cents + tip, expected.crashes.len());
+                let pushes = expected.pushes.entry(key).or_default();
+                pushes.push(Push { amount, crashes });
             }
         }
     }
@@ -172,6 +207,23 @@ struct Server {
 }
 
 impl Server {
+    fn queued(&self) -> u64 {
+        self.redis.query(&["ZCARD", "shop:{behind:sales}:2:writes"])
+    }
+
+    /// Crashes come faster than flushes, so a long run leaves more writes than one drain has time
+    /// for. This waits until few enough are left, for as long as their number falls.
+    fn work_off_backlog(&self, target: u64) {
+        let (mut least, mut since) = (u64::MAX, Instant::now());
+        while least > target && since.elapsed() < PATIENCE {
+            std::thread::sleep(Duration::from_millis(50));
+            let queued = self.queued();
+            if queued < least {
+                (least, since) = (queued, Instant::now());
+            }
+        }
+    }
+
     fn fail_over(&mut self, lag: Duration) {
         let (replica, link) = (Redis::start(), Proxy::start(self.redis.port()));
         replica.follow(link.port());
@@ -234,6 +286,7 @@ async fn the_sum_and_the_last_values_are_exact_through_crashes_and_a_deploy() {
     let run = |lane| tokio::spawn(pushers.clone().run_lane(lane, random.fork()));
     let lanes = Vec::from_iter((0..LANES).map(run));
 
+    let start = Instant::now();
     for crash in 0..crashes {
         // The deploy takes the middle third, and reaches the pushers and flushers in turn.
         let stage = (crash * 3 * 5 / crashes).saturating_sub(5);
@@ -242,7 +295,8 @@ async fn the_sum_and_the_last_values_are_exact_through_crashes_and_a_deploy() {
         }
         let span = Duration::from_millis(random.u64(..120));
         block_in_place(|| {
-            if random.u8(..3) == 0 {
+            let is_saved = random.u8(..3) == 0;
+            if is_saved {
                 server.snapshot = server.redis.snapshot();
             }
             std::thread::sleep(span);
@@ -253,28 +307,55 @@ async fn the_sum_and_the_last_values_are_exact_through_crashes_and_a_deploy() {
             // A flusher that dies along with Redis takes with it what it knew.
             let flusher = (victim >= 6 || random.u8(..3) == 0).then(|| random.usize(..2));
             flusher.inspect(|&index| flushers[index].kill());
-            match victim {
-                0 => server.redis.restart(),
-                1..=3 => server.redis.restart_from(&server.snapshot),
-                4 => server.fail_over(span / 2),
+            let event = match victim {
+                0 => {
+                    server.redis.restart();
+                    "restart"
+                }
+                1..=3 => {
+                    server.redis.restart_from(&server.snapshot);
+                    "rollback"
+                }
+                4 => {
+                    server.fail_over(span / 2);
+                    "failover"
+                }
                 5 => {
                     store.stop();
                     std::thread::sleep(span);
                     store.restart();
+                    "store"
                 }
-                _ => {}
-            }
+                _ => "flusher",
+            };
+            let saved = if is_saved { "snapshot, " } else { "" };
+            let killed = flusher.map_or(String::new(), |index| format!(", killed {index}"));
+            let crashes = &mut pushers.expected.lock().unwrap().crashes;
+            crashes.push(format!("{saved}{event}{killed}"));
             if let Some(index) = flusher {
                 flushers[index] = spawn(if stage > index * 2 + 1 { "new" } else { "old" });
             }
         });
+        if crash % 100 == 99 {
+            let queued = server.queued();
+            let (bad, elapsed) = (pushers.expected.lock().unwrap().bad, start.elapsed());
+            println!("crash {crash} at {elapsed:.0?}: {queued} writes in Redis, {bad} bad so far");
+        }
     }
     let _deployed = spawn("new");
     pushers.is_over.store(true, SeqCst);
     for lane in lanes {
         lane.await.unwrap();
     }
-    let queue = &pushers.new[0];
+    let (queue, bad) = (&pushers.new[0], pushers.expected.lock().unwrap().bad);
+    // After the last crash, each process must have restored its writes before they are counted.
+    for queue in &pushers.old {
+        queue.set_aside().await.unwrap();
+    }
+    for queue in &pushers.new {
+        queue.set_aside().await.unwrap();
+    }
+    block_in_place(|| server.work_off_backlog(bad + 200));
     eventually("only rejected writes are set aside", || async {
         let aside = queue.set_aside().await.unwrap();
         aside.iter().all(|batch| !batch.is_undecodable)
@@ -291,9 +372,12 @@ async fn the_sum_and_the_last_values_are_exact_through_crashes_and_a_deploy() {
     let aside = queue.set_aside().await.unwrap();
     let expected = pushers.expected.lock().unwrap();
     let batches: u64 = store.query(&["SCARD", "seen"]);
-    let (keys, bad) = (expected.last.len(), expected.bad);
+    let keys = expected.last.len();
     println!("{crashes} crashes, {keys} keys, {batches} batches, {bad} rejected writes");
-    println!("errors of the drains: {errors:?}");
+    println!("drained at {:.0?}, errors: {errors:?}", start.elapsed());
+    let wrong = expected.wrong_sums(&store);
+    let first = wrong[..wrong.len().min(20)].join("\n");
+    assert!(wrong.is_empty(), "{} wrong sums:\n{first}", wrong.len());
     assert_eq!(store.query::<u64>(&["GET", "sum"]), expected.sum);
     let last: HashMap<u32, u32> = store.query(&["HGETALL", "last"]);
     let wrong = (expected.last.iter()).filter(|(key, value)| last.get(key) != Some(value));

@@ -2,18 +2,11 @@
 
 use std::time::Duration;
 
-use cache_runtime::write_behind::{FlushError, Queue};
 use cache_runtime::{Cache, Error};
 use cache_tests::{PATIENCE, Process, Proxy, Redis, Role, eventually};
 use tokio::join;
 
-use crate::{NEVER, SOON, World, connect, push_all, writes};
-
-/// A process of its own as far as Redis can tell, which only pushes.
-async fn pusher(url: &str) -> Queue<u8, String> {
-    let builder = connect(url).await.write_behind("notes").interval(SOON);
-    builder.start_without_flushing().await.unwrap()
-}
+use crate::{NEVER, World, connect, push_all, pusher, writes};
 
 #[tokio::test]
 #[ignore = "needs Redis: run scripts/test"]
@@ -124,8 +117,7 @@ async fn pushes_that_a_promoted_replica_never_had_are_flushed_once_and_in_order(
     let (primary, replica) = (Redis::start(), Redis::start());
     let (front, lag) = (Proxy::start(primary.port()), Proxy::start(primary.port()));
     replica.follow(lag.port());
-    let (cache, redis) = (connect(&front.url()).await, None);
-    let world = World { cache, redis };
+    let world = World::at(&front.url()).await;
     let (queue, flushes) = world.start(world.queue().interval(NEVER)).await;
     push_all(&queue, &[(1, "a")]).await;
     eventually("the replica has the first push", || async {
@@ -154,17 +146,11 @@ async fn a_split_and_the_write_that_it_set_aside_survive_a_snapshot_of_the_whole
         .start(world.queue().interval(NEVER).batch_size(2))
         .await;
     push_all(&queue, &[(1, "good"), (2, "bad")]).await;
-    let reject = async || {
-        let answer = flushes.next().await.answer;
-        answer
-            .send(Err(FlushError::Rejected("bad".into())))
-            .unwrap();
-    };
     let whole = flushes.next().await;
     let snapshot = world.redis().snapshot();
-    let _ = whole.answer.send(Err(FlushError::Rejected("bad".into())));
+    whole.reject();
     assert_eq!(flushes.accept().await.writes, writes(&[(1, "good")]));
-    reject().await;
+    flushes.next().await.reject();
     queue.drain().await.unwrap();
 
     for snapshot in [Some(snapshot), None] {
@@ -178,6 +164,68 @@ async fn a_split_and_the_write_that_it_set_aside_survive_a_snapshot_of_the_whole
         let kept = queue.inspect(&aside[0].id).await.unwrap();
         assert_eq!(kept, [Some((2, "bad".into()))]);
     }
+}
+
+/// The snapshot shows the flusher with the turn for a whole batch. When it reports that a part of
+/// that batch is flushed, Redis must not take this for the end of the turn in the snapshot.
+#[tokio::test]
+#[ignore = "needs Redis: run scripts/test"]
+async fn a_flush_does_not_finish_another_batch_whose_turn_a_snapshot_brings_back() {
+    let mut world = World::on_redis().await;
+    let builder = world.queue().interval(Duration::from_secs(1));
+    let (queue, flushes) = world.start(builder.batch_size(2)).await;
+    let (a, b) = join!(queue.push(1, "a".into()), queue.push(2, "b".into()));
+    a.and(b).unwrap();
+    let whole = flushes.next().await;
+    assert_eq!(whole.batch.writes.len(), 2);
+    let snapshot = world.redis().snapshot();
+    whole.reject();
+    for _ in 0..2 {
+        let part = flushes.next().await;
+        world.redis().restart_from(&snapshot);
+        assert_eq!(part.accept().writes, writes(&[(1, "a")]));
+    }
+    let rest = async { while flushes.accept().await.writes != writes(&[(2, "b")]) {} };
+    let (drained, ()) = join!(queue.drain(), rest);
+    drained.unwrap();
+}
+
+/// 1. Two writes are sealed into one batch, of which only a snapshot keeps any knowledge.
+/// 2. After a restart, the first of them is sealed alone, and committed.
+/// 3. The snapshot comes back. Flushing its batch would apply the first write again.
+#[tokio::test]
+#[ignore = "needs Redis: run scripts/test"]
+async fn a_committed_batch_replaces_an_earlier_one_that_its_pusher_never_confirmed() {
+    let mut world = World::on_redis().await;
+    let [link, doomed_link] = [(); 2].map(|()| Proxy::start(world.redis().port()));
+    let doomed = World::at(&doomed_link.url()).await;
+    let (sealer, _flushes) = doomed.start(doomed.queue().interval(NEVER)).await;
+    let pushing = pusher(&link.url()).await;
+    push_all(&pushing, &[(1, "a"), (2, "b")]).await;
+    // Its second operation confirms all that the first has told it.
+    for _ in 0..2 {
+        pushing.set_aside().await.unwrap();
+    }
+    link.stall();
+    let draining = tokio::spawn(async move { sealer.drain().await });
+    let redis = &*world.redis();
+    eventually("the batch is sealed", || async {
+        redis.query::<u64>(&["ZCARD", "shop:{behind:notes}:2:due"]) == 1
+    })
+    .await;
+    let snapshot = redis.snapshot();
+    doomed_link.refuse();
+    draining.abort();
+    world.redis().restart();
+    link.heal();
+
+    let (_queue, flushes) = world.start(world.queue().batch_size(1)).await;
+    let committed = flushes.next().await;
+    world.redis().restart_from(&snapshot);
+    let committed = committed.accept();
+    assert_eq!(committed.writes, writes(&[(1, "a")]));
+    assert_eq!(flushes.accept().await, committed);
+    assert_eq!(flushes.accept().await.writes, writes(&[(2, "b")]));
 }
 
 #[tokio::test]

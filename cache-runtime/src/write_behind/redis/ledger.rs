@@ -19,27 +19,15 @@ pub(super) struct Entry {
     pub pushed_at: u64,
     /// How many writes a batch that is set aside has.
     pub count: u64,
-    revision: u64,
+    /// Whether a finished range includes positions that Redis never saw flushed.
+    spans_gap: bool,
     pub text: String,
 }
 
 impl Entry {
     fn parse(text: String) -> Option<Self> {
         let words = Vec::from_iter(text.split(' '));
-        let [
-            status,
-            id,
-            first,
-            last,
-            _,
-            pushed_at,
-            _,
-            _,
-            count,
-            _,
-            revision,
-        ] = words[..]
-        else {
+        let [status, id, first, last, _, pushed_at, _, step, count, _, _] = words[..] else {
             return None;
         };
         Some(Self {
@@ -52,7 +40,7 @@ impl Entry {
             last: last.parse().ok()?,
             pushed_at: pushed_at.parse().ok()?,
             count: count.parse().ok()?,
-            revision: revision.parse().ok()?,
+            spans_gap: status == "finished" && step != "0",
             text,
         })
         .filter(|entry| entry.first <= entry.last)
@@ -63,8 +51,8 @@ impl Entry {
 pub(super) struct Ledger {
     /// The revision that this copy has reached.
     pub revision: u64,
-    /// Redis has forgotten the finished ranges up to this revision.
-    pruned: u64,
+    /// The writes up to this position have been given back to a Redis that had lost data.
+    pub restored: u64,
     /// By first position.
     entries: BTreeMap<u64, Entry>,
     /// By position, each with the time of its push. Redis's `capacity` check bounds them.
@@ -82,34 +70,31 @@ impl Ledger {
         }
     }
 
-    /// Takes in the entries that have changed up to `revision`, or all of them.
-    pub fn update(&mut self, revision: u64, pruned: u64, is_whole: bool, texts: Vec<String>) {
-        let has_missed_changes = (1..pruned).contains(&self.revision);
+    /// Takes in the entries that have changed up to `revision`, or all of them. Returns how many
+    /// writes may have been given back too late, when their gap was already closed.
+    pub fn update(&mut self, revision: u64, is_whole: bool, texts: Vec<String>) -> u64 {
+        let entries = Vec::from_iter(texts.into_iter().filter_map(Entry::parse));
+        let mut too_late = 0;
+        for entry in entries.iter().filter(|entry| entry.status.is_none()) {
+            for (position, _) in self.held.extract_if(entry.first..=entry.last, |_, _| true) {
+                let known = self.entries.range(..=position).next_back();
+                let is_sealed = known.is_some_and(|(_, batch)| batch.last >= position);
+                too_late += u64::from(entry.spans_gap && position <= self.restored && !is_sealed);
+            }
+        }
         if is_whole {
             self.entries.clear();
-        } else if pruned != self.pruned {
-            (self.entries).retain(|_, entry| entry.status.is_some() || entry.revision > pruned);
         }
-        (self.revision, self.pruned) = (revision, pruned);
-        for entry in texts.into_iter().filter_map(Entry::parse) {
+        self.revision = revision;
+        for entry in entries {
             while let Some((&first, other)) = self.entries.range(..=entry.last).next_back()
                 && other.last >= entry.first
             {
                 self.entries.remove(&first);
             }
-            if entry.status.is_none() {
-                let finished = self.held.extract_if(entry.first..=entry.last, |_, _| true);
-                finished.for_each(drop);
-            }
             self.entries.insert(entry.first, entry);
         }
-        if has_missed_changes {
-            // A write that is in no batch may have been finished in a range that Redis has forgotten.
-            self.held.retain(|position, _| {
-                let entry = self.entries.range(..=position).next_back();
-                entry.is_some_and(|(_, entry)| entry.last >= *position)
-            });
-        }
+        too_late
     }
 
     pub fn entries(&self) -> impl Iterator<Item = &Entry> {

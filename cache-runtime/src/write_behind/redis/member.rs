@@ -45,17 +45,7 @@ static OTHERS: LazyLock<Script> = script!(
 );
 
 /// The reply that `lua/members.lua` describes.
-type Reply<T> = (
-    u64,
-    u64,
-    u64,
-    u64,
-    u64,
-    bool,
-    Vec<String>,
-    Option<Vec<u64>>,
-    T,
-);
+type Reply<T> = (u64, u64, u64, u64, bool, Vec<String>, Option<Vec<u64>>, T);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Phase {
@@ -106,7 +96,7 @@ impl Member {
         losses: Arc<Losses>,
     ) -> Self {
         let tag = Tag::cluster("behind", [queue]);
-        let parts = "2:state 2:writes 2:ledger 2:changes 2:due 2:finished 2:members \
+        let parts = "2:state 2:writes 2:ledger 2:changes 2:due 2:members \
                      state writes batches records";
         let key = |part| format!("{namespace}:{{{tag}}}:{part}");
         Self {
@@ -181,6 +171,7 @@ impl Member {
     /// Leaves the phase as it is if Redis loses data again meanwhile.
     async fn restore(&mut self) -> Result<(), Error> {
         (self.answered, self.ledger.revision) = (0, 0);
+        self.ledger.restored = self.ledger.last_pushed;
         let roster = (self.next_position, self.roster.clone());
         if !self.tell("restore_roster", roster).await? {
             return Ok(());
@@ -246,7 +237,7 @@ impl Member {
                 }
             }
         };
-        let (revision, next, lost_before, lost, pruned, is_whole, entries, roster, reply) =
+        let (revision, next, lost_before, lost, is_whole, entries, roster, reply) =
             Reply::<T>::from_redis_value(reply).map_err(|_| {
                 // The parser's own message would quote the writes.
                 Error::Refused("a write-behind queue holds data that no release wrote".into())
@@ -260,7 +251,7 @@ impl Member {
         }
         if self.phase != Phase::Restoring {
             self.confirmed = self.ledger.revision;
-            self.ledger.update(revision, pruned, is_whole, entries);
+            (self.losses).record(self.ledger.update(revision, is_whole, entries));
             if revision != self.confirmed {
                 self.news.notify_one();
             }

@@ -9,7 +9,8 @@
 //! 2. Each process holds its writes until they are finished, and a copy of the *ledger*, which lists
 //!    the batches and the finished ranges. It gives both back when Redis has lost them.
 //! 3. A batch is flushed only once every living pusher has it in its copy. So a write that is given
-//!    back returns to the batch that the store may have seen, under the same id.
+//!    back returns to the batch that the store may have seen, under the same id. If the pusher is
+//!    late with it, the batch is set aside until then.
 
 mod ledger;
 mod member;
@@ -99,24 +100,24 @@ impl RedisStore {
     }
 
     pub async fn claim(&self, request: ClaimRequest) -> Result<Work, Error> {
-        type Fields = (u64, String, u64, u32, bool, u64, usize, usize, Vec<Vec<u8>>);
+        #[rustfmt::skip]
+        type Fields = (u64, String, u64, u32, bool, u64, usize, usize, bool, Vec<Vec<u8>>);
         let ripe = (millis(request.age), request.count, request.bytes);
         let args = (millis(request.turn), ripe, request.read_count);
         let read = |reply: (String, Option<Fields>), _: &Ledger| reply;
         let (kind, fields) = self.call("claim", args, read).await?;
-        let claim = fields.map(
-            |(turn, id, sequence, attempt, was_abandoned, age, aside, aside_bytes, writes)| Claim {
-                turn,
-                id,
-                sequence,
-                attempt,
-                was_abandoned,
-                age: Duration::from_millis(age),
-                aside,
-                aside_bytes,
-                writes: without_headers(writes),
-            },
-        );
+        let claim = fields.map(|fields| Claim {
+            turn: fields.0,
+            id: fields.1,
+            sequence: fields.2,
+            attempt: fields.3,
+            was_abandoned: fields.4,
+            age: Duration::from_millis(fields.5),
+            aside: fields.6,
+            aside_bytes: fields.7,
+            is_incomplete: fields.8,
+            writes: without_headers(fields.9),
+        });
         Ok(match (&*kind, claim) {
             ("batch", Some(claim)) => Work::Batch(claim),
             ("unsealed", Some(claim)) => Work::Unsealed(claim),
@@ -155,6 +156,7 @@ impl RedisStore {
                 writes: batch.count,
                 age: Duration::from_millis(now.saturating_sub(batch.pushed_at)),
                 is_undecodable: batch.status == Some(Status::Undecodable),
+                is_incomplete: batch.status == Some(Status::Incomplete),
             }))
         };
         self.call("backlog", 0, read).await

@@ -26,7 +26,7 @@ end
 
 -- The unsealed writes from `first` up to a gap, a batch or one of the limits, and their last position.
 local function unsealed_run(first, max_count, max_bytes)
-  local following = parse_entry(range(ledger, first, '+inf', 1)[1])
+  local following = entry_from(first)
   local list, bytes, last = {}, 0, first - 1
   repeat
     local page = range(writes, last + 1, following and following.first - 1 or '+inf', 32)
@@ -41,7 +41,7 @@ end
 
 -- the length of a turn; the age, count and bytes at which waiting writes make a batch; the most to read
 -- Reply {'idle' | 'busy' | 'unconfirmed'}, or {'unsealed' | 'batch', {turn, id, sequence, attempt,
---        was abandoned, age, batches set aside, their bytes, {write, ...}}}
+--        was abandoned, age, batches set aside, their bytes, is incomplete, {write, ...}}}
 function operations.claim(span, age, count, bytes, max_count)
   local is_mine = state.holder == me.id + 0
   if not is_mine and now < state.since + state.span then
@@ -68,12 +68,14 @@ function operations.claim(span, age, count, bytes, max_count)
   end
   local was_abandoned = not is_mine and state.holder ~= 0
   if state.turn_revision ~= batch.revision or kind == 'unsealed' then state.attempt = 0 end
-  if not is_mine then state.turn = state.turn + 1 end
+  -- A mere count would go back with Redis's data, and give the number of one turn to another.
+  state.turn = math.max(state.turn + 1, micros)
   if not is_mine or state.attempt == 0 then state.attempt = state.attempt + 1 end
   state.holder, state.since, state.span = me.id + 0, now, span + 0
   state.turn_first, state.turn_last, state.turn_revision = batch.first, batch.last, batch.revision
+  local is_incomplete = #list <= batch.last - batch.first and batch.first <= state.absent
   return {kind, {state.turn, batch.id, batch.sequence, state.attempt, was_abandoned and 1 or 0,
-    math.max(now - batch.pushed_at, 0), state.aside, state.aside_bytes, list}}
+    math.max(now - batch.pushed_at, 0), state.aside, state.aside_bytes, is_incomplete and 1 or 0, list}}
 end
 
 -- turn, then one of
@@ -85,8 +87,7 @@ function operations.settle(turn, outcome, a, b)
   local first, last = state.turn_first, state.turn_last
   local batch = entry_at(first)
   if outcome == 'flushed' then
-    finish(first, last)
-    prune_finished()
+    finish_batch(first, last, select(2, roll_call()))
   elseif outcome == 'retry' then
     state.since, state.span, state.attempt = now, a + 0, state.attempt - 1 + b
   elseif outcome == 'seal' then
@@ -97,6 +98,8 @@ function operations.settle(turn, outcome, a, b)
     return
   elseif outcome == 'aside' or first == last then
     change_status(batch, outcome == 'aside' and a or 'failed')
+    -- The missing writes may have come back during this turn.
+    if a == 'incomplete' then state.was_restored = 1 end
   else
     remove_entry(batch)
     local size = math.ceil((last - first + 1) / a)
@@ -134,9 +137,16 @@ end
 
 -- a batch's first position, its id, 1 to put it back or 0 to discard it  Reply: 1 if it was set aside
 function operations.release(first, id, is_wanted)
+  local _, is_recovering = roll_call()
   local batch = entry_at(first + 0)
   if not batch or batch.id ~= id or batch.status == 'due' then return 0 end
-  if is_wanted == '1' then change_status(batch, 'due') else finish(batch.first, batch.last) end
+  if is_wanted == '1' then
+    -- Whoever puts an incomplete batch back has given up on the absent members.
+    if batch.status == 'incomplete' then state.absent = 0 end
+    change_status(batch, 'due')
+  else
+    finish_batch(batch.first, batch.last, is_recovering)
+  end
   return 1
 end
 

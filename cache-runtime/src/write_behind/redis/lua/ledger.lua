@@ -2,14 +2,15 @@
 -- that none covers is not in a batch yet. Every member keeps a copy.
 --
 -- An entry is the words: status id first last sequence pushed_at sealed_at step count bytes revision
---   status     due, failed or undecodable (those two are set aside), or finished (flushed or discarded)
+--   status     due; failed, undecodable or incomplete, which are set aside; or finished, which is
+--              flushed or discarded
 --   sealed_at  when the batch was sealed, or the one that it was split from, in microseconds
---   step       how many changes it has had since then
+--   step       how many changes it has had since then. A finished range has 1 if it spans a closed gap.
 --   count      the writes of a batch that is set aside, and then their bytes. A restored batch may have
 --              fewer writes than positions, since a push whose reply was lost is sent anew.
 
--- Neighbouring finished ranges are joined, so only jumps and batches set aside add to their number.
-local MAX_FINISHED = 1000
+-- The gaps between this many of the latest entries stay open for writes that are restored late.
+local OPEN_ENTRIES = 1000
 
 local function parse_entry(text)
   if not text then return nil end
@@ -36,9 +37,7 @@ local function add_entry(entry)
   redis.call('ZADD', changes, state.revision, text)
   if entry.status == 'due' then
     redis.call('ZADD', due, entry.first, text)
-  elseif entry.status == 'finished' then
-    redis.call('ZADD', finished, state.revision, text)
-  else
+  elseif entry.status ~= 'finished' then
     count_set_aside(entry, 1)
   end
 end
@@ -48,9 +47,7 @@ local function remove_entry(entry)
   redis.call('ZREM', changes, entry.text)
   if entry.status == 'due' then
     redis.call('ZREM', due, entry.text)
-  elseif entry.status == 'finished' then
-    redis.call('ZREM', finished, entry.text)
-  else
+  elseif entry.status ~= 'finished' then
     count_set_aside(entry, -1)
   end
 end
@@ -67,9 +64,17 @@ local function change_status(batch, status)
   add_batch(batch)
 end
 
+-- The last entry that starts at or before a position, and the first that starts at or after one.
+local function entry_up_to(position)
+  return parse_entry(redis.call('ZRANGE', ledger, position, '-inf', 'BYSCORE', 'REV', 'LIMIT', 0, 1)[1])
+end
+
+local function entry_from(position)
+  return parse_entry(range(ledger, position, '+inf', 1)[1])
+end
+
 local function entry_at(position)
-  local text = redis.call('ZRANGE', ledger, position, '-inf', 'BYSCORE', 'REV', 'LIMIT', 0, 1)[1]
-  local entry = parse_entry(text)
+  local entry = entry_up_to(position)
   if entry and entry.last >= position then return entry end
 end
 
@@ -87,17 +92,18 @@ local function is_finished(position)
 end
 
 -- Deletes the writes of a range, and records that they must never be queued again.
-local function finish(first, last)
+local function finish(first, last, step)
   local known = entry_at(first)
   if known and known.status == 'finished' and known.last >= last then return end
   delete_writes(first, last)
   local joined = {
     status = 'finished', id = '-', first = first, last = last,
-    sequence = 0, pushed_at = 0, sealed_at = 0, step = 0, count = 0, bytes = 0,
+    sequence = 0, pushed_at = 0, sealed_at = 0, step = step or 0, count = 0, bytes = 0,
   }
   for _, entry in ipairs(entries_between(first - 1, last + 1)) do
     if entry.status == 'finished' then
       joined.first, joined.last = math.min(joined.first, entry.first), math.max(joined.last, entry.last)
+      joined.step = math.max(joined.step, entry.step)
       remove_entry(entry)
     elseif entry.last >= first and entry.first <= last then
       remove_entry(entry)
@@ -106,11 +112,33 @@ local function finish(first, last)
   add_entry(joined)
 end
 
-local function prune_finished()
-  while redis.call('ZCARD', finished) > MAX_FINISHED + state.aside do
-    local oldest = parse_entry(range(finished, '-inf', '+inf', 1)[1])
-    remove_entry(oldest)
-    state.pruned = oldest.revision
+-- Joins two neighbours in the ledger if both are finished and no write lies between them.
+local function close_gap(before, after)
+  if before and after and before.status == 'finished' and after.status == 'finished'
+    and redis.call('ZCOUNT', writes, before.last + 1, after.first - 1) == 0 then
+    finish(before.last + 1, after.first - 1, 1)
   end
 end
 
+-- Finishes a batch, and keeps the ledger bounded. No finished range is ever forgotten, or an old
+-- snapshot could bring its writes back. The gaps between old ones are closed instead, up to the
+-- position `state.closed`. That waits while a member may yet restore something into one.
+local function finish_batch(first, last, is_recovering)
+  finish(first, last)
+  if is_recovering == 1 then
+    state.closed = 0
+    return
+  end
+  if first <= state.closed then
+    local entry = entry_at(first)
+    close_gap(entry_up_to(entry.first - 1), entry)
+    close_gap(entry, entry_from(entry.last + 1))
+  end
+  local horizon = parse_entry(redis.call('ZRANGE', ledger, -OPEN_ENTRIES, -OPEN_ENTRIES)[1])
+  if not horizon then return end
+  for _, text in ipairs(redis.call('ZRANGE', ledger, state.closed + 1, horizon.first, 'BYSCORE')) do
+    local entry = parse_entry(text)
+    close_gap(entry_up_to(entry.first - 1), entry)
+  end
+  state.closed = horizon.first
+end

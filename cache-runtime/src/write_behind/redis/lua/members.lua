@@ -6,7 +6,7 @@
 --       10 '1' while it restores the queue; then the arguments named above the operation
 -- Reply nil if Redis has lost something that it told this member, which must then restore the queue;
 --       0 if a migration is under way, and the operation must be sent again; otherwise
---       {revision, next position, writes lost before this run, and after it, the last pruned revision,
+--       {revision, next position, writes lost before this run, and after it,
 --        1 if the entries are the whole ledger, {entry, ...}, the roster or nil, the operation's reply}
 
 -- A member that was silent for this long may have missed a failover.
@@ -41,20 +41,27 @@ local me = load_member(ARGV[2])
 local is_resent = tonumber(ARGV[3]) == me.serial
 local everyone, is_recovering
 
--- A write may stay set aside long after its pusher has gone and been forgotten.
-local function count_lost_set_aside()
+-- A write may stay set aside long after its pusher has gone and been forgotten, so its loss is
+-- counted here. An incomplete batch that has all its writes again is due.
+local function review_set_aside()
   for _, text in ipairs(range(ledger, '-inf', '+inf', -1)) do
     local entry = parse_entry(text)
     if entry.status ~= 'due' and entry.status ~= 'finished' then
-      local missing = entry.count - redis.call('ZCOUNT', writes, entry.first, entry.last)
-      state.lost = state.lost + math.max(missing, 0)
-      -- The entry gets its true count, so that a loss is reported once, and a late return shows.
-      if missing ~= 0 then change_status(entry, entry.status) end
+      local count = redis.call('ZCOUNT', writes, entry.first, entry.last)
+      state.lost = state.lost + math.max(entry.count - count, 0)
+      if entry.status == 'incomplete' and count > entry.last - entry.first then
+        change_status(entry, 'due')
+      elseif count ~= entry.count then
+        -- The entry gets its true count, so that a loss is reported once, and a late return shows.
+        change_status(entry, entry.status)
+      end
     end
   end
 end
 
 -- Returns every member, and 1 if one is awaited. It gives up on those whose lease has run out.
+-- Unless one of those has left the queue, it may only be paused. `state.absent` is the last position
+-- that such a member may still give a write back to.
 local function roll_call()
   if everyone then return everyone, is_recovering end
   everyone, is_recovering = {me}, me.is_awaited
@@ -66,6 +73,7 @@ local function roll_call()
         if member.missing > 0 and not is_finished(member.position) then
           state.lost, member.held = state.lost + member.missing, 0
         end
+        if member.lease > 0 then state.absent = math.max(state.absent, member.position) end
         member.is_awaited, member.missing = 0, 0
         save_member(member)
       end
@@ -79,15 +87,16 @@ local function roll_call()
   end
   if is_recovering == 0 and state.was_restored == 1 then
     state.was_restored = 0
-    count_lost_set_aside()
+    review_set_aside()
   end
   return everyone, is_recovering
 end
 
--- The members to wait for if Redis loses data: {id, position, held, lease, id, ...}
+-- The members to wait for if Redis loses data: {`state.absent`, id, position, held, lease, id, ...}
 local function roster()
-  local flat = {}
-  for _, member in ipairs(roll_call()) do
+  local roll = roll_call()
+  local flat = {state.absent}
+  for _, member in ipairs(roll) do
     local is_alive = silence_of(member) < member.lease
     if member.position > 0 and (is_alive or (member.held > 0 and not is_finished(member.position))) then
       for _, value in ipairs({member.id + 0, member.position, member.held, member.lease}) do
@@ -137,17 +146,17 @@ local function run()
   local lost_before = state.lost
   local reply = operations[ARGV[1]](unpack(ARGV, 11))
 
-  local is_whole, entries, pushers = me.revision < state.barrier, {}, false
+  local is_whole, entries, pushers = me.revision == 0 or is_new_connection, {}, false
   if not is_restoring then
     -- The roster comes first, since a roll call may change the ledger.
     if me.revision < state.revision or ARGV[1] ~= 'push' then pushers = roster() end
-    if me.revision < state.revision then
+    if is_whole or me.revision < state.revision then
       entries = range(changes, is_whole and 0 or me.revision + 1, '+inf', -1)
     end
   end
   save_member(me)
   save_state()
-  return {state.revision, state.next, lost_before, state.lost, state.pruned, is_whole and 1 or 0,
+  return {state.revision, state.next, lost_before, state.lost, is_whole and 1 or 0,
     entries, pushers, reply or false}
 end
 

@@ -4,10 +4,10 @@
 -- Does a bounded part of the work. Returns whether nothing is left. Its helpers are made inside it,
 -- so that a queue with nothing to migrate does not pay for them at each push.
 local function migrate()
-  local old = read_hash(KEYS[8])
+  local old = read_hash(KEYS[7])
   if not old.format then return true end
 
-  local old_state, old_stream, old_batches, old_records = unpack(KEYS, 8)
+  local old_state, old_stream, old_batches, old_records = unpack(KEYS, 7)
   -- The holder of format 1's turn, which passes to its flushers again if this format falls out of use.
   local HOLDER, TURN = 'format 2', 60000
   local OLD_STATUS = {new = 'due', back = 'due', failed = 'failed', undecodable = 'undecodable'}

@@ -6,9 +6,9 @@
 local function supersedes(batch, entry)
   if entry.status == 'finished' then return false end
   if batch.sealed_at == entry.sealed_at then return batch.step > entry.step end
-  -- Of two ways to seal the same writes, the later was made in ignorance of the earlier. It stands
-  -- only if a flush has been given it.
-  return batch.sealed_at < entry.sealed_at and entry.revision ~= state.turn_revision
+  -- Writes are sealed a second time only if their pushers never learned of the first, which therefore
+  -- was not flushed. So the later batch stands, unless this Redis has just given the earlier to a flush.
+  return batch.sealed_at > entry.sealed_at and entry.revision ~= state.turn_revision
 end
 
 local function restore_batch(batch)
@@ -24,10 +24,14 @@ end
 function operations.restore_ledger(...)
   for _, text in ipairs({...}) do
     local entry = parse_entry(text)
-    if entry.status == 'finished' then finish(entry.first, entry.last) else restore_batch(entry) end
+    if entry.status == 'finished' then
+      finish(entry.first, entry.last, entry.step)
+    else
+      restore_batch(entry)
+    end
     state.next = math.max(state.next, entry.last + 1)
   end
-  state.cursor, state.was_restored = 0, 1
+  state.cursor, state.closed, state.was_restored = 0, 0, 1
 end
 
 -- stored write...
@@ -43,8 +47,8 @@ function operations.restore_writes(...)
 end
 
 -- the next position as the member last saw it, then the roster
-function operations.restore_roster(next_seen, ...)
-  state.next = math.max(state.next, next_seen)
+function operations.restore_roster(next_seen, absent, ...)
+  state.next, state.absent = math.max(state.next, next_seen), math.max(state.absent, absent)
   local flat = {...}
   for i = 1, #flat, 4 do
     local member, position, held = load_member(flat[i]), flat[i + 1] + 0, flat[i + 2] + 0

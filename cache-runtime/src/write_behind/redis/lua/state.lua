@@ -5,12 +5,11 @@
 --       3 ledger    sorted set by first position: the batches, and the finished ranges
 --       4 changes   the same entries by revision
 --       5 due       the batches that wait for a flush, by first position
---       6 finished  the finished ranges, by revision
---       7 members   hash: a row for each process that has the queue open
---       8 to 11     the state, stream, batches and records of format 1
+--       6 members   hash: a row for each process that has the queue open
+--       7 to 10     the state, stream, batches and records of format 1
 -- `members.lua` describes the arguments and the reply. Times are in milliseconds.
 
-local state_key, writes, ledger, changes, due, finished, members = unpack(KEYS)
+local state_key, writes, ledger, changes, due, members = unpack(KEYS)
 local FORMAT = '2'
 local ANOTHER_FORMAT = 'FORMAT the write-behind queue was made by a release with another format'
 -- A stored write starts with two doubles, and counts towards the capacity with 7 bytes more.
@@ -32,14 +31,14 @@ end
 -- The counters that a push needs are packed into one field, which halves what they cost it.
 local format, packed = unpack(redis.call('HMGET', state_key, 'format', 'counters'))
 if format and format ~= FORMAT then return redis.error_reply(ANOTHER_FORMAT) end
-local COUNTERS = '>dddddddddd'
+local COUNTERS = '>ddddddddd'
 local state = {
-  next = 0, must_jump = 0, bytes = 0, aside_bytes = 0, revision = 0, barrier = 0, pruned = 0,
+  next = 0, must_jump = 0, bytes = 0, aside_bytes = 0, revision = 0, barrier = 0,
   clock = 0, touched_at = 0, lost = 0,
 }
 if packed then
   state.next, state.must_jump, state.bytes, state.aside_bytes, state.revision, state.barrier,
-    state.pruned, state.clock, state.touched_at, state.lost = struct.unpack(COUNTERS, packed)
+    state.clock, state.touched_at, state.lost = struct.unpack(COUNTERS, packed)
 end
 
 -- Any other counter is a field of its own, which is read when it is used, and is 0 if never set.
@@ -55,7 +54,7 @@ setmetatable(state, {
 local function save_state()
   redis.call('HSET', state_key, 'format', FORMAT, 'counters', struct.pack(COUNTERS,
     state.next, state.must_jump, state.bytes, state.aside_bytes, state.revision, state.barrier,
-    state.pruned, state.clock, state.touched_at, state.lost))
+    state.clock, state.touched_at, state.lost))
   for _, field in ipairs(assigned) do redis.call('HSET', state_key, field, state[field]) end
 end
 
