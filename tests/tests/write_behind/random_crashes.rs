@@ -9,7 +9,9 @@ use std::time::{Duration, Instant};
 
 use cache_runtime::Cache;
 use cache_runtime::write_behind::{Batch, Builder, FlushError, Queue};
-use cache_tests::{PATIENCE, Process, Proxy, Redis, Role, Snapshot, eventually};
+use cache_tests::{
+    PATIENCE, Process, Proxy, Redis, Role, Snapshot, eventually, eventually_blocking,
+};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use tokio::task::block_in_place;
 use tokio::time::sleep;
@@ -211,11 +213,11 @@ impl Server {
         self.redis.query(&["ZCARD", "shop:{behind:sales}:2:writes"])
     }
 
-    /// Crashes come faster than flushes, so a long run leaves more writes than one drain has time
-    /// for. This waits until few enough are left, for as long as their number falls.
-    fn work_off_backlog(&self, target: u64) {
+    /// Crashes come faster than flushes, so a long run would leave more writes than one drain has time
+    /// for. This waits until few are left besides the `bad` ones, for as long as their number falls.
+    fn work_off_backlog(&self, bad: u64, patience: Duration) {
         let (mut least, mut since) = (u64::MAX, Instant::now());
-        while least > target && since.elapsed() < PATIENCE {
+        while least > bad + 300 && since.elapsed() < patience {
             std::thread::sleep(Duration::from_millis(50));
             let queued = self.queued();
             if queued < least {
@@ -295,6 +297,14 @@ async fn the_sum_and_the_last_values_are_exact_through_crashes_and_a_deploy() {
         }
         let span = Duration::from_millis(random.u64(..120));
         block_in_place(|| {
+            if crash % 10 == 9 {
+                // On a busy machine, crashes could otherwise keep every restore from ending.
+                let expected = || pushers.expected.lock().unwrap();
+                let sum = expected().sum;
+                eventually_blocking("a push passes", || expected().sum > sum);
+                let bad = expected().bad;
+                server.work_off_backlog(bad, Duration::from_secs(1));
+            }
             let is_saved = random.u8(..3) == 0;
             if is_saved {
                 server.snapshot = server.redis.snapshot();
@@ -355,7 +365,7 @@ async fn the_sum_and_the_last_values_are_exact_through_crashes_and_a_deploy() {
     for queue in &pushers.new {
         queue.set_aside().await.unwrap();
     }
-    block_in_place(|| server.work_off_backlog(bad + 200));
+    block_in_place(|| server.work_off_backlog(bad, PATIENCE));
     eventually("only rejected writes are set aside", || async {
         let aside = queue.set_aside().await.unwrap();
         aside.iter().all(|batch| !batch.is_undecodable)
