@@ -14,6 +14,7 @@ mod redis_reads;
 mod report;
 mod shapes;
 mod timing;
+mod trace_file;
 mod traces;
 mod values;
 

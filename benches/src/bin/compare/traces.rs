@@ -1,8 +1,7 @@
-//! Recorded access traces: files of big-endian 32-bit keys, compressed with xz.
+//! Throughput, stale reads and hit rates on recorded traces.
 
 use std::collections::{HashMap, HashSet};
-use std::io::{BufReader, Write};
-use std::path::Path;
+use std::io::Write;
 use std::sync::Arc;
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
@@ -19,27 +18,13 @@ use serde::{Deserialize, Serialize};
 use crate::child::{Child, wait_for_parent};
 use crate::report::{Better, Row};
 use crate::timing::{RUNTIME, median, on_redis};
+use crate::trace_file::{TRACES, read_trace};
 use crate::values::Project;
 
-const TRACES: [&str; 2] = ["web07", "orm-busy"];
 const PROCESSES: usize = 2;
 const CALLERS: usize = 64;
 /// Short traces are repeated, and long ones cut, to this many calls.
 const CALLS: usize = 1_000_000;
-
-fn read_trace(folder: &str, name: &str) -> Result<Vec<u64>> {
-    let path = Path::new(folder).join(format!("{name}.trace.xz"));
-    let file =
-        std::fs::File::open(&path).with_context(|| format!("cannot open {}", path.display()))?;
-    let mut bytes = Vec::new();
-    lzma_rs::xz_decompress(&mut BufReader::new(file), &mut bytes)?;
-    Ok(bytes
-        .as_chunks()
-        .0
-        .iter()
-        .map(|key| u32::from_be_bytes(*key).into())
-        .collect())
-}
 
 fn now() -> u64 {
     UNIX_EPOCH
