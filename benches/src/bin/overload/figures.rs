@@ -10,6 +10,8 @@ const RECOVERY: Duration = Duration::from_secs(2);
 
 pub struct Call {
     pub arrival: Duration,
+    /// How long after its arrival the process got round to making it. The latency includes this.
+    pub lag: Duration,
     pub latency: Duration,
     /// It was answered in time, and not with an error.
     pub is_good: bool,
@@ -23,6 +25,8 @@ pub struct Figures {
     pub queries: usize,
     /// From the trouble's end to the arrival of the last call that still suffered.
     pub recovery: Duration,
+    /// The worst of any call. More than a few milliseconds means that the machine was too busy.
+    pub lag: Duration,
 }
 
 impl Figures {
@@ -41,6 +45,7 @@ impl Figures {
         let good = measured().filter(|call| call.is_good).count();
         Self {
             goodput: good as f64 / case.measured().as_secs_f64(),
+            lag: calls.iter().map(|call| call.lag).max().unwrap_or_default(),
             p50: percentile(50),
             p99: percentile(99),
             queries: queries.iter().filter(|&&at| at < case.measured()).count(),

@@ -62,8 +62,9 @@ fn run(case: &'static Case, contender: &str, processes: usize) -> Result<Figures
 fn parse(line: &str) -> Result<Option<Call>> {
     match line.split(' ').collect::<Vec<_>>()[..] {
         ["ready"] => Ok(None),
-        [arrival, latency, is_good] => Ok(Some(Call {
+        [arrival, lag, latency, is_good] => Ok(Some(Call {
             arrival: Duration::from_micros(arrival.parse()?),
+            lag: Duration::from_micros(lag.parse()?),
             latency: Duration::from_micros(latency.parse()?),
             is_good: is_good.parse()?,
         })),
@@ -80,13 +81,14 @@ fn report(case: &Case, contender: &str, figures: &Figures, plain: Option<&Figure
         Some(shortfalls) => format!("**no**: {shortfalls}"),
     };
     println!(
-        "| {} | {contender} | {:.0} | {} | {} | {} | {:.1} | {verdict} |",
+        "| {} | {contender} | {:.0} | {} | {} | {} | {:.1} | {} | {verdict} |",
         case.name,
         figures.goodput,
         figures.p50.as_millis(),
         figures.p99.as_millis(),
         figures.queries,
         figures.recovery.as_secs_f64(),
+        figures.lag.as_millis(),
     );
     verdict == "yes"
 }
@@ -121,9 +123,9 @@ fn main() -> Result<()> {
     let names = CASES.each_ref().map(|case| case.name);
     ensure!(!cases.is_empty(), "the cases are: {}", names.join(", "));
     println!(
-        "| Case | Contender | Good calls a second | p50 ms | p99 ms | Queries | Recovery s | Met |"
+        "| Case | Contender | Good calls a second | p50 ms | p99 ms | Queries | Recovery s | Lag ms | Met |"
     );
-    println!("|---|---|---|---|---|---|---|---|");
+    println!("|---|---|---|---|---|---|---|---|---|");
     let failures = cases.into_iter().map(compare).sum::<Result<usize>>()?;
     ensure!(failures == 0, "{failures} of our rows fall short");
     Ok(())

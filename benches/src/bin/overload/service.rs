@@ -83,7 +83,7 @@ impl Contender {
     }
 }
 
-/// Prints a line for each read: its arrival and its latency in microseconds, and whether it succeeded.
+/// Prints a line for each read: its arrival, lag and latency in microseconds, and whether it succeeded.
 #[tokio::main(flavor = "current_thread")]
 pub async fn serve(contender: &str, args: &[String]) -> Result<()> {
     let [case, index, processes, source, url] = args else {
@@ -100,9 +100,10 @@ pub async fn serve(contender: &str, args: &[String]) -> Result<()> {
         match arrival {
             Arrival::Read { at, key } => reads.push(tokio::spawn(async move {
                 sleep_until(start + at).await;
+                let lag = (start + at).elapsed();
                 let read = contender.read(client, key, at);
                 let is_good = timeout_at(start + at + DEADLINE, read).await == Ok(true);
-                (at, (start + at).elapsed(), is_good)
+                ([at, lag, (start + at).elapsed()], is_good)
             })),
             Arrival::Write { at } => drop(tokio::spawn(async move {
                 sleep_until(start + at).await;
@@ -110,8 +111,9 @@ pub async fn serve(contender: &str, args: &[String]) -> Result<()> {
             })),
         }
     }
-    for (at, latency, is_good) in futures_util::future::try_join_all(reads).await? {
-        println!("{} {} {is_good}", at.as_micros(), latency.as_micros());
+    for (times, is_good) in futures_util::future::try_join_all(reads).await? {
+        let [at, lag, latency] = times.map(|time| time.as_micros());
+        println!("{at} {lag} {latency} {is_good}");
     }
     // A process that left early would hold up the others' locks and writes.
     wait_for_parent()
