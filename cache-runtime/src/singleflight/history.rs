@@ -62,13 +62,22 @@ impl History {
     }
 
     /// Learns from a caller that was cancelled after `lived`, having waited for another's load or not.
-    pub fn record_cancellation(&mut self, has_waited: bool, lived: Duration, now: CacheTime) {
+    /// Returns until when callers count as impatient, if that has changed.
+    pub fn record_cancellation(
+        &mut self,
+        has_waited: bool,
+        lived: Duration,
+        now: CacheTime,
+    ) -> Option<CacheTime> {
         if !has_waited {
             // Loading at once did not help, so the source is slow, and sharing loads spares it.
             self.impatient_until = now;
         } else if lived > self.load_time && !self.load_time.is_zero() {
             self.impatient_until = now + self.memory();
+        } else {
+            return None;
         }
+        Some(self.impatient_until)
     }
 
     fn memory(&self) -> Duration {
@@ -85,6 +94,12 @@ impl History {
     /// Whether a caller should wait only for a load that is expected to answer it, and for no second one.
     pub fn is_wary(&self, now: CacheTime) -> bool {
         now < self.unreliable_until.max(self.impatient_until)
+    }
+
+    /// Whether the running load may well have nothing to share, and leave a waiter no time for its own.
+    pub fn is_waiting_futile(&self, now: CacheTime) -> bool {
+        matches!(self.last(now), Outcome::Failed | Outcome::Unshareable)
+            || now < self.unreliable_until.min(self.impatient_until)
     }
 
     /// Whether another process's load can be expected to leave an entry.

@@ -42,7 +42,12 @@ pub(crate) struct Singleflight {
 struct Shard {
     clock: Arc<Clock>,
     keys: Mutex<Keys>,
+    /// Until when each function's callers have no time for a wait and then a load. Deadlines belong to
+    /// callers, so one key's lesson spares the other keys theirs. All shards share it.
+    impatience: Arc<Mutex<HashMap<FunctionAddress, CacheTime>>>,
 }
+
+type FunctionAddress = usize;
 
 /// Both maps are keyed by the entry's hash.
 #[derive(Default)]
@@ -54,9 +59,13 @@ struct Keys {
 
 impl Singleflight {
     pub fn new(clock: &Arc<Clock>) -> Self {
+        let impatience = Arc::default();
         let shard = |_| {
-            let (clock, keys) = (clock.clone(), Mutex::default());
-            Arc::new(Shard { clock, keys })
+            Arc::new(Shard {
+                clock: clock.clone(),
+                keys: Mutex::default(),
+                impatience: Arc::clone(&impatience),
+            })
         };
         Self {
             shards: std::array::from_fn(shard),

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use tokio::sync::oneshot;
 
-use super::Shard;
 use super::flight::{Basis, Demand, Flight, Serial, Shared, Signal, Waiter};
 use super::heartbeat::Heartbeat;
 use super::history::{History, Outcome};
+use super::{FunctionAddress, Shard};
 use crate::clock::CacheTime;
 use crate::cluster::{TagList, TagSet};
 use crate::entry::{EntryId, Hit};
@@ -74,15 +74,14 @@ impl Ticket {
                         Advice::FallBack
                     };
                 }
-                if flight.leaders.is_empty()
-                    || matches!(last, Outcome::Failed | Outcome::Unshareable)
-                {
+                if flight.leaders.is_empty() || history.is_waiting_futile(now) {
                     return Advice::Lead;
                 }
                 let overdue = overdue();
                 flight.give_up_on(|leader| leader.since + overdue <= now);
                 let is_served = flight.will_answer(self.arrived, &self.demand, last);
-                if flight.leaders.is_empty() || (history.is_wary(now) && !is_served) {
+                let is_wary = || history.is_wary(now) || self.is_function_impatient(now);
+                if flight.leaders.is_empty() || (!is_served && is_wary()) {
                     Advice::Lead
                 } else if flight.waiters.len() >= self.id.site.function.max_waiters {
                     Advice::Crowded
@@ -230,10 +229,19 @@ impl Ticket {
         self.change(|flight, history, now| {
             learn(history, now);
             flight.waiters.remove(&self.arrived);
-            if flight.leaders.remove(&self.arrived).is_some() {
+            if flight.leaders.remove(&self.arrived).is_some() || history.is_wary(now) {
                 flight.find_leaders(history, now);
             }
         });
+    }
+
+    fn function(&self) -> FunctionAddress {
+        std::ptr::from_ref(self.id.site.function).addr()
+    }
+
+    fn is_function_impatient(&self, now: CacheTime) -> bool {
+        let impatience = self.shard.impatience.lock();
+        (impatience.get(&self.function())).is_some_and(|&until| now < until)
     }
 
     fn add_waiter(&self, flight: &mut Flight, is_queued: bool) -> oneshot::Receiver<Signal> {
@@ -293,7 +301,13 @@ impl Drop for Ticket {
             return self.end(Outcome::Failed, None);
         }
         let (has_waited, made_at) = (self.has_waited, self.demand.made_at);
-        self.withdraw(|history, now| history.record_cancellation(has_waited, now - made_at, now));
+        let mut lesson = None;
+        self.withdraw(|history, now| {
+            lesson = history.record_cancellation(has_waited, now - made_at, now);
+        });
+        if let Some(until) = lesson {
+            self.shard.impatience.lock().insert(self.function(), until);
+        }
     }
 }
 
