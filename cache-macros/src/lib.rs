@@ -52,8 +52,8 @@ use crate::function::{Function, Item};
 /// | Change the key | `skip(self)`, `key(self.locale)` |
 /// | Choose what is cached | `unless = \|value\| bool`, `none_ttl = "30s"`, `err_ttl = \|error\| Option<Duration>` |
 /// | Reload ahead of the callers | `refresh = "80%"`, `stale = "30s"`, `early = false` |
-/// | Outlast a failure | `stale_if_error = "10m"`, `offline = "1m"` |
-/// | Bound the waiting for a load | `wait = "5s"`, `max_waiters = 1000`, `overload = fail` |
+/// | Outlast a failure | `stale_if_error = "10m"`, `soft_timeout = "100ms"`, `offline = "1m"` |
+/// | Bound the waiting for a load | `wait = "5s"`, `max_waiters = 1000`, `overload = fail`, `outlive_caller` |
 /// | Keep one entry for each id | `batch(id in ids)` |
 /// | Evict or peek at one entry | `entry = title_entry` |
 /// | Change how values are kept | `local`, `shared`, `weight = \|value\| bytes`, `capacity = 100`, `trust_serde`, `codec = json`, `replicas = 3` |

@@ -112,7 +112,7 @@ impl<T> ValueRepr<T> {
         self.surveyor.is_some()
     }
 
-    /// `None` if there is no telling.
+    /// Compares two values, or returns `None` if their type offers no way to.
     pub(crate) fn are_equal(&self, one: &T, other: &T) -> Option<bool> {
         let by_equality = self.wire.and_then(|wire| wire.are_equal(one, other));
         by_equality.or_else(|| Some(self.digest(one)? == self.digest(other)?))
@@ -157,7 +157,7 @@ impl<T> ValueRepr<T> {
         let walked = surveyor.and_then(|surveyor| surveyor.measure(value));
         let top = match walked {
             Some(walked) => walked.top,
-            // There is no telling its `Ok` from its `Err`, so neither is kept.
+            // The walk cannot tell this type's `Ok` from its `Err`, so neither is kept.
             None if type_name::<T>().starts_with("core::result::") => Top::Err,
             None => Top::Value,
         };

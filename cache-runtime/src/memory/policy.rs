@@ -114,7 +114,7 @@ impl Policy {
     ) -> u64 {
         let mut reprieves = 0;
         loop {
-            // Either way the queue holds some bytes, and so some place other than `incoming`.
+            // The queue that is chosen holds some bytes, so it has an entry other than `incoming`.
             let queue = match self.queues.ring(Queue::Probation).bytes {
                 bytes if bytes > self.bytes() / PROBATION_SHARE => Queue::Probation,
                 _ => Queue::Main,

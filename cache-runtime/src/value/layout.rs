@@ -92,7 +92,7 @@ pub(super) fn is_shared(type_name: &str) -> bool {
 #[inline]
 pub(super) fn item(type_name: &str, actual: usize, serialized: usize) -> usize {
     match type_name {
-        // Whatever it holds, even a null.
+        // A JSON value has this size whatever it holds, even if that is a null.
         "&serde_json::value::Value" => 4 * WORD,
         _ if type_name.starts_with('&') => serialized,
         _ => actual.max(serialized),

@@ -38,7 +38,8 @@ pub(super) struct Shape {
 
 impl Shape {
     pub(super) fn of(probe: Probe) -> Self {
-        // A row or a few for each cached type. Functions that share an address share their code.
+        // The map has a few rows for each cached type. Its key is the probe's address, which is safe
+        // because two functions have one address only if their code is the same.
         static KNOWN: RwLock<BTreeMap<usize, Shape>> = RwLock::new(BTreeMap::new());
 
         if let Some(shape) = KNOWN.read().get(&(probe as usize)) {
