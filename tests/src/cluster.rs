@@ -10,7 +10,7 @@ const SLOTS: usize = 16384;
 pub struct Cluster {
     /// The primaries.
     pub nodes: [Redis; 3],
-    _bus: [Port; 3],
+    bus: [Port; 3],
 }
 
 impl Cluster {
@@ -26,15 +26,7 @@ impl Cluster {
 
     fn launch(tls: Option<&Certificates>) -> Self {
         let bus = [(); 3].map(|()| Port::reserve());
-        let nodes = bus.each_ref().map(|bus| {
-            let bus = format!("cluster-port {}", bus.number());
-            let config = [
-                "cluster-enabled yes",
-                "cluster-allow-replica-migration no",
-                &bus,
-            ];
-            Redis::launch(&config, tls, false)
-        });
+        let nodes = bus.each_ref().map(|bus| start_node(bus, tls));
         for (index, node) in nodes.iter().enumerate() {
             let (first, last) = (SLOTS * index / 3, SLOTS * (index + 1) / 3 - 1);
             node.command(&[
@@ -55,7 +47,7 @@ impl Cluster {
                 .iter()
                 .all(|node| state(node).contains("cluster_state:ok"))
         });
-        Self { nodes, _bus: bus }
+        Self { nodes, bus }
     }
 
     /// A URL with every node as a seed. A node's own URL serves too.
@@ -106,6 +98,44 @@ impl Cluster {
         slots.into_iter().collect()
     }
 
+    /// Gives the node at `index` a replica, calls `meanwhile`, kills the node and promotes the replica.
+    pub fn promote_replica(&mut self, index: usize, meanwhile: impl FnOnce()) {
+        let bus = Port::reserve();
+        let replica = start_node(&bus, None);
+        for (node, bus) in self.nodes.iter().zip(&self.bus) {
+            let (port, bus) = (node.port().to_string(), bus.number().to_string());
+            replica.command(&["CLUSTER", "MEET", "127.0.0.1", &port, &bus]);
+        }
+        let id = |node: &Redis| node.query::<String>(&["CLUSTER", "MYID"]);
+        let knows = |node: &Redis, other| {
+            let table: String = node.query(&["CLUSTER", "NODES"]);
+            table.lines().any(|line| line.starts_with(&id(other)))
+        };
+        eventually_blocking("the replica has met the nodes", || {
+            let has_met = |node| knows(&replica, node) && knows(node, &replica);
+            self.nodes.iter().all(has_met)
+        });
+        replica.command(&["CLUSTER", "REPLICATE", &id(&self.nodes[index])]);
+        eventually_blocking("the replica is in sync", || {
+            replica.info("master_link_status").as_deref() == Some("up")
+        });
+        meanwhile();
+        let old = id(&self.nodes[index]);
+        self.nodes[index].stop();
+        replica.command(&["CLUSTER", "FAILOVER", "TAKEOVER"]);
+        (self.nodes[index], self.bus[index]) = (replica, bus);
+        eventually_blocking("the nodes have seen the promotion", || {
+            let has_no_slots = |line: &str| !line.starts_with(&old) || line.ends_with("connected");
+            let table = |node: &Redis| node.query::<String>(&["CLUSTER", "NODES"]);
+            self.nodes
+                .iter()
+                .all(|node| table(node).lines().all(has_no_slots))
+        });
+        for node in &self.nodes {
+            node.command(&["CLUSTER", "FORGET", &old]);
+        }
+    }
+
     /// Moves `slot` and its keys to the next node, as `redis-cli --cluster reshard` does.
     pub fn migrate(&self, slot: u16) {
         self.migrate_with(slot, || {});
@@ -147,6 +177,16 @@ impl Cluster {
             a == b && b == c
         });
     }
+}
+
+fn start_node(bus: &Port, tls: Option<&Certificates>) -> Redis {
+    let bus = format!("cluster-port {}", bus.number());
+    let config = [
+        "cluster-enabled yes",
+        "cluster-allow-replica-migration no",
+        &bus,
+    ];
+    Redis::launch(&config, tls, false)
 }
 
 /// Each node's id and configuration epoch, as `node` knows them.

@@ -24,6 +24,8 @@
 mod certificates;
 mod child;
 mod cluster;
+mod gateway;
+mod host;
 #[cfg(doctest)]
 mod manual;
 mod pgbouncer;
@@ -39,6 +41,8 @@ mod wait;
 
 pub use certificates::Certificates;
 pub use cluster::Cluster;
+pub use gateway::Gateway;
+pub use host::Host;
 pub use pgbouncer::PgBouncer;
 pub use port::Port;
 pub use postgres::{Database, Postgres};

@@ -1,6 +1,7 @@
 //! Other processes that run the test's own code.
 
 use std::io::{BufRead, BufReader, Write};
+use std::path::Path;
 use std::process::{Command, ExitStatus, Stdio};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::Duration;
@@ -51,9 +52,17 @@ impl Process {
             "a child reached the parent's part of the test"
         );
         let mut command = Command::new(std::env::current_exe().expect("the test binary"));
-        command
-            .args([test, "--exact", "--include-ignored", "--nocapture"])
-            .env(ROLE, role);
+        command.args([test, "--exact", "--include-ignored", "--nocapture"]);
+        Self::start(command, role)
+    }
+
+    /// Runs another program, in which [`Role::current`] is `Some`.
+    pub fn spawn_program(program: &Path, role: &str) -> Self {
+        Self::start(Command::new(program), role)
+    }
+
+    fn start(mut command: Command, role: &str) -> Self {
+        command.env(ROLE, role);
         command.stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut child = Child::spawn(&mut command, Signal::SIGKILL);
         let output = BufReader::new(child.process.stdout.take().expect("a pipe"));
@@ -106,6 +115,11 @@ impl Process {
     pub fn ask(&mut self, line: impl std::fmt::Display) -> String {
         self.send(line);
         self.receive()
+    }
+
+    /// Its process id.
+    pub fn pid(&self) -> u32 {
+        self.child.process.id()
     }
 
     /// Freezes the child with SIGSTOP.

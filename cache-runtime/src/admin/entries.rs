@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::redis::Described;
 use super::{Admin, tag_of};
-use crate::cluster::covering;
+use crate::cluster::{as_mark, covering};
 use crate::redis::has_set;
 use crate::{Error, Tag};
 
@@ -39,6 +39,7 @@ impl Admin {
             let pattern = format!("{}*", self.redis.keys().entries);
             Some(self.redis.scan(pattern).await?)
         };
+        let mark = as_mark(target);
         // Pages can overlap, and an entry can have replicas.
         let (mut entries, mut seen) = (Vec::new(), HashSet::new());
         for page in 0.. {
@@ -48,7 +49,7 @@ impl Admin {
             };
             let Some(keys) = keys else { break };
             for found in self.redis.describe(&keys).await? {
-                let belongs = covering(&found.record.tags).any(|tag| tag == target);
+                let belongs = covering(&found.record.tags).any(|tag| tag == mark);
                 if belongs && seen.insert(found.record.digest) {
                     entries.push(Entry::new(&found, self.redis.now()));
                 }

@@ -2,7 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use super::{Admin, tag_of};
+use super::Admin;
+use crate::redis::coordinator::Access;
 use crate::validity::LEASE;
 use crate::{Error, RedisStats, worker};
 
@@ -17,9 +18,14 @@ pub struct Status {
     /// Changes whenever Redis may have lost an eviction. `None` if it just has, and no cache has
     /// noticed yet: every entry is then a miss.
     pub epoch: Option<u64>,
+    /// Whether scripts can read the server's replication id. Without it, only a process that has seen
+    /// what a failover lost can notice the loss.
+    pub has_replication_id: bool,
+    /// Whether a release of format 1 has been using the namespace, so that later ones cache nothing.
+    pub has_old_release: bool,
     /// The batches of evictions in this epoch.
     pub head: u64,
-    /// The last of them to be forgotten, or 0. Older entries in Redis are misses.
+    /// The last of them to be forgotten, or 0. Older entries of the same kind in Redis are misses.
     pub floor: u64,
     /// The evicted tags that Redis remembers.
     pub marks: u64,
@@ -33,15 +39,16 @@ pub struct Status {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Reader {
-    /// Its process id, a hyphen and a random number.
+    /// Its process id, a hyphen, a random number, `@` and the name of its host.
     pub name: String,
-    /// The batches of evictions that it has not yet acknowledged.
+    /// The batches of evictions that it had not applied at its last renewal.
     pub lag: u64,
     /// Whether it let a whole lease pass without renewing it, as one does that is paused or dead.
     pub is_silent: bool,
 }
 
-/// One primary. Its figures include other programs' keys.
+/// One primary. Its figures include other programs' keys. If it refuses `INFO`, they are 0 and its
+/// policy is empty.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Server {
@@ -82,14 +89,16 @@ impl Admin {
                 break;
             }
         }
-        let head = first.state.head;
+        let head = first.state.head.stamp;
         let reader = |reader: &(String, u64, String)| Reader {
-            name: tag_of(&reader.0).to_string(),
+            name: reader.0.escape_debug().to_string(),
             lag: head.position.0.saturating_sub(reader.1),
             is_silent: silent.contains(reader),
         };
         Ok(Status {
             epoch: (head.epoch.0 != 0).then_some(head.epoch.0),
+            has_replication_id: first.state.server.is_some(),
+            has_old_release: first.state.access == Access::BesideOldRelease,
             head: head.position.0,
             floor: first.state.floor.0,
             marks: first.marks,
@@ -109,7 +118,10 @@ impl Admin {
             pings.sort();
             let field = |name| Some(node.info.get(name)?.escape_debug().to_string());
             let valkey = field("valkey_version").map(|number| format!("Valkey {number}"));
-            let redis = format!("Redis {}", field("redis_version").unwrap_or_default());
+            let redis = format!(
+                "Redis {}",
+                field("redis_version").unwrap_or("of unknown version".into())
+            );
             servers.push(Server {
                 version: valkey.unwrap_or(redis),
                 policy: field("maxmemory_policy").unwrap_or_default(),

@@ -38,7 +38,7 @@ impl Admin {
     pub async fn watch(&self) -> Result<Watch, Error> {
         Ok(Watch {
             admin: self.clone(),
-            cursor: self.redis.overview().await?.state.head,
+            cursor: self.redis.overview().await?.state.head.stamp,
             is_behind: false,
         })
     }
@@ -63,10 +63,10 @@ impl Watch {
         let Stamp { epoch, position } = self.cursor;
         let (state, mut marks) = self.admin.redis.marks_after(position.0, PAGE).await?;
         let mut events = Vec::new();
-        if state.head.epoch != epoch {
+        if state.head.stamp.epoch != epoch {
             self.cursor = Stamp {
                 position: Position(0),
-                ..state.head
+                ..state.head.stamp
             };
             // From no epoch to a new one is the end of a reset that has been reported.
             events.extend((epoch.0 != 0).then_some(Event::Reset));
@@ -75,7 +75,7 @@ impl Watch {
             return Ok(events);
         }
         events.extend((state.floor > position).then_some(Event::Missed));
-        self.cursor = state.head;
+        self.cursor = state.head.stamp;
         if let Some(&(_, last, _)) = marks.get(PAGE - 1) {
             marks.retain(|mark| mark.1 < last);
             self.cursor.position = Position(last - 1).max(position.next());

@@ -12,13 +12,14 @@ use std::any::Any;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
+use tokio::sync::oneshot;
 
 pub(crate) use self::change::{Change, Receipt};
 pub(crate) use self::in_process::InProcess;
 pub(crate) use self::store::{Address, Fetched, Lock, LockAttempt, LockState, Record, Store};
 pub(crate) use self::store_clock::StoreClock;
 use crate::clock::Instant;
-use crate::cluster::TagList;
+use crate::cluster::{TagList, TagSet};
 use crate::validity::{Stamp, Verdict};
 use crate::{Error, Stats};
 
@@ -34,6 +35,15 @@ pub(crate) trait Coordinator: Any + Send + Sync {
     /// Starts a change. It goes through whether or not the receipt is awaited, and from now on this
     /// process serves nothing that it ends.
     fn submit(&self, change: Change<'_>) -> Receipt;
+
+    /// Notes that a write of these tags is about to begin, so that they are evicted even if this
+    /// process dies. Returns the intent's id, and a signal that it has left the process.
+    fn place_intent(&self, _tags: &TagSet) -> Option<(u64, oneshot::Receiver<()>)> {
+        None
+    }
+
+    /// Withdraws an intent after the changes submitted so far, or else leaves it to become an eviction.
+    fn end_intent(&self, _id: u64, _is_fulfilled: bool) {}
 
     /// Says that this process reads, and so wants a lease. Nobody waits for one that only writes.
     fn begin_reading(&self);

@@ -6,6 +6,7 @@ mod delayed;
 mod extensions;
 mod hold;
 mod inherited;
+mod intent;
 mod publish;
 mod races;
 mod stats;
@@ -21,6 +22,7 @@ pub(crate) use delayed::{DelayedEvictions, MAX_TAGS, OPEN_TRANSACTION};
 #[cfg(feature = "write-behind")]
 pub(crate) use extensions::ShutdownHook;
 pub(crate) use hold::Hold;
+pub(crate) use intent::Intent;
 
 use crate::Error;
 use crate::settings::Settings;

@@ -30,6 +30,7 @@ struct Watched {
     observer: Arc<Observer>,
     functions: HashMap<usize, Counts>,
     kinds: HashMap<Arc<str>, Evictions>,
+    reader_waits: HashMap<Arc<str>, u64>,
     totals: [u64; names::TOTALS.len()],
     adviser: Adviser,
 }
@@ -40,6 +41,7 @@ pub(crate) fn watch(core: &Arc<Core>) {
         observer: core.observer.clone(),
         functions: HashMap::new(),
         kinds: HashMap::new(),
+        reader_waits: HashMap::new(),
         totals: Default::default(),
         adviser: Adviser::default(),
     });
@@ -116,6 +118,13 @@ impl Watched {
             names::increment(&names::EVICTIONS.key(labels.clone()), now.all - before.all);
             let failed = now.failed - before.failed;
             names::increment(&names::FAILED_EVICTIONS.key(labels), failed);
+        }
+        let reader_waits = observer.reader_waits.lock().clone();
+        for (host, waited) in reader_waits {
+            let labels = [observer.label.clone(), Label::new("host", host.clone())];
+            let now = waited.as_millis() as u64;
+            let before = self.reader_waits.insert(host, now).unwrap_or_default();
+            names::increment(&names::READER_WAIT.key(labels), now - before);
         }
         for ((total, metric), before) in names::TOTALS.into_iter().zip(&mut self.totals) {
             let now = observer.total(total);

@@ -7,7 +7,9 @@ use std::fmt;
 use std::marker::PhantomData;
 
 pub use tag::Tag;
-pub(crate) use tag::{TagList, TagSet, covering, fold_case, folded, is_wide, marked_by};
+pub(crate) use tag::{
+    TagList, TagSet, as_mark, covering, fold_case, is_wide, marked_by, whole_kind,
+};
 pub use target::{Target, Targets, add_cluster, each};
 
 /// A group of entries that are evicted together, such as everything about one project.

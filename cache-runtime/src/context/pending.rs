@@ -6,7 +6,7 @@ use tokio::sync::oneshot;
 
 use crate::Cache;
 use crate::backend::{Change, Receipt};
-use crate::cache::{DelayedEvictions, Hold, OPEN_TRANSACTION};
+use crate::cache::{DelayedEvictions, Hold, Intent, OPEN_TRANSACTION};
 use crate::cluster::TagSet;
 use crate::declared::Writer;
 
@@ -32,6 +32,7 @@ pub(crate) struct PendingEviction {
     /// costly, so it is repeated only once, however serious the doubt.
     pub lost_kinds: TagSet,
     pub holds: Vec<Hold>,
+    pub intents: Vec<Intent>,
     pub again_after: Option<Duration>,
     pub doubt: Doubt,
     /// Each is sent the receipt of the final eviction.
@@ -45,6 +46,7 @@ impl PendingEviction {
             tags,
             lost_kinds: TagSet::default(),
             holds: Vec::new(),
+            intents: Vec::new(),
             again_after: None,
             doubt: Doubt::None,
             watchers: Vec::new(),
@@ -67,6 +69,7 @@ impl PendingEviction {
         self.tags.extend(&other.tags);
         self.lost_kinds.extend(&other.lost_kinds);
         self.holds.extend(other.holds);
+        self.intents.extend(other.intents);
         self.again_after = self.again_after.max(other.again_after);
         self.doubt = self.doubt.max(other.doubt);
         self.watchers.extend(other.watchers);

@@ -8,9 +8,9 @@ use tracing::{Instrument, Span};
 
 use super::decide::{Action, Activity, Enclosure, Ending, Facts, POSSIBLE_TIMEOUT, Plan, decide};
 use crate::backend::Receipt;
-use crate::cache::Hold;
+use crate::cache::{Hold, Intent};
 use crate::cluster::TagSet;
-use crate::context::{Collector, Context, OwnCall, PendingEviction, ScopeState, Writing};
+use crate::context::{Collector, Context, Doubt, OwnCall, PendingEviction, ScopeState, Writing};
 use crate::declared::Warning;
 use crate::declared::{Mutation, Writer};
 use crate::handle::Commit;
@@ -54,6 +54,11 @@ impl WriteScope {
                 .await
                 .map_err(|_| Unavailable::not_held())?;
             eviction.holds.push(hold);
+        }
+        // A hold outlives its writer too.
+        if eviction.tags.len() > targets.strict.len() {
+            let intent = Intent::place(&eviction.cache, &eviction.tags).await;
+            eviction.intents.extend(intent);
         }
         Ok(Self::new(Some(OwnCall {
             mutation,
@@ -144,6 +149,9 @@ impl WriteScope {
         for mut eviction in state.inner {
             eviction.again_after = eviction.again_after.max(plan.again_after);
             eviction.doubt = eviction.doubt.max(plan.doubt);
+            for intent in &mut eviction.intents {
+                intent.is_settled = eviction.doubt == Doubt::None;
+            }
             if lacks_targets {
                 eviction.watchers.clear();
             }

@@ -1,12 +1,12 @@
 //! A journal as a stream. It is named like an entry and listed in its clusters' sets, so that the drain
 //! deletes it. Stream ids follow the clock, so a cursor stays good when the stream is deleted and begun anew.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use ::redis::RedisResult;
 
-use crate::redis::connection::{Connection, Request, Script};
+use crate::redis::connection::{Connection, Request};
 use crate::redis::has_set;
 use crate::redis::store::RedisStore;
 use crate::validity::{Epoch, Position, Stamp};
@@ -14,9 +14,10 @@ use crate::{Targets, worker};
 
 const PAGE: usize = 256;
 
-static APPEND: LazyLock<Script> =
-    LazyLock::new(|| Script::new(include_str!("lua/append.lua").into()));
-static READ: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("lua/read.lua").into()));
+crate::redis::connection::scripts! {
+    APPEND = "" + "lua/append";
+    READ = "#!lua flags=no-writes\n" + "../redis/connection/clock" + "lua/read";
+}
 
 /// Id, age in milliseconds, epoch, position and record.
 type Row = (String, u64, u64, u64, Vec<u8>);

@@ -30,7 +30,7 @@ async fn an_outer_entry_is_as_old_as_the_inner_one_that_it_was_built_from() {
 
     // Another process evicts the row at 1. Before that is heard of, this one evicts another at 2.
     version.store(1, SeqCst);
-    assert!(view.apply_own(&Targets::of(&Row(2)).tags, head, true));
+    assert!(view.apply_own(&Targets::of(&Row(2)).tags, head));
     assert_eq!(cache.scope(outer(&version)).await, 0);
 
     view.apply(&Update {
@@ -38,6 +38,7 @@ async fn an_outer_entry_is_as_old_as_the_inner_one_that_it_was_built_from() {
         from: Position(0),
         marks: vec![("row:1".into(), Position(1)), ("row:2".into(), Position(2))],
         held: Vec::new(),
+        is_from_new_server: false,
     });
     assert_eq!(cache.scope(outer(&version)).await, 1);
 }

@@ -34,7 +34,7 @@ pub(crate) fn set(key: &Key, value: f64) {
 pub(crate) fn describe() {
     let counters = (EVENTS.iter().map(|row| row.1))
         .chain(TOTALS.iter().map(|row| row.1))
-        .chain([EVICTIONS, FAILED_EVICTIONS]);
+        .chain([EVICTIONS, FAILED_EVICTIONS, READER_WAIT]);
     for Metric(name, help) in counters {
         metrics::describe_counter!(name, help);
     }
@@ -56,6 +56,10 @@ pub(crate) const EVICTIONS: Metric = Metric("cache_evictions_total", "Targets ev
 pub(crate) const FAILED_EVICTIONS: Metric = Metric(
     "cache_failed_evictions_total",
     "Targets whose eviction did not reach Redis at the first try.",
+);
+pub(crate) const READER_WAIT: Metric = Metric(
+    "cache_reader_wait_milliseconds_total",
+    "How long evictions waited, by the host of the reader that answered last.",
 );
 const HITS: Metric = Metric(
     "cache_hits_total",

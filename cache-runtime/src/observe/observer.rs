@@ -22,6 +22,9 @@ const MAX_KINDS: usize = 1024;
 /// For how long a slow load counts as recent.
 const SLOWEST_MEMORY: Duration = Duration::from_secs(60);
 
+/// Hosts come and go with every deploy. Those past this many are counted together.
+const MAX_HOSTS: usize = 256;
+
 /// Something that happened to one call.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Event {
@@ -87,6 +90,8 @@ pub(crate) struct Observer {
     /// By the function's number.
     tallies: RwLock<HashMap<usize, Tally>>,
     pub(crate) kinds: Mutex<BTreeMap<Arc<str>, Evictions>>,
+    /// How long evictions have waited for the readers of each host.
+    pub(crate) reader_waits: Mutex<BTreeMap<Arc<str>, Duration>>,
     totals: [AtomicU64; Total::ScanSteps as usize + 1],
     pub(crate) server: Mutex<Server>,
     /// Names the cache in its metrics.
@@ -103,6 +108,7 @@ impl Observer {
             hot_clusters: HotClusters::default(),
             tallies: RwLock::default(),
             kinds: Mutex::default(),
+            reader_waits: Mutex::default(),
             totals: Default::default(),
             server: Mutex::default(),
             eviction_duration: names::EVICTION_DURATION.key([label.clone()]),
@@ -183,6 +189,21 @@ impl Observer {
     /// From the request until no process could serve the old values.
     pub fn eviction_took(&self, took: Duration) {
         names::record(&self.eviction_duration, took);
+    }
+
+    /// A reader on `host` was the last to answer an eviction, which had waited this long.
+    pub fn waited_for(&self, host: &str, waited: Duration) {
+        let mut hosts = self.reader_waits.lock();
+        let has_room = hosts.len() < MAX_HOSTS || hosts.contains_key(host);
+        let host = if has_room { host } else { "?" };
+        *hosts.entry(host.into()).or_default() += waited;
+    }
+
+    pub fn memory_hits(&self) -> u64 {
+        let functions = self.functions().into_iter();
+        functions
+            .map(|(_, counts)| counts.of(Event::MemoryHit))
+            .sum()
     }
 
     fn for_each_kind(&self, tags: &TagSet, count: impl Fn(&mut Evictions)) {

@@ -5,9 +5,9 @@
 //! | `shop:1:project:42:detail:{hash}` | an entry, under its alphabetically first cluster (`-` if it has none) |
 //! | `shop:lock:{hash}` | its lock, in the same slot |
 //! | `shop:set:1:project:42` | a cluster's entries |
-//! | `shop:control:{shop}:marks` and five more | the evictions, readers and holds, in one slot |
+//! | `shop:control:2:{shop}:marks` and nine more | the evictions, readers, holds and intents, in one slot |
 //! | `shop:census:{shop}:id` | the processes' counts for `cachectl hot`, for 30 s |
-//! | `shop:control` | the channel |
+//! | `shop:control`, `shop:control:id` | the channel, and an evictor's own |
 
 use std::sync::Arc;
 
@@ -18,10 +18,19 @@ use crate::Tag;
 /// Of entries and cluster sets. A release that changes it only misses the entries of others.
 const FORMAT: u8 = 1;
 
+/// In the order in which `state.lua` takes them.
+const CONTROL: [&str; 12] = [
+    "state", "marks", "floors", "tokens", "readers", "rows", "holds", "held", "backstop",
+    "intents", "state", "marks",
+];
+/// Where the keys of format 1 begin in that list.
+const OF_FORMAT_1: usize = 10;
+
 #[derive(Debug)]
 pub(crate) struct Keys {
     pub namespace: String,
-    pub control: [String; 6],
+    /// The `KEYS` of every control script.
+    pub control: [String; 12],
     pub channel: String,
     pub entries: String,
     sets: String,
@@ -29,10 +38,13 @@ pub(crate) struct Keys {
 
 impl Keys {
     pub fn new(namespace: &str) -> Self {
-        let control = ["state", "marks", "readers", "rows", "holds", "held"];
+        let key = |index, name| {
+            let format = if index < OF_FORMAT_1 { "2:" } else { "" };
+            format!("{namespace}:control:{format}{{{namespace}}}:{name}")
+        };
         Self {
             namespace: namespace.into(),
-            control: control.map(|name| format!("{namespace}:control:{{{namespace}}}:{name}")),
+            control: std::array::from_fn(|index| key(index, CONTROL[index])),
             channel: format!("{namespace}:control"),
             entries: format!("{namespace}:{FORMAT}:"),
             sets: format!("{namespace}:set:{FORMAT}:"),
@@ -42,6 +54,15 @@ impl Keys {
     pub fn entry(&self, cluster: Option<&Tag>, function: &str, hash: u64) -> Arc<str> {
         let cluster = cluster.map_or("-", Tag::as_str);
         tagged(&[&self.entries, cluster, ":", function, ":"], hash)
+    }
+
+    pub fn intents(&self) -> &str {
+        &self.control[OF_FORMAT_1 - 1]
+    }
+
+    /// Where the evictor with this id takes acknowledgements.
+    pub fn own_channel(&self, id: u64) -> String {
+        format!("{}:{id:016x}", self.channel)
     }
 
     pub fn lock(&self, hash: u64) -> Arc<str> {

@@ -32,7 +32,7 @@ pub(super) fn poll(
             let mut server = observer.server.lock();
             server.stats = stats;
             if let Some((state, ())) = state {
-                server.note(clock::precise(), state.head, state.floor);
+                server.note(clock::precise(), state.head.stamp, state.floor);
             }
         }
     }

@@ -87,6 +87,14 @@ impl Lease {
         let _ = self.until.fetch_update(AcqRel, Acquire, unless_ended);
     }
 
+    /// Ends the lease until a renewal extends it again.
+    pub fn give_back(&self) {
+        let now = clock::coarse().as_nanos().max(1);
+        let _ = self
+            .until
+            .fetch_update(AcqRel, Acquire, |until| Some(until.min(now)));
+    }
+
     /// Ends the lease permanently: no later renewal extends it.
     pub fn end(&self) {
         self.until.store(ENDED, Release);

@@ -6,6 +6,7 @@ use foldhash::{HashMap, HashSet};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::{Epoch, Position, Stamp, TagState, Verdict, judge};
+use crate::cluster::whole_kind;
 
 /// Seeded, so that nobody can choose ids that collide.
 pub(super) fn hash(tag: &str) -> u64 {
@@ -13,7 +14,7 @@ pub(super) fn hash(tag: &str) -> u64 {
     xxh3_64_with_seed(tag.as_bytes(), *SEED)
 }
 
-/// What Redis answers to a renewal.
+/// What Redis answers to a renewal, or pushes.
 #[derive(Clone, Debug)]
 pub(crate) struct Update {
     pub head: Stamp,
@@ -22,36 +23,60 @@ pub(crate) struct Update {
     pub marks: Vec<(String, Position)>,
     /// The held tags among `marks`; or all of them, if `from` is not the cursor that was sent.
     pub held: Vec<String>,
+    /// Whether another server sent the last update. If so, a new epoch is due to a failover or a
+    /// restart, and not to somebody who meant to empty the cache.
+    pub is_from_new_server: bool,
 }
+
+/// How many ended epochs are kept, so that their entries can still be judged.
+const MAX_EARLIER: usize = 3;
+/// Past this many kinds, trimmed marks raise the floor of the whole epoch.
+const MAX_FLOORS: usize = 1024;
 
 #[derive(Debug)]
 pub(super) struct Log {
-    pub epoch: Epoch,
-    /// `marks` has every mark after `floor` and up to `cursor`.
-    pub floor: Position,
+    pub current: History,
+    /// The epochs just before it, oldest first, of which this process knows every eviction that
+    /// returned.
+    earlier: Vec<History>,
     pub cursor: Position,
     /// The latest position heard of. It passes the cursor when this process evicts.
     pub head: Position,
-    pub marks: HashMap<u64, Position>,
-    pub max_marks: usize,
-    /// Held in Redis, by any process.
-    pub held: HashSet<u64>,
+    max_marks: usize,
     /// Held by this process, and how many times.
     pub pending: HashMap<u64, u32>,
     /// Counts changes to all of the above.
     pub tick: u64,
 }
 
+/// The evictions of one epoch.
+#[derive(Debug)]
+pub(super) struct History {
+    pub epoch: Epoch,
+    /// `marks` has every mark after this and after its kind's floor, up to the cursor.
+    pub floor: Position,
+    /// By the tag that names the whole kind.
+    kind_floors: HashMap<u64, Position>,
+    marks: HashMap<u64, Mark>,
+    /// Held in Redis, by any process.
+    pub held: HashSet<u64>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Mark {
+    position: Position,
+    /// The tag that names the whole of this tag's kind.
+    kind: u64,
+}
+
 impl Log {
     pub fn new(max_marks: usize) -> Self {
         Self {
-            epoch: Epoch(crate::random::id()),
-            floor: Position(0),
+            current: History::new(Epoch(crate::random::id())),
+            earlier: Vec::new(),
             cursor: Position(0),
             head: Position(0),
-            marks: HashMap::default(),
             max_marks,
-            held: HashSet::default(),
             pending: HashMap::default(),
             tick: 1,
         }
@@ -59,56 +84,113 @@ impl Log {
 
     pub fn cursor(&self) -> Stamp {
         Stamp {
-            epoch: self.epoch,
+            epoch: self.current.epoch,
             position: self.cursor,
         }
     }
 
-    /// The rule, for an entry with this stamp that these tags cover.
+    /// The rule, for an entry with this stamp that these tags cover. An entry of an earlier epoch must
+    /// pass it there, and in each later epoch as if it had been loaded at that epoch's start.
     pub fn verdict(&self, stamp: Stamp, covering: &[u64]) -> Verdict {
         if covering.iter().any(|tag| self.pending.contains_key(tag)) {
             return Verdict::Evicted;
         }
-        let states = covering.iter().map(|tag| self.state(tag));
-        judge(stamp, states, self.floor, self.cursor())
+        let histories = self.earlier.iter().chain([&self.current]);
+        let (mut verdict, mut position) = (Verdict::Unknown, stamp.position);
+        for history in histories.skip_while(|history| history.epoch != stamp.epoch) {
+            let at = |position| Stamp {
+                epoch: history.epoch,
+                position,
+            };
+            let states = covering.iter().map(|tag| history.state(tag));
+            verdict = judge(
+                at(position),
+                states,
+                history.floor_of(covering),
+                at(self.cursor),
+            );
+            if !matches!(verdict, Verdict::Valid(_)) {
+                break;
+            }
+            position = Position(0);
+        }
+        verdict
     }
 
-    /// The earliest stamp with which an entry that these tags cover is valid now, if any is.
+    /// The earliest stamp of this epoch with which an entry that these tags cover is valid now, if
+    /// any is.
     pub fn oldest_valid(&self, covering: &[u64]) -> Option<Stamp> {
-        let mark = |tag| match self.state(tag) {
+        let mark = |tag| match self.current.state(tag) {
             TagState::Marked(mark) if !self.pending.contains_key(tag) => Some(mark),
             _ => None,
         };
-        let position =
-            (covering.iter()).try_fold(self.floor, |last, tag| Some(last.max(mark(tag)?)))?;
+        let floor = self.current.floor_of(covering);
+        let position = (covering.iter()).try_fold(floor, |last, tag| Some(last.max(mark(tag)?)))?;
         Some(Stamp {
             position,
             ..self.cursor()
         })
     }
 
+    /// `adopts` says that the entries of the epoch that ends can still be judged.
+    pub fn begin_epoch(&mut self, epoch: Epoch, adopts: bool) {
+        let ended = std::mem::replace(&mut self.current, History::new(epoch));
+        self.earlier.push(ended);
+        let kept = if adopts { MAX_EARLIER } else { 0 };
+        self.earlier
+            .drain(..self.earlier.len().saturating_sub(kept));
+        (self.cursor, self.head) = Default::default();
+    }
+
+    pub fn mark(&mut self, tag: &str, position: Position) {
+        let marks = &mut self.current.marks;
+        let mark = marks.entry(hash(tag)).or_insert_with(|| Mark {
+            position,
+            kind: hash(&whole_kind(tag)),
+        });
+        mark.position = position.max(mark.position);
+        self.head = self.head.max(position);
+        if marks.len() > self.max_marks {
+            self.current.trim();
+        }
+    }
+}
+
+impl History {
+    fn new(epoch: Epoch) -> Self {
+        Self {
+            epoch,
+            floor: Position(0),
+            kind_floors: HashMap::default(),
+            marks: HashMap::default(),
+            held: HashSet::default(),
+        }
+    }
+
     fn state(&self, tag: &u64) -> TagState {
         match self.held.contains(tag) {
             true => TagState::Held,
-            false => TagState::Marked(self.marks.get(tag).copied().unwrap_or_default()),
+            false => TagState::Marked(self.marks.get(tag).copied().unwrap_or_default().position),
         }
     }
 
-    pub fn mark(&mut self, tag: u64, position: Position) {
-        let mark = self.marks.entry(tag).or_default();
-        *mark = position.max(*mark);
-        self.head = self.head.max(position);
-        if self.marks.len() > self.max_marks {
-            self.trim();
-        }
+    fn floor_of(&self, covering: &[u64]) -> Position {
+        let floors = covering.iter().filter_map(|tag| self.kind_floors.get(tag));
+        floors.copied().fold(self.floor, Position::max)
     }
 
-    /// Forgets the older half of the marks, and with them every entry that they could concern.
+    /// Forgets the older half of the marks, and with them the older entries of their kinds.
     fn trim(&mut self) {
-        let mut positions: Vec<_> = self.marks.values().copied().collect();
+        let mut positions: Vec<_> = self.marks.values().map(|mark| mark.position).collect();
         let middle = positions.len() / 2;
-        let floor = self.floor.max(*positions.select_nth_unstable(middle).1);
-        self.marks.retain(|_, &mut mark| mark > floor);
-        self.floor = floor;
+        let last = *positions.select_nth_unstable(middle).1;
+        for (_, mark) in self.marks.extract_if(|_, mark| mark.position <= last) {
+            let floor = self.kind_floors.entry(mark.kind).or_default();
+            *floor = mark.position.max(*floor);
+        }
+        if self.kind_floors.len() > MAX_FLOORS {
+            let floors = std::mem::take(&mut self.kind_floors);
+            self.floor = floors.into_values().fold(self.floor, Position::max);
+        }
     }
 }

@@ -9,7 +9,7 @@ use super::lease::{Lease, Sent};
 use super::log::{Log, Update, hash};
 use super::{Position, Proof, Stamp, Verdict};
 use crate::clock::{self, CacheTime, Instant};
-use crate::cluster::{TagList, TagSet, covering, folded, is_wide, marked_by};
+use crate::cluster::{TagList, TagSet, as_mark, covering, is_wide, marked_by};
 use crate::sync::{AtomicU64, RwLock};
 
 /// A model checker builds a view for each order that it tries.
@@ -21,7 +21,7 @@ const ANY: u16 = 1;
 
 /// Ids that differ only in letter case share a slot, since each is evicted with the others.
 fn slot(tag: &str) -> u16 {
-    let tag_hash = hash(folded(tag).as_deref().unwrap_or(tag));
+    let tag_hash = hash(&as_mark(tag));
     (tag_hash % (SLOTS as u64 - 2)) as u16 + 2
 }
 
@@ -86,8 +86,8 @@ impl Edit<'_> {
 
     fn mark(&mut self, tags: &TagSet, position: Position) {
         for tag in marked_by(tags) {
-            let hash = self.touch(&tag);
-            self.log.mark(hash, position);
+            self.touch(&tag);
+            self.log.mark(&tag, position);
         }
     }
 }
@@ -156,18 +156,23 @@ impl View {
         let Verdict::Valid(stamp) = verdict else {
             return verdict;
         };
-        proof.advance(stamp.position);
         if proof.checked.load(Relaxed) != log.tick {
             proof.checked.store(log.tick, Relaxed);
         }
+        // An adopted entry keeps the stamp of its own epoch.
+        if stamp.epoch != proof.stamp().epoch {
+            return verdict;
+        }
+        proof.advance(stamp.position);
         Verdict::Valid(proof.stamp())
     }
 
     /// Whether an entry with these tags would be invalid even if it were loaded now.
     pub fn is_held(&self, tags: impl FnOnce() -> TagList) -> bool {
         let log = self.log.read();
-        let is_held = |tag| log.pending.contains_key(tag) || log.held.contains(tag);
-        !(log.pending.is_empty() && log.held.is_empty()) && hashes(&tags()).iter().any(is_held)
+        let is_held = |tag| log.pending.contains_key(tag) || log.current.held.contains(tag);
+        !(log.pending.is_empty() && log.current.held.is_empty())
+            && hashes(&tags()).iter().any(is_held)
     }
 
     /// The earliest stamp with which an entry of these tags is valid now. There is none while they are
@@ -200,7 +205,7 @@ impl View {
     pub fn head(&self) -> Stamp {
         let log = self.log.read();
         Stamp {
-            epoch: log.epoch,
+            epoch: log.current.epoch,
             position: log.head,
         }
     }
@@ -230,54 +235,52 @@ impl View {
         });
     }
 
-    /// Applies this process's own eviction, ahead of the renewal that would bring it. False if it
-    /// is of another epoch. `is_whole` says that nothing else happened at its position.
-    pub fn apply_own(&self, tags: &TagSet, at: Stamp, is_whole: bool) -> bool {
-        self.edit(|edit| {
-            let is_current = edit.log.epoch == at.epoch;
-            if is_current {
-                edit.mark(tags, at.position);
-                if is_whole && at.position == edit.log.cursor.next() {
-                    edit.log.cursor = at.position;
+    /// Applies this process's own eviction, even if earlier ones have yet to be heard of. False if it
+    /// is of another epoch.
+    pub fn apply_own(&self, tags: &TagSet, at: Stamp) -> bool {
+        self.cursor().has_reached(at)
+            || self.edit(|edit| {
+                let is_current = edit.log.current.epoch == at.epoch;
+                if is_current {
+                    edit.mark(tags, at.position);
                 }
-            }
-            is_current
-        })
+                is_current
+            })
     }
 
-    /// Takes the reply to a renewal that was sent with this view's cursor: first the marks, and
-    /// then the lease that vouches for them.
-    pub fn renew(&self, update: &Update, sent: Sent) {
-        self.apply(update);
+    /// Call it only after applying the reply to the renewal: the lease vouches for those marks.
+    pub fn extend_lease(&self, sent: Sent) {
         self.lease.extend(sent);
     }
 
+    /// Ignores an update that later ones have overtaken.
     pub fn apply(&self, update: &Update) {
-        if update.head == self.cursor() {
+        let (cursor, head) = (self.cursor(), update.head);
+        let is_new_epoch = head.epoch != cursor.epoch;
+        if cursor.has_reached(head) {
             return;
         }
         self.edit(|edit| {
-            let is_new = update.head.epoch != edit.log.epoch;
-            if is_new {
-                edit.log.marks.clear();
-                edit.log.epoch = update.head.epoch;
-                (edit.log.floor, edit.log.cursor, edit.log.head) = Default::default();
+            if is_new_epoch {
+                // While the old lease runs, no eviction of its epoch has returned unheard, and an
+                // evictor that finds the epoch over evicts again in the new one.
+                let adopts = update.is_from_new_server && self.lease.is_held(clock::coarse());
+                edit.log.begin_epoch(head.epoch, adopts);
             }
-            if is_new || update.from > edit.log.cursor {
+            if is_new_epoch || update.from > edit.log.cursor {
                 edit.touch_all();
-                edit.log.floor = edit.log.floor.max(update.from);
-                edit.log.held.clear();
+                edit.log.current.floor = edit.log.current.floor.max(update.from);
+                edit.log.current.held.clear();
             }
             for (tag, position) in &update.marks {
                 let hash = edit.touch(tag);
-                edit.log.mark(hash, *position);
-                edit.log.held.remove(&hash);
+                edit.log.mark(tag, *position);
+                edit.log.current.held.remove(&hash);
             }
-            edit.log
-                .held
-                .extend(update.held.iter().map(|tag| hash(tag)));
-            edit.log.cursor = edit.log.cursor.max(update.head.position);
-            edit.log.head = edit.log.head.max(update.head.position);
+            let held = update.held.iter().map(|tag| hash(tag));
+            edit.log.current.held.extend(held);
+            edit.log.cursor = head.position;
+            edit.log.head = edit.log.head.max(head.position);
         });
     }
 }

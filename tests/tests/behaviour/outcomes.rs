@@ -24,7 +24,9 @@ async fn transaction(id: u64, body: impl Future<Output = Outcome>) -> Outcome {
 
 /// A commit lands after the first eviction, and after a reader has cached the old row again.
 async fn is_evicted_again(source: &Source, id: u64, world: &World) {
-    source.detail(id).await;
+    // Nothing is cached until Redis has the first eviction, which a drop does not wait for.
+    let is_cached = async || source.is_hit(source.detail(id)).await;
+    eventually("the old row is cached again", is_cached).await;
     let late = source.write();
     let evictions = || world.cache.stats().evictions;
     // A process that stalled may be past the second eviction already.
@@ -35,6 +37,14 @@ async fn is_evicted_again(source: &Source, id: u64, world: &World) {
         .await;
     }
     assert!(evictions() >= 2);
+}
+
+/// With Redis a write waits for its intent to leave, so its first poll may not reach the body.
+async fn drop_once_committed(write: impl Future, source: &Source) {
+    let mut write = pin!(write);
+    while (&mut write).now_or_never().is_none() && source.version() == 0 {
+        tokio::task::yield_now().await;
+    }
 }
 
 async fn a_failed_transaction_evicts_nothing(world: World) {
@@ -72,7 +82,7 @@ async fn a_write_dropped_after_its_commit_evicts_at_once_and_again(world: World)
         source.write();
         std::future::pending().await
     });
-    assert!(handler.now_or_never().is_none());
+    drop_once_committed(handler, &source).await;
     assert_eq!(source.detail(1).await, 1);
     eventually("the other process sees the write", async || {
         peer.scope(source.detail(1)).await == 1
@@ -84,7 +94,7 @@ async fn a_write_dropped_after_its_commit_evicts_at_once_and_again(world: World)
 async fn a_write_dropped_while_it_evicts_still_does(world: World) {
     let (source, peer) = (Source::default(), world.peer().await);
     peer.scope(source.detail(1)).await;
-    source.rename(1).now_or_never();
+    drop_once_committed(source.rename(1), &source).await;
     assert_eq!(source.detail(1).await, 1);
     eventually("the other process sees the write", async || {
         peer.scope(source.detail(1)).await == 1

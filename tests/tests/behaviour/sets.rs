@@ -129,7 +129,7 @@ async fn a_large_cluster_is_evicted_in_small_commands_and_its_memory_comes_back(
     assert!(times.len() as u64 >= size / 500, "the steps are large");
     redis.command(&["SLOWLOG", "RESET"]);
 
-    assert!(redis.query::<u64>(&["DBSIZE"]) <= 7);
+    assert!(redis.query::<u64>(&["DBSIZE"]) <= 9);
     eventually("the memory is back", async || {
         bytes().saturating_sub(empty) < (full - empty) / 3
     })

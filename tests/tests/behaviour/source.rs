@@ -38,6 +38,10 @@ impl Source {
         self.revision.fetch_add(1, SeqCst) + 1
     }
 
+    pub fn version(&self) -> u64 {
+        self.revision.load(SeqCst)
+    }
+
     pub fn reads(&self) -> u64 {
         self.reads.load(SeqCst)
     }

@@ -2,7 +2,7 @@
 
 use cache_tests::{Proxy, Redis, eventually};
 
-use crate::service::{Service, builder, control_key};
+use crate::service::{CONTROL_KEYS, Service, builder, control_key};
 
 /// Neither a process that was there all along nor a new one may see an older version of row 1.
 async fn assert_current(old: &Service, url: &str, version: u64) {
@@ -88,7 +88,7 @@ async fn flushed_scripts_and_keys_fail_no_eviction() {
 async fn an_eviction_outlasts_the_loss_of_any_bookkeeping() {
     let redis = Redis::start();
     let service = Service::connect(builder(&redis.url())).await;
-    for name in ["state", "marks", "readers", "rows", "holds", "held"] {
+    for name in CONTROL_KEYS {
         service.warm(1).await;
         // Without its set, the cluster's entry stays in Redis.
         let drop_set = || async { redis.query(&["DEL", "shop:set:1:row:1"]) };

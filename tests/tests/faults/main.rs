@@ -4,8 +4,11 @@
 mod clocks;
 mod cluster;
 mod deployments;
+mod grace;
 mod history;
 mod hits;
+mod hosts;
+mod intents;
 mod links;
 mod log;
 mod outages;
@@ -14,3 +17,4 @@ mod protocol;
 mod readers;
 mod retries;
 mod service;
+mod warmth;

@@ -61,8 +61,9 @@ async fn the_documented_acl_is_enough() {
 async fn connect_names_each_permission_that_is_missing() {
     let redis = Redis::start();
     let all = documented_rules("On every server");
-    assert!(all.contains("+info"), "{all}");
-    for (index, missing) in all.split(' ').enumerate() {
+    let is_optional = |rule: &&str| ["+info", "&shop:control:*"].contains(rule);
+    assert_eq!(all.split(' ').filter(is_optional).count(), 2, "{all}");
+    for (index, missing) in all.split(' ').filter(|rule| !is_optional(rule)).enumerate() {
         let rest: Vec<_> = all.split(' ').filter(|&rule| rule != missing).collect();
         // Otherwise one of the two commands that run a script is never tried.
         redis.command(&["SCRIPT", "FLUSH"]);
@@ -86,7 +87,7 @@ async fn connect_names_each_permission_that_is_missing() {
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 #[ignore = "needs Redis: run scripts/test"]
 async fn connect_names_a_command_that_the_server_has_disabled() {
-    for command in ["INFO", "EVALSHA"] {
+    for command in ["ZMSCORE", "EVALSHA"] {
         let redis = Redis::with(&[&format!("rename-command {command} \"\"")]);
         let error = refusal(&redis.url()).await;
         assert!(error.contains(command), "{error}");

@@ -7,7 +7,9 @@ use cache_runtime::{Cluster, Error, Tag, evicts};
 use cache_tests::{PATIENCE, Redis, eventually};
 
 use crate::log::Log;
-use crate::service::{LEASE, Row, Service, Table, builder, control_key, readers, timed};
+use crate::service::{
+    CONTROL_KEYS, LEASE, Row, Service, Table, builder, control_key, readers, timed,
+};
 
 #[derive(Cluster)]
 struct LabelSet<'a>(&'a str, u32);
@@ -38,8 +40,10 @@ async fn the_control_keys_and_tags_are_pinned() {
     let redis = Redis::start();
     let service = Service::connect(builder(&redis.url())).await;
     let keys: BTreeSet<String> = redis.query(&["KEYS", "*"]);
-    let names = ["state", "marks", "readers", "rows", "holds", "held"];
-    assert_eq!(keys, names.map(control_key).into());
+    let is_control = |key: &String| key.starts_with("shop:control:");
+    let keys = BTreeSet::from_iter(keys.into_iter().filter(is_control));
+    assert_eq!(keys, CONTROL_KEYS.map(control_key).into());
+    assert_eq!(format!("{:?}", hash(&redis, "floors")), r#"{"*": "0"}"#);
     assert_eq!(scores(&redis, "readers"), "-=0 =inf");
     assert_eq!(
         format!("{:?}", hash(&redis, "rows")),
@@ -68,16 +72,14 @@ async fn the_control_keys_and_tags_are_pinned() {
     let has_acknowledged = || async { scores(&redis, "readers").ends_with("=4 =inf") };
     eventually("the reader acknowledges the head", has_acknowledged).await;
     let state = hash(&redis, "state");
-    let fields: Vec<_> = state.keys().collect();
     assert_eq!(
-        fields,
-        [
-            "beat", "epoch", "floor", "format", "head", "kinds", "second", "server"
-        ]
+        Vec::from_iter(state.keys().cloned()).join(" "),
+        "epoch floor format grace head kinds old_until renewed resumed seen seen_head server token"
     );
+    assert!(scores(&redis, "tokens").ends_with(&format!(" {}=4", state["token"])));
     assert_eq!(
         ["format", "head", "floor"].map(|field| &state[field]),
-        ["1", "4", "0"]
+        ["2", "4", "0"]
     );
     assert_eq!(Some(&state["server"]), redis.info("master_replid").as_ref());
     assert!(is_hex(&state["epoch"]));
@@ -128,9 +130,17 @@ async fn the_channels_messages_are_pinned() {
     channel.set_read_timeout(Some(PATIENCE)).unwrap();
     let mut next = || -> String { channel.get_message().unwrap().get_payload().unwrap() };
 
-    other.write(1).await;
-    let epoch = &hash(&redis, "state")["epoch"];
-    assert_eq!([next(), next()], ["w".into(), format!("a{epoch}1")]);
+    let before = hash(&redis, "state")["token"].clone();
+    other.cache.evict(Row(1)).await.unwrap();
+    let (state, push) = (hash(&redis, "state"), next());
+    let header = format!("E{}:1:{} {before} ", state["epoch"], state["token"]);
+    let (reply_to, contents) = push
+        .strip_prefix(&header)
+        .unwrap()
+        .split_once('\n')
+        .unwrap();
+    assert!(reply_to == "*" || is_hex(reply_to), "{push}");
+    assert!(contents.starts_with("row:1 row:?\n"), "{push}");
 
     let closed = one.database.gate.write().await;
     let release = async {
@@ -139,7 +149,7 @@ async fn the_channels_messages_are_pinned() {
         drop(closed);
     };
     tokio::join!(one.read(2), other.read(2), release);
-    let released = std::iter::repeat_with(next).find(|message| !message.starts_with('a'));
+    let released = std::iter::repeat_with(next).find(|message| message.starts_with('l'));
     let hash = released.as_ref().unwrap().strip_prefix('l').unwrap();
     let entry = format!("shop:1:row:2:read:{{{hash}}}");
     assert!(
@@ -161,8 +171,10 @@ async fn another_releases_reader_is_waited_for_and_its_eviction_obeyed() {
 
     let version = service.change();
     let (state, marks) = (control_key("state"), control_key("marks"));
-    let evict = "redis.call('ZADD', KEYS[2], redis.call('HINCRBY', KEYS[1], 'head', 1), 'row:1')";
-    redis.command(&["EVAL", evict, "2", &state, &marks]);
+    let evict = "redis.call('ZADD', KEYS[2], redis.call('HINCRBY', KEYS[1], 'head', 1), 'row:1') \
+        redis.call('ZADD', KEYS[3], redis.call('HGET', KEYS[1], 'head'), 'abc') \
+        redis.call('HSET', KEYS[1], 'token', 'abc')";
+    redis.command(&["EVAL", evict, "3", &state, &marks, &control_key("tokens")]);
     tokio::time::sleep(LEASE).await;
     assert_eq!(service.read(1).await, version);
 
@@ -180,8 +192,8 @@ async fn a_namespace_of_a_later_format_is_refused_loudly_and_left_alone() {
     let builder = log.builder(&redis.url()).timeout(Duration::from_secs(1));
     let service = Service::connect(builder.clone()).await;
     service.warm(1).await;
-    let state = "upgraded:control:{upgraded}:state";
-    redis.command(&["HSET", state, "format", "2"]);
+    let state = "upgraded:control:2:{upgraded}:state";
+    redis.command(&["HSET", state, "format", "3"]);
 
     log.until("a later release").await;
     for error in [
@@ -194,5 +206,5 @@ async fn a_namespace_of_a_later_format_is_refused_loudly_and_left_alone() {
     tokio::time::sleep(LEASE).await;
     let version = service.change();
     assert_eq!(service.read(1).await, version);
-    assert_eq!(redis.query::<String>(&["HGET", state, "format"]), "2");
+    assert_eq!(redis.query::<String>(&["HGET", state, "format"]), "3");
 }

@@ -2,9 +2,11 @@
 
 use std::sync::atomic::Ordering::SeqCst;
 
-use cache_tests::{Process, Redis, Role, eventually};
+use std::time::Duration;
 
-use crate::service::{LEASE, Service, builder, readers, timed};
+use cache_tests::{Process, Proxy, Redis, Role, eventually};
+
+use crate::service::{LEASE, Service, builder, control_key, readers, timed};
 
 /// The child's part, if this is a child. It is told the database's version with each request, and
 /// answers with what it reads of row 1.
@@ -122,4 +124,105 @@ async fn a_process_has_a_lease_only_from_its_first_read_until_it_shuts_down() {
     assert_eq!(readers(&redis), 1);
     service.cache.shutdown().await.unwrap();
     assert_eq!(readers(&redis), 0);
+}
+
+#[tokio::test]
+#[ignore = "needs Redis: run scripts/test"]
+async fn a_process_that_exits_without_shutdown_gives_its_lease_back() {
+    if let Some(role) = Role::current() {
+        let service = Service::connect(builder(&role.name)).await;
+        service.warm(1).await;
+        role.send("leased");
+        role.receive();
+        std::process::exit(0);
+    }
+    let redis = Redis::start();
+    // The exit waits only briefly, which a busy machine can miss.
+    eventually("a job leaves no row behind", || async {
+        let mut job = Process::spawn(&redis.url());
+        job.receive();
+        let name = format!("{}-", job.pid());
+        let is_listed = || {
+            let rows: Vec<String> = redis.query(&["HKEYS", &control_key("rows")]);
+            rows.iter().any(|row| row.starts_with(&name))
+        };
+        assert!(is_listed());
+        job.finish();
+        !is_listed()
+    })
+    .await;
+}
+
+#[tokio::test]
+#[ignore = "needs Redis: run scripts/test"]
+async fn an_idle_process_gives_its_lease_back_and_falls_silent_until_it_reads_again() {
+    let redis = Redis::start();
+    let link = Proxy::start(redis.port());
+    let (idle, busy) = (builder(&link.url()), builder(&redis.url()));
+    let idle = Service::connect(idle).await;
+    let busy = idle.peer(busy).await;
+    idle.warm(1).await;
+    busy.warm(1).await;
+    eventually("it sends nothing for two seconds", || async {
+        let before = link.requests();
+        for _ in 0..20 {
+            busy.read(1).await;
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+        link.requests() == before
+    })
+    .await;
+    assert!(!idle.cache.stats().leased);
+    assert_eq!(readers(&redis), 1, "memory hits keep a lease");
+
+    let loads = idle.loads();
+    assert_eq!((idle.read(1).await, idle.loads()), (0, loads));
+    idle.warm(1).await;
+    let version = busy.write(1).await;
+    assert_eq!(idle.read(1).await, version);
+}
+
+#[tokio::test]
+#[ignore = "needs Redis: run scripts/test"]
+async fn a_reader_that_keeps_writes_waiting_loses_its_lease_and_stays_right() {
+    let redis = Redis::start();
+    let link = Proxy::start(redis.port());
+    let writer = Service::connect(builder(&redis.url())).await;
+    let slow = writer.peer(builder(&link.url())).await;
+    slow.warm(1).await;
+    link.delay(Duration::from_millis(60));
+    eventually("the reader is not waited for", || async {
+        let version = writer.write(1).await;
+        let has_left = readers(&redis) == 0;
+        assert_eq!(slow.read(1).await, version);
+        has_left && !slow.cache.stats().leased
+    })
+    .await;
+    link.heal();
+    slow.warm(1).await;
+}
+
+#[tokio::test]
+#[ignore = "needs Redis: run scripts/test"]
+async fn a_reader_acknowledges_a_write_with_one_plain_command() {
+    const WRITES: u64 = 30;
+    let redis = Redis::start();
+    let link = Proxy::start(redis.port());
+    let writer = Service::connect(builder(&redis.url())).await;
+    let reader = writer.peer(builder(&link.url())).await;
+    let count = || ["EVALSHA", "PUBLISH"].map(|name| link.requests_of(name));
+    // On a busy machine a round can meet a lapsed lease, or so many renewals that it proves nothing.
+    eventually(
+        "a round has one PUBLISH a write, and few scripts",
+        || async {
+            reader.warm(1).await;
+            let before = count();
+            for _ in 0..WRITES {
+                writer.write(2).await;
+            }
+            let [scripts, acks] = [0, 1].map(|index| count()[index] - before[index]);
+            acks == WRITES && scripts < WRITES / 2
+        },
+    )
+    .await;
 }

@@ -85,6 +85,7 @@ async fn too_many_failed_evictions_widen_to_their_kind() {
     writer.cache.evict(many).await.unwrap_err();
     assert_eq!(writer.cache.stats().retry_depth, 1);
     partition.proxy.heal();
+    writer.until_delivered().await;
     partition.until_reader_sees(version).await;
     assert!(partition.is_marked("row:*") && !partition.is_marked("*"));
 }
@@ -99,6 +100,7 @@ async fn too_many_kinds_widen_to_the_namespace() {
     writer.cache.evict(many).await.unwrap_err();
     assert_eq!(writer.cache.stats().retry_depth, 1);
     partition.proxy.heal();
+    writer.until_delivered().await;
     partition.until_reader_sees(version).await;
     assert!(partition.is_marked("*"));
 }

@@ -14,6 +14,11 @@ pub const DEADLINE: Duration = Duration::from_millis(500);
 /// How soon the cache must be whole again once Redis is.
 pub const RECOVERY: Duration = Duration::from_secs(2);
 
+/// The control keys that always exist.
+pub const CONTROL_KEYS: [&str; 8] = [
+    "state", "marks", "floors", "tokens", "readers", "rows", "holds", "held",
+];
+
 #[derive(Cluster)]
 pub struct Row(pub u64);
 
@@ -57,12 +62,16 @@ pub async fn refusal(url: &str) -> String {
 }
 
 pub fn control_key(name: &str) -> String {
-    format!("shop:control:{{shop}}:{name}")
+    format!("shop:control:2:{{shop}}:{name}")
 }
 
 /// The processes that an eviction would wait for.
 pub fn readers(redis: &Redis) -> usize {
     redis.query(&["ZCOUNT", &control_key("readers"), "0", "(+inf"])
+}
+
+pub fn epoch(redis: &Redis) -> Option<String> {
+    redis.query(&["HGET", &control_key("state"), "epoch"])
 }
 
 pub async fn timed<T>(future: impl Future<Output = T>) -> (T, Duration) {

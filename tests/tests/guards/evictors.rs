@@ -5,8 +5,9 @@
 use std::time::{Duration, Instant};
 
 use cache_runtime::Cache;
+use cache_tests::eventually;
 
-use crate::world::{LEASE, NAMESPACE, World, control_key};
+use crate::world::{LEASE, NAMESPACE, World, control_key, until_leased};
 
 async fn assert_waits_a_lease(world: &World) {
     let started = Instant::now();
@@ -33,7 +34,8 @@ async fn an_acknowledgement_of_another_epoch_does_not_end_the_wait() {
     redis.command(&["ZADD", &control_key("readers"), "1", "silent"]);
     let echo = async {
         loop {
-            redis.command(&["PUBLISH", &channel, "a0123456789abcdef1000"]);
+            redis.command(&["PUBLISH", &channel, "L0123456789abcdef:1000"]);
+            redis.command(&["PUBLISH", &channel, "A0123456789abcdef silent"]);
             tokio::time::sleep(Duration::from_millis(10)).await;
         }
     };
@@ -41,4 +43,25 @@ async fn an_acknowledgement_of_another_epoch_does_not_end_the_wait() {
         () = assert_waits_a_lease(&world) => {}
         () = echo => {}
     }
+}
+
+/// The reader hears nothing until the failover is over, and its lease is still running then.
+#[tokio::test]
+#[ignore = "needs Redis: run scripts/test"]
+async fn an_eviction_that_a_failover_loses_is_made_again() {
+    let world = World::start(Cache::builder()).await;
+    let (reader, link) = world.reader(Cache::builder()).await;
+    let (redis, marks) = (&world.redis, control_key("marks"));
+    let mark = || redis.query::<Option<u64>>(&["ZSCORE", &marks, "row:0"]);
+    let before = mark();
+    link.stall();
+    let fail_over = async {
+        eventually("Redis has the eviction", || async { mark() != before }).await;
+        redis.command(&["DEBUG", "CHANGE-REPL-ID"]);
+        link.cut();
+        link.heal();
+    };
+    tokio::join!(world.write(), fail_over);
+    until_leased(&reader, true).await;
+    world.assert_fresh(&reader).await;
 }

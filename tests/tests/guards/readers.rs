@@ -5,7 +5,7 @@ use cache_tests::{Proxy, eventually};
 use futures_util::FutureExt;
 use tokio::sync::oneshot;
 
-use crate::world::{Row, Table, World, connect, control_key, until_leased};
+use crate::world::{NAMESPACE, Row, Table, World, connect, control_key, until_leased};
 
 fn forgetful() -> Builder {
     Cache::builder().max_marks(4)
@@ -48,6 +48,8 @@ async fn miss_a_write(writer: Builder, afterwards: impl AsyncFnOnce(&World)) {
     until_leased(&reader, false).await;
     world.write().await;
     afterwards(&world).await;
+    // The pushes that the link has held up are lost.
+    link.cut();
     link.heal();
     until_leased(&reader, true).await;
     world.assert_fresh(&reader).await;
@@ -72,6 +74,45 @@ async fn a_reader_notices_that_redis_has_dropped_the_marks() {
         world.redis.command(&["DEL", &control_key("marks")]);
     };
     miss_a_write(Cache::builder(), drop_marks).await;
+}
+
+#[tokio::test]
+#[ignore = "needs Redis: run scripts/test"]
+async fn a_reader_whose_lease_has_lapsed_carries_nothing_into_a_new_epoch() {
+    let fail_over = async |world: &World| {
+        world.redis.command(&["DEBUG", "CHANGE-REPL-ID"]);
+    };
+    miss_a_write(Cache::builder(), fail_over).await;
+}
+
+#[tokio::test]
+#[ignore = "needs Redis: run scripts/test"]
+async fn a_push_after_a_lost_one_is_not_applied() {
+    let world = World::start(Cache::builder()).await;
+    let (reader, link) = world.reader(Cache::builder()).await;
+    let state = |field| (world.redis).query::<String>(&["HGET", &control_key("state"), field]);
+    link.refuse();
+    world.write().await;
+    let before = state("token");
+    world.bury(1).await;
+    let point = ["epoch", "head", "token"].map(state).join(":");
+    let push = format!("E{point} {before} -\nrow:1\n");
+
+    // The subscription comes back before a renewal can fetch the first eviction.
+    world
+        .redis
+        .command(&["ACL", "SETUSER", "default", "-evalsha"]);
+    link.heal();
+    let channel = format!("{NAMESPACE}:control");
+    eventually("the reader gets the second push", || async {
+        world.redis.query::<u64>(&["PUBLISH", &channel, &push]) == 2
+    })
+    .await;
+    world
+        .redis
+        .command(&["ACL", "SETUSER", "default", "+evalsha"]);
+    until_leased(&reader, true).await;
+    world.assert_fresh(&reader).await;
 }
 
 #[tokio::test]

@@ -15,6 +15,7 @@ macro_rules! lua {
     };
 }
 
+const CLOCK: &str = include_str!("../../../cache-runtime/src/redis/connection/clock.lua");
 const READER: &str = "reader";
 const MARKS: u32 = 100;
 
@@ -22,49 +23,52 @@ const MARKS: u32 = 100;
 struct State {
     epoch: String,
     head: u64,
-    /// An evictor returns once this has reached its position.
-    least_ack: u64,
     readers: u64,
 }
 
 fn run(redis: &Redis, script: &str, args: impl ToRedisArgs) -> State {
-    let keys = [
-        "state", "marks", "readers", "rows", "holds", "held", "backstop",
-    ]
-    .map(control_key);
+    let names = "state marks floors tokens readers rows holds held backstop intents old old";
+    let keys = Vec::from_iter(names.split(' ').map(control_key));
+    let start = [CLOCK, lua!("state"), lua!("marks"), lua!("control")];
     let mut command = redis::cmd("EVAL");
-    command.arg([lua!("control"), script].concat());
+    command.arg(start.concat() + script);
     command.arg(keys.len()).arg(&keys);
-    command.arg((fastrand::u64(..), "channel", MARKS)).arg(args);
-    let reply: (String, u64, Value, Value, u64, u64, Value) =
-        command.query(&mut redis.connection()).unwrap();
+    command.arg((fastrand::u64(..), "channel", MARKS, "", "pause"));
+    let reply: (String, Value, Value, Value, Value, u64, Value) =
+        command.arg(args).query(&mut redis.connection()).unwrap();
+    let point = Vec::from_iter(reply.0.split(':'));
     State {
-        epoch: reply.0,
-        head: reply.1,
-        least_ack: reply.4,
+        epoch: point[0].into(),
+        head: point[1].parse().unwrap(),
         readers: reply.5,
     }
 }
 
 fn evict(redis: &Redis) -> State {
-    run(redis, lua!("evict"), ("writer", 30_000, "erow:0"))
+    run(redis, lua!("evict"), ("*", 30_000, "erow:0"))
 }
 
-fn renew(redis: &Redis, epoch: &str, cursor: u64) -> State {
-    run(redis, lua!("renew"), (READER, epoch, cursor, MARKS))
+/// Returns the cursor that Redis has recorded for the reader.
+fn renew(redis: &Redis, count: u64, epoch: &str, cursor: u64) -> u64 {
+    run(
+        redis,
+        lua!("renew"),
+        (READER, count, epoch, cursor, MARKS, 0),
+    );
+    redis.query(&["ZSCORE", &control_key("readers"), READER])
 }
 
 fn give_up(redis: &Redis, eviction: &State) -> State {
-    run(redis, lua!("give_up"), (&eviction.epoch, eviction.head))
+    run(redis, lua!("cursors"), (&eviction.epoch, eviction.head))
 }
 
 /// A server whose one reader has applied everything.
 fn start() -> (Redis, State) {
     let redis = Redis::start();
     let first = give_up(&redis, &evict(&redis));
-    let state = renew(&redis, &first.epoch, first.head);
-    assert_eq!((state.readers, state.least_ack), (1, state.head));
-    (redis, state)
+    assert_eq!(first.readers, 0);
+    assert_eq!(renew(&redis, 1, &first.epoch, first.head), first.head);
+    (redis, first)
 }
 
 #[test]
@@ -72,19 +76,15 @@ fn start() -> (Redis, State) {
 fn a_mark_is_acknowledged_by_the_renewal_after_the_one_that_fetched_it() {
     let (redis, start) = start();
     let eviction = evict(&redis);
-    assert_eq!(
-        renew(&redis, &start.epoch, start.head).least_ack,
-        start.head
-    );
-    let acknowledged = renew(&redis, &start.epoch, eviction.head);
-    assert_eq!(acknowledged.least_ack, eviction.head);
+    assert_eq!(renew(&redis, 2, &start.epoch, start.head), start.head);
+    assert_eq!(renew(&redis, 3, &start.epoch, eviction.head), eviction.head);
 }
 
 #[test]
 #[ignore = "needs Redis: run scripts/test"]
 fn a_cursor_of_another_epoch_acknowledges_nothing() {
     let (redis, _) = start();
-    assert_eq!(renew(&redis, "0123456789abcdef", 1000).least_ack, 0);
+    assert_eq!(renew(&redis, 2, "0123456789abcdef", 1000), 0);
 }
 
 #[test]
@@ -93,7 +93,7 @@ fn an_evictor_gives_up_only_on_a_reader_that_has_not_renewed_since() {
     let (redis, start) = start();
     let first = evict(&redis);
     // It takes a lease, and is slow to acknowledge.
-    renew(&redis, &start.epoch, start.head);
+    renew(&redis, 2, &start.epoch, start.head);
     assert_eq!(give_up(&redis, &first).readers, 1);
     assert_eq!(give_up(&redis, &evict(&redis)).readers, 0);
 }
@@ -114,7 +114,18 @@ fn a_reader_that_has_renewed_is_not_reaped() {
     let reap = |row: &str| run(&redis, lua!("reap"), (&start.epoch, READER, row)).readers;
     let row = || redis.query::<String>(&["HGET", &control_key("rows"), READER]);
     let seen = row();
-    renew(&redis, &start.epoch, start.head);
+    renew(&redis, 2, &start.epoch, start.head);
     assert_eq!(reap(&seen), 1);
     assert_eq!(reap(&row()), 0);
+}
+
+#[test]
+#[ignore = "needs Redis: run scripts/test"]
+fn scripts_that_run_late_do_not_remove_a_reader_that_has_a_new_lease() {
+    let (redis, start) = start();
+    let leave = |count: u64| run(&redis, lua!("leave"), (READER, count)).readers;
+    renew(&redis, 3, &start.epoch, start.head);
+    renew(&redis, 2, &start.epoch, start.head);
+    assert_eq!(leave(2), 1);
+    assert_eq!(leave(3), 0);
 }

@@ -42,7 +42,7 @@ pub struct World {
 }
 
 pub fn control_key(name: &str) -> String {
-    format!("{NAMESPACE}:control:{{{NAMESPACE}}}:{name}")
+    format!("{NAMESPACE}:control:2:{{{NAMESPACE}}}:{name}")
 }
 
 pub async fn connect(builder: Builder, url: String) -> Cache {
@@ -57,7 +57,7 @@ pub async fn until_leased(cache: &Cache, is_leased: bool) {
 
 impl World {
     pub async fn start(writer: Builder) -> Self {
-        let redis = Redis::start();
+        let redis = Redis::with(&["enable-debug-command yes"]);
         let world = Self {
             writer: connect(writer, redis.url()).await,
             redis,

@@ -47,6 +47,8 @@ pub struct Board {
     pub promised: [Cell; ROWS],
     /// Not 0 if Redis keeps its state in this run, so that a strict write counts from its commit.
     pub holds_last: Cell,
+    /// Not 0 while every process has lost Redis, so that a write counts even if its eviction fails.
+    pub is_outage: Cell,
     pub members: [Score; MEMBERS.len()],
 }
 
@@ -58,6 +60,8 @@ pub struct Score {
     /// Writes whose eviction went through at once, and the rest.
     pub writes: Cell,
     pub failed_writes: Cell,
+    /// Those of the rest that counted all the same.
+    pub outage_writes: Cell,
     /// Cached calls, nested ones included, and those that were hits.
     pub calls: Cell,
     pub memory_hits: Cell,

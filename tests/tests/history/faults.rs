@@ -3,7 +3,7 @@
 use std::thread::sleep;
 use std::time::Duration;
 
-use cache_tests::{Proxy, Redis, eventually_blocking};
+use cache_tests::{Host, Proxy, Redis, eventually_blocking};
 
 use crate::board::{Board, Trap};
 use crate::fleet::{Fleet, Servers, wait_for_more};
@@ -23,8 +23,15 @@ pub enum Fault {
     /// `maxmemory` under `noeviction`.
     RefusedWrites,
     OldSnapshot,
+    /// A replica that lacks evictions takes over.
     Failover,
+    /// The same, so soon that the readers keep their entries.
+    Switchover,
+    /// Redis is stopped for longer than an eviction waits for it.
+    Outage,
     Resharding,
+    /// A replica takes the place of the cluster's node that has the control keys.
+    Promotion,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -35,7 +42,7 @@ pub enum Victim {
 }
 
 impl Fault {
-    pub const OF_ONE_SERVER: [Self; 14] = [
+    pub const OF_ONE_SERVER: [Self; 16] = [
         Self::StalledLink,
         Self::CutLink,
         Self::Pause(Victim::Reader),
@@ -50,6 +57,15 @@ impl Fault {
         Self::RefusedWrites,
         Self::OldSnapshot,
         Self::Failover,
+        Self::Switchover,
+        Self::Outage,
+    ];
+
+    pub const OF_A_HOST: [Self; 4] = [
+        Self::Failover,
+        Self::Switchover,
+        Self::Outage,
+        Self::Pause(Victim::Reader),
     ];
 
     /// Whether Redis forgets its holds.
@@ -57,7 +73,7 @@ impl Fault {
         use Fault::*;
         matches!(
             self,
-            FlushAll | DroppedKeys | OldSnapshot | Failover | Resharding
+            FlushAll | DroppedKeys | OldSnapshot | Failover | Switchover | Resharding | Promotion
         )
     }
 
@@ -106,7 +122,10 @@ impl Fault {
                 redis.restart_from(&snapshot);
                 assert_ne!(redis.info("rdb_last_load_keys_loaded").unwrap(), "0");
             }
-            Self::Failover => fail_over(fleet),
+            Self::Failover => fail_over(fleet, 4),
+            Self::Switchover => fail_over(fleet, 0),
+            Self::Outage => stop_redis(fleet, span),
+            Self::Promotion => promote(fleet),
             Self::Resharding => reshard(fleet, span / 4),
         }
     }
@@ -143,7 +162,7 @@ fn wait_for_change(redis: &Redis, field: &str, before: Option<String>) {
 }
 
 fn state_key() -> String {
-    format!("{NAMESPACE}:control:{{{NAMESPACE}}}:state")
+    format!("{NAMESPACE}:control:2:{{{NAMESPACE}}}:state")
 }
 
 fn state(redis: &Redis, field: &str) -> Option<String> {
@@ -195,23 +214,52 @@ fn fill(fleet: &mut Fleet, policy: &str, evidence: &str, span: Duration) {
     redis.command(&["CONFIG", "SET", "maxmemory", "0"]);
 }
 
-fn fail_over(fleet: &mut Fleet) {
+fn stop_redis(fleet: &mut Fleet, longer: Duration) {
     let board = fleet.board;
-    let (replica, feed) = (Redis::start(), Proxy::start(fleet.server().0.port()));
+    let (redis, _) = fleet.server();
+    redis.pause();
+    board.is_outage.set(1);
+    sleep(Duration::from_millis(700));
+    eventually_blocking("evictions fail", || {
+        board.total(|score| &score.outage_writes) > 0
+    });
+    sleep(longer / 2);
+    board.is_outage.set(0);
+    redis.resume();
+}
+
+fn promote(fleet: &mut Fleet) {
+    let board = fleet.board;
+    let Servers::Cluster(cluster) = &mut fleet.servers else {
+        panic!("a promotion needs a cluster");
+    };
+    let owner = cluster.owner(cluster.slot(&state_key()));
+    cluster.promote_replica(owner, || wait_for_writes(board, 8));
+}
+
+/// The replica lacks at least one eviction, and as many as `lost_writes`.
+fn fail_over(fleet: &mut Fleet, lost_writes: u64) {
+    let board = fleet.board;
+    let replica = fleet.host.map_or_else(Redis::start, Host::start);
+    let feed = Proxy::start(fleet.server().0.port());
     replica.follow(feed.port());
-    // A server's first replica changes its replication id, and the cache begins again.
+    // A server's first replica changes its replication id, and so begins an epoch.
     fleet.wait_until_working();
-    let (primary, links) = fleet.server();
+    let (primary, _) = fleet.server();
     feed.stall();
-    wait_for_writes(board, 4);
+    wait_for_writes(board, lost_writes);
     let position = |redis: &Redis| (state(redis, "epoch"), state(redis, "head"));
     eventually_blocking("the replica lags", || {
         position(primary) != position(&replica)
     });
     primary.stop();
     replica.promote();
-    links.iter().for_each(|link| link.retarget(replica.port()));
+    let port = replica.port();
     *primary = replica;
+    match &fleet.gateway {
+        Some(gateway) => gateway.retarget(port),
+        None => fleet.server().1.iter().for_each(|link| link.retarget(port)),
+    }
 }
 
 fn reshard(fleet: &mut Fleet, midway: Duration) {

@@ -1,6 +1,6 @@
 //! The processes of a run, their links and their servers.
 
-use cache_tests::{Cluster, Process, Proxy, Redis, eventually_blocking};
+use cache_tests::{Cluster, Gateway, Host, Process, Proxy, Redis, eventually_blocking};
 use fastrand::Rng;
 use tempfile::NamedTempFile;
 
@@ -17,6 +17,9 @@ pub enum Servers {
 pub struct Fleet {
     pub processes: Vec<Process>,
     pub servers: Servers,
+    /// The managed service that the server imitates, and its endpoint.
+    pub host: Option<Host>,
+    pub gateway: Option<Gateway>,
     pub board: &'static Board,
     pub rng: Rng,
     max_marks: usize,
@@ -24,12 +27,15 @@ pub struct Fleet {
 }
 
 impl Fleet {
-    pub fn start(faults: &[Fault], seed: u64) -> Self {
-        let servers = if faults == [Fault::Resharding] {
+    pub fn start(host: Option<Host>, faults: &[Fault], seed: u64) -> Self {
+        let mut gateway = None;
+        let servers = if matches!(faults, [Fault::Resharding | Fault::Promotion]) {
             Servers::Cluster(Cluster::start().into())
         } else {
-            let redis = Redis::start();
-            let links = MEMBERS.iter().map(|_| Proxy::start(redis.port())).collect();
+            let redis = host.map_or_else(Redis::start, Host::start);
+            gateway = host.map(|_| Gateway::start(redis.port()));
+            let port = gateway.as_ref().map_or(redis.port(), Gateway::port);
+            let links = MEMBERS.iter().map(|_| Proxy::start(port)).collect();
             Servers::One(redis.into(), links)
         };
         let file = NamedTempFile::new().unwrap();
@@ -39,6 +45,8 @@ impl Fleet {
         let mut fleet = Self {
             processes: Vec::new(),
             servers,
+            host,
+            gateway,
             board,
             rng: Rng::with_seed(seed),
             // Fewer marks than rows, so that floors rise and a member that was away finds a gap.
@@ -79,7 +87,7 @@ impl Fleet {
             };
             match (duties.readers, duties.has_memory) {
                 (0, _) => {}
-                (_, true) => expect("hits memory", &score.memory_hits, 1000),
+                (_, true) => expect("hits memory", &score.memory_hits, 200),
                 (_, false) => expect("hits Redis", &score.redis_hits, 5),
             }
             if duties.writers > 0 {

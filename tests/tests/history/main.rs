@@ -8,16 +8,17 @@ mod member;
 mod run;
 mod service;
 
+use cache_tests::Host;
 use faults::{Fault, Victim};
 
 macro_rules! histories {
-    ($($name:ident: $faults:expr,)*) => {$(
+    ($($name:ident $(on $host:path)?: $faults:expr,)*) => {$(
         #[test]
         #[ignore = "needs Redis: run scripts/test"]
         fn $name() {
             match cache_tests::Role::current() {
                 Some(role) => member::play(&role),
-                None => run::check(&$faults),
+                None => run::check(None$(.or(Some($host)))?, &$faults),
             }
         }
     )*};
@@ -40,5 +41,11 @@ histories! {
     no_read_is_stale_when_redis_restarts_from_an_old_snapshot: [Fault::OldSnapshot],
     no_read_is_stale_when_a_lagging_replica_takes_over: [Fault::Failover],
     no_read_is_stale_when_a_cluster_is_resharded: [Fault::Resharding],
+    no_read_is_stale_when_a_cluster_promotes_a_replica: [Fault::Promotion],
+    no_read_is_stale_when_redis_stalls: [Fault::Outage],
+    no_read_is_stale_when_a_replica_takes_over_at_once: [Fault::Switchover],
+    no_read_is_stale_without_info on Host::WithoutInfo: Fault::OF_A_HOST,
+    no_read_is_stale_without_time on Host::WithoutTime: Fault::OF_A_HOST,
+    no_read_is_stale_behind_a_sharding_endpoint on Host::Sharded: [Fault::Outage, Fault::FlushAll],
     no_read_is_stale_when_faults_follow_each_other: Fault::OF_ONE_SERVER,
 }

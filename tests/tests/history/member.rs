@@ -42,6 +42,11 @@ pub const MEMBERS: [Duties; 4] = [
 const BURST: Duration = Duration::from_micros(500);
 /// The same in a run that has a number of reads to reach.
 const LONG_BURST: Duration = Duration::from_millis(15);
+/// A writer rests for up to this long after each write.
+const REST: Duration = Duration::from_millis(80);
+/// In a run that has a number of writes to reach, there are this many times more, and they rest less.
+const WRITING_CROWD: usize = 40;
+const SHORT_REST: Duration = Duration::from_millis(20);
 /// How many unfinished calls of one key a reader may have.
 const OVERLAP: usize = 2;
 const TICK: Duration = Duration::from_millis(2);
@@ -97,17 +102,32 @@ pub fn play(role: &Role) {
         written: Default::default(),
     });
     let mut runtime = tokio::runtime::Builder::new_multi_thread();
+    runtime.on_thread_start(yield_to_redis);
     let runtime = runtime.worker_threads(2).enable_all().build().unwrap();
     let mut rng = Rng::with_seed(orders.seed);
     for _ in 0..duties.readers {
         runtime.spawn(me.read(rng.fork()));
     }
-    for _ in 0..duties.writers {
-        runtime.spawn(me.write(rng.fork()));
+    let (crowd, rest) = match setting("CACHE_HISTORY_WRITES") {
+        Some(_) => (WRITING_CROWD, SHORT_REST),
+        None => (1, REST),
+    };
+    for _ in 0..duties.writers * crowd {
+        runtime.spawn(me.write(rng.fork(), rest));
     }
     runtime.spawn(me.report());
     while role.receive().is_some() {}
     std::process::exit(0);
+}
+
+/// On a starved machine the readers would otherwise keep Redis and the leases from running, and the
+/// run would be one long outage. Only Linux gives each thread a priority of its own.
+#[allow(unsafe_code, reason = "`nix` has no wrapper for `nice`")]
+fn yield_to_redis() {
+    if cfg!(target_os = "linux") {
+        // SAFETY: `nice` takes a number, and touches none of the caller's memory.
+        unsafe { nix::libc::nice(8) };
+    }
 }
 
 impl Member {
@@ -157,7 +177,7 @@ impl Member {
         self.board.promised[row].get().max(self.written[row].get())
     }
 
-    async fn write(&self, mut rng: Rng) {
+    async fn write(&self, mut rng: Rng, rest: Duration) {
         let mut unpromised = Vec::<(usize, u64)>::new();
         loop {
             let way = &WRITES[rng.usize(..WRITES.len())];
@@ -177,12 +197,17 @@ impl Member {
                         }
                     }
                 }
+                Some(version) if self.board.is_outage.get() != 0 => {
+                    self.board.promised[row].raise(version);
+                    self.score.outage_writes.add(1);
+                    self.score.failed_writes.add(1);
+                }
                 _ => {
                     unpromised.extend(version.map(|version| (row, version)));
                     self.score.failed_writes.add(1);
                 }
             }
-            sleep(Duration::from_millis(rng.u64(..80))).await;
+            sleep(rest.mul_f64(rng.f64())).await;
         }
     }
 

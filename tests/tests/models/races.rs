@@ -28,7 +28,13 @@ fn update(from: u64, head: Stamp, tags: &TagSet) -> Update {
         from: Position(from),
         marks: marked_by(tags).map(mark).collect(),
         held: Vec::new(),
+        is_from_new_server: false,
     }
+}
+
+fn renew(view: &View, update: &Update) {
+    view.apply(update);
+    view.extend_lease(Sent::now());
 }
 
 /// A view without a lease, and an entry with these tags that has passed its filter.
@@ -63,7 +69,7 @@ fn a_new_lease_never_vouches_for_the_marks_that_it_replaced() {
         let (view, proof) = start(&rows([1]));
         let follower = view.clone();
         let follower = thread::spawn(move || {
-            follower.renew(&update(1, at(2), &rows([1])), Sent::now());
+            renew(&follower, &update(1, at(2), &rows([1])));
         });
         assert!(!serves(&view, &proof));
         follower.join().unwrap();
@@ -74,9 +80,9 @@ fn a_new_lease_never_vouches_for_the_marks_that_it_replaced() {
 fn hit_races(tags: fn() -> TagSet, change: fn(&View)) {
     explore(move |serves| {
         let (view, proof) = start(&tags());
-        view.renew(&update(1, at(2), &rows([])), Sent::now());
-        // An eviction that the entry outlives sends its next hit past the filter.
-        view.apply_own(&tags(), at(1), false);
+        renew(&view, &update(1, at(2), &rows([])));
+        // A change that the entry outlives sends its next hit past the filter.
+        Pending::new(&view).add(&tags());
         let reader = (view.clone(), proof.clone());
         let reader = thread::spawn(move || serves(&reader.0, &reader.1));
         change(&view);
@@ -126,13 +132,13 @@ fn the_filter_never_hides_a_gap_or_a_new_epoch() {
 fn a_process_never_serves_what_its_own_failed_eviction_ends() {
     explore(|serves| {
         let (view, proof) = start(&rows([1]));
-        view.renew(&update(1, at(1), &rows([])), Sent::now());
+        renew(&view, &update(1, at(1), &rows([])));
         assert!(serves(&view, &proof));
         let mut pending = Pending::new(&view);
         pending.add(&rows([1]));
         let evictor = view.clone();
         let evictor = thread::spawn(move || {
-            assert!(evictor.apply_own(&rows([1]), at(5), true));
+            assert!(evictor.apply_own(&rows([1]), at(5)));
             drop(pending);
         });
         assert!(!serves(&view, &proof));

@@ -207,3 +207,24 @@ async fn the_figures_of_a_redis_cluster_are_those_of_all_its_primaries() {
     };
     eventually("the limits are summed", is_summed).await;
 }
+
+#[tokio::test]
+#[ignore = "needs Redis: run scripts/test"]
+async fn the_time_that_a_write_waits_is_counted_for_the_host_of_the_reader() {
+    capture::start();
+    let redis = Redis::start();
+    let builder = Cache::builder().namespace("waits").redis(redis.url());
+    let cache = builder
+        .timeout(cache_tests::PATIENCE)
+        .connect()
+        .await
+        .unwrap();
+    cache.scope(restock(1)).await;
+    redis.command(&["ZADD", "waits:control:2:{waits}:readers", "0", "7-1@web-3"]);
+    cache.scope(restock(1)).await;
+    let labels = [r#"cache="waits""#, r#"host="web-3""#];
+    await_metric("cache_reader_wait_milliseconds_total", &labels, |ms| {
+        ms >= 500.0
+    })
+    .await;
+}

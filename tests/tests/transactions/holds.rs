@@ -6,7 +6,7 @@ use tokio::sync::Barrier;
 
 use crate::{Grants, Row, Service};
 
-const HOLDS: &str = "test:control:{test}:holds";
+const HOLDS: &str = "test:control:2:{test}:holds";
 
 fn holds(redis: &Redis) -> Vec<String> {
     redis.query(&["ZRANGE", HOLDS, "-inf", "(+inf", "BYSCORE"])

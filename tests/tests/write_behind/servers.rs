@@ -2,7 +2,7 @@
 
 use cache_runtime::Error;
 use cache_runtime::write_behind::Queue;
-use cache_tests::{Cluster, Proxy, Redis, eventually};
+use cache_tests::{Cluster, Host, Proxy, Redis, eventually};
 use tokio::join;
 
 use crate::{NEVER, SOON, WRITES, World, connect, push_all, writes};
@@ -41,6 +41,19 @@ async fn a_push_whose_reply_was_lost_is_queued_once() {
     }
     push_all(&queue, &[(1, "b")]).await;
     assert_eq!(length(&redis), pushed + 1);
+}
+
+#[tokio::test]
+#[ignore = "needs Redis: run scripts/test"]
+async fn a_queue_works_without_time_and_is_refused_without_info() {
+    let redis = Host::WithoutTime.start();
+    push_all(&open(&redis.url()).await.unwrap(), &[(1, "a"), (2, "b")]).await;
+    assert_eq!(length(&redis), 2);
+    let info: String = redis.query(&["INFO", "keyspace"]);
+    assert!(info.contains("expires=0"), "{info}");
+
+    let error = open(&Host::WithoutInfo.start().url()).await.unwrap_err();
+    assert!(error.to_string().contains("'info'"), "{error}");
 }
 
 #[tokio::test]

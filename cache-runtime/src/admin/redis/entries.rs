@@ -67,7 +67,7 @@ impl Inspector {
             verdicts.ok_or_else(|| control.link.last_error())
         });
         let mut verdicts = verdicts.await?.into_iter();
-        found.retain(|_| matches!(verdicts.next(), Some(Verdict::Valid(_))));
+        found.retain(|_| matches!(verdicts.next(), Some(Some(Verdict::Valid(_)))));
         Ok(found)
     }
 
@@ -86,12 +86,31 @@ impl Inspector {
     pub async fn unlink(&self, keys: &[String]) -> Result<u64, Error> {
         let mut deleted = 0;
         for batch in keys.chunks(BATCH) {
-            // The cluster client splits the command by slot.
-            let count: usize = self.query(command("UNLINK", batch)).await?;
+            let count = self.unlink_batch(batch.to_vec()).await?;
             self.observer.keys_deleted(count);
             deleted += count as u64;
         }
         Ok(deleted)
+    }
+
+    /// The cluster client splits the command by slot. An endpoint that hides its shards may not.
+    async fn unlink_batch(&self, keys: Vec<String>) -> Result<usize, Error> {
+        let count = self.run(move |mut connection| {
+            let keys = keys.clone();
+            async move {
+                match command("UNLINK", &keys).query_async(&mut connection).await {
+                    Err(error) if error.code() == Some("CROSSSLOT") => {}
+                    count => return count,
+                }
+                let mut each = ::redis::pipe();
+                for key in keys {
+                    each.unlink(key);
+                }
+                let counts: Vec<usize> = each.query_async(&mut connection).await?;
+                Ok(counts.into_iter().sum())
+            }
+        });
+        count.await
     }
 }
 

@@ -20,10 +20,23 @@ use crate::settings::Settings;
 use crate::validity::View;
 use crate::{Error, clock, worker};
 
+macro_rules! peeking_scripts {
+    ($($name:ident = $operation:literal;)*) => {
+        // They write only to read the clock, on a server that refuses `TIME`.
+        crate::redis::connection::scripts! {$(
+            $name = "#!lua flags=allow-oom\n" + "../../redis/connection/clock"
+                + "../../redis/coordinator/lua/state" + "lua/peek" + $operation;
+        )*}
+    };
+}
+
+peeking_scripts! {
+    OVERVIEW = "lua/overview";
+    MARKS_AFTER = "lua/marks_after";
+    CHECK = "../../redis/coordinator/lua/check";
+}
+
 crate::redis::connection::scripts! {
-    OVERVIEW = "#!lua flags=no-writes\n" + "../../redis/coordinator/lua/control" + "lua/peek" + "lua/overview";
-    MARKS_AFTER = "#!lua flags=no-writes\n" + "../../redis/coordinator/lua/control" + "lua/peek" + "lua/marks_after";
-    CHECK = "#!lua flags=no-writes\n" + "../../redis/coordinator/lua/control" + "lua/peek" + "../../redis/coordinator/lua/check";
     DESCRIBE = "" + "lua/describe";
     PERMISSIONS = "" + "lua/permissions";
 }
@@ -110,7 +123,10 @@ impl Inspector {
     pub async fn nodes(&self) -> Result<Vec<Node>, Error> {
         let mut nodes = Vec::new();
         for primary in self.primaries().await? {
-            let text: String = self.query_on(&primary, cmd("INFO")).await?;
+            let text: String = match self.query_on(&primary, cmd("INFO")).await {
+                Err(Error::Refused(_)) => String::new(),
+                text => text?,
+            };
             let mut stats = RedisStats::default();
             server_stats::add_info(&mut stats, &text);
             let fields = text.lines().filter_map(|line| line.split_once(':'));
@@ -179,7 +195,8 @@ impl Inspector {
     ) -> Result<(State, T), Error> {
         let control = self.control.clone();
         let limit = control.link.timeout;
-        worker::run(async move { control.run(Effort::Probe, limit, script, args).await }).await
+        worker::run(async move { control.run(Effort::Probe, limit, None, script, args).await })
+            .await
     }
 
     async fn query<T: FromRedisValue + Send + 'static>(&self, command: Cmd) -> Result<T, Error> {

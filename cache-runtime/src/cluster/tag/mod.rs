@@ -21,8 +21,9 @@ use std::str::FromStr;
 
 use compact_str::CompactString;
 
-pub(crate) use self::fold::{fold_case, folded};
-pub(crate) use self::sets::{TagList, TagSet, covering, marked_by};
+pub(crate) use self::fold::fold_case;
+use self::fold::folded;
+pub(crate) use self::sets::{TagList, TagSet, as_mark, covering, marked_by};
 use crate::Error;
 
 /// Longer tags end in a digest of the rest, so an id of any length costs the same in Redis.
@@ -200,6 +201,14 @@ fn kind_of(tag: &str) -> &str {
 
 fn of_kind(kind: &str, suffix: &str) -> CompactString {
     CompactString::new(kind) + suffix
+}
+
+/// The tag that names the whole of this tag's kind, or the namespace if this one does.
+pub(crate) fn whole_kind(tag: &str) -> CompactString {
+    match tag {
+        EVERYTHING => EVERYTHING.into(),
+        _ => of_kind(kind_of(tag), ":*"),
+    }
 }
 
 /// Whether a tag names a whole kind or the namespace.

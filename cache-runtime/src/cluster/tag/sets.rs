@@ -6,28 +6,28 @@ use compact_str::{CompactString, CompactStringExt};
 use smallvec::SmallVec;
 
 use super::fold::folded;
-use super::{EVERYTHING, Tag, is_wide, kind_of, of_kind};
+use super::{EVERYTHING, Tag, is_wide, of_kind, whole_kind};
 
-/// The tags whose eviction ends an entry that has these tags.
+/// The tags whose marks end an entry that has these tags.
 pub(crate) fn covering(tags: &TagList) -> impl Iterator<Item = CompactString> {
-    let own = tags
-        .iter()
-        .flat_map(|tag| [tag.into(), of_kind(kind_of(tag), ":*")]);
-    let lower_case = tags.iter().filter_map(folded);
-    own.chain(lower_case).chain([EVERYTHING.into()])
+    let own = tags.iter().flat_map(|tag| [as_mark(tag), whole_kind(tag)]);
+    own.chain([EVERYTHING.into()])
 }
 
-/// The tags that evicting these marks.
+/// The tags that evicting these marks. Two spellings of one id give the same tag twice.
 pub(crate) fn marked_by(tags: &TagSet) -> impl Iterator<Item = CompactString> {
-    let (mut last_kind, mut lower_case) = ("", BTreeSet::new());
+    let mut last_kind = "";
     tags.iter().flat_map(move |tag| {
         let kind = tag.kind_name();
         let is_first = !is_wide(&tag.0) && std::mem::replace(&mut last_kind, kind) != kind;
         let some = is_first.then(|| of_kind(kind, ":?"));
-        let lower = folded(&tag.0)
-            .filter(|lower| !tags.0.contains(lower.as_str()) && lower_case.insert(lower.clone()));
-        std::iter::once(tag.0.clone()).chain(lower).chain(some)
+        std::iter::once(as_mark(&tag.0)).chain(some)
     })
+}
+
+/// Marks are kept in lower case, so that evicting one spelling of an id evicts them all.
+pub(crate) fn as_mark(tag: &str) -> CompactString {
+    folded(tag).unwrap_or_else(|| tag.into())
 }
 
 /// Distinct tags, in order.

@@ -63,7 +63,7 @@ impl Link {
         let mut slots = BTreeMap::<u16, (Vec<usize>, Vec<&R>)>::new();
         for (index, request) in requests.iter().enumerate() {
             let (indexes, group) = slots
-                .entry(connection.slot(request.key().as_bytes()))
+                .entry(self.endpoint.slot(&connection, request.key().as_bytes()))
                 .or_default();
             indexes.push(index);
             group.push(request);

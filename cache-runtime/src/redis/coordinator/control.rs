@@ -1,23 +1,29 @@
 //! Running the control scripts, and what every one of their replies teaches.
 
-use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use ::redis::{ErrorKind, FromRedisValue, ParsingError, RedisError, ToRedisArgs, Value};
+use ::redis::{
+    ErrorKind, FromRedisValue, ParsingError, RedisError, RedisResult, ToRedisArgs, Value,
+};
+use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 
+use super::push::{Point, parse_hex};
 use crate::backend::StoreClock;
 use crate::clock::StoreTime;
-use crate::cluster::{TagList, covering};
-use crate::redis::connection::{Effort, Endpoint, Link, Script};
+use crate::redis::connection::{Effort, Link};
+use crate::redis::connection::{Endpoint, Script};
 use crate::redis::keys::Keys;
 use crate::settings::Settings;
-use crate::validity::{Epoch, Position, Stamp, TagState, Verdict, View, judge};
+use crate::validity::{Epoch, LEASE, Position, Stamp, View};
 use crate::{Error, clock, random};
 
 /// Tags in one script: few enough for Lua's `unpack`, managed services and Redis's latency.
 pub(crate) const CHUNK: usize = 1000;
+/// A silence of Redis, or a pause of this process, that is worth telling Redis of.
+const LONG: Duration = Duration::from_millis(350);
+const MAX_HOST_NAME: usize = 63;
 
 /// It has a connection of its own, so that leases and evictions never queue behind a large value.
 pub(crate) struct Control {
@@ -25,89 +31,112 @@ pub(crate) struct Control {
     pub keys: Keys,
     pub view: Arc<View>,
     pub clock: Arc<StoreClock>,
-    /// This cache's name among the readers.
+    /// Names this cache's own channel.
+    pub id: u64,
+    /// This cache's name among the readers: `<process id>-<id>@<host name>`.
     pub reader: String,
-    /// The latest position that every reader is known to have applied.
-    pub acknowledged: watch::Sender<Option<Stamp>>,
     /// Tells the follower to renew now.
     pub wake: Notify,
-    /// The `KEYS` of every control script.
-    script_keys: Vec<String>,
+    /// The epoch in the latest reply.
+    pub epoch: watch::Sender<Option<Epoch>>,
+    heard: Mutex<Heard>,
     max_marks: usize,
+}
+
+/// What the replies so far have shown.
+struct Heard {
+    /// Every script carries it, so that a server which lacks it knows that it has lost data.
+    latest: Option<Point>,
+    last_reply: Option<Instant>,
+    /// When the first script since the last reply was sent.
+    waiting_since: Option<Instant>,
+    /// When the last renewal was answered, if the process is following.
+    renewed: Option<Instant>,
+    /// The server's replication id, and since when this process has known it.
+    server: Option<(Server, Instant)>,
+}
+
+/// The start of a replication id. A server that refuses `INFO` has none.
+pub(super) type Server = Option<u64>;
+
+/// Whether Redis grants leases and validates entries.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Access {
+    Open,
+    /// An outage has just ended, and writers may still be delivering its evictions.
+    Grace,
+    /// A process of format 1 is using the namespace, and its evictions do not reach this one.
+    BesideOldRelease,
 }
 
 /// The part that all replies share.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct State {
-    pub head: Stamp,
+    pub head: Point,
+    /// The last position whose marks were trimmed, of whatever kind.
     pub floor: Position,
+    pub millis: u64,
+    pub server: Server,
+    pub access: Access,
     pub readers: u32,
 }
 
-/// A question for the control state.
-pub(crate) enum Check {
-    /// The answer is `Valid`, at the head.
-    Head,
-    Entry(TagList, Stamp),
-}
+/// Head, floor, time in microseconds, replication id, access, readers and the operation's reply.
+type Reply<T> = (String, Position, u64, String, u8, u32, T);
 
 impl Control {
     pub fn new(endpoint: Endpoint, settings: &Settings, view: Arc<View>) -> Self {
-        let keys = Keys::new(&settings.namespace);
-        let backstop = format!("{0}:control:{{{0}}}:backstop", keys.namespace);
+        let (keys, id) = (Keys::new(&settings.namespace), random::id());
         Self {
-            script_keys: keys.control.iter().cloned().chain([backstop]).collect(),
             link: Link::new(endpoint, &keys.channel, settings.timeout),
             keys,
             view,
             clock: Arc::default(),
-            reader: format!("{}-{:016x}", std::process::id(), random::id()),
-            acknowledged: watch::Sender::new(None),
+            id,
+            reader: format!("{}-{id:016x}@{}", std::process::id(), host_name()),
             wake: Notify::new(),
+            epoch: watch::Sender::new(None),
+            heard: Mutex::new(Heard {
+                latest: None,
+                last_reply: None,
+                waiting_since: None,
+                renewed: None,
+                server: None,
+            }),
             max_marks: settings.max_marks,
         }
     }
 
+    /// `witness` is a point that the caller relies on the server to have.
     pub async fn run<T: FromRedisValue>(
         &self,
         effort: Effort,
         limit: Duration,
+        witness: Option<Point>,
         script: &Script,
         args: impl ToRedisArgs + Sync,
     ) -> Result<(State, T), Error> {
         let args = &args;
+        self.heard
+            .lock()
+            .waiting_since
+            .get_or_insert_with(Instant::now);
         let result = self.link.run(effort, limit, |mut connection| async move {
-            let args = (random::id(), &self.keys.channel, self.max_marks, args);
-            let sent = clock::precise();
-            let (epoch, position, floor, micros, least_ack, readers, reply): (
-                String,
-                _,
-                _,
-                _,
-                _,
-                _,
-                T,
-            ) = connection.eval(script, &self.script_keys, args).await?;
-            let epoch = u64::from_str_radix(&epoch, 16)
-                .map(Epoch)
-                .map_err(|_| RedisError::from((ErrorKind::Parse, "the epoch is not a number")))?;
-            self.clock
-                .observe(StoreTime::from_micros(micros), sent, clock::precise());
-            self.acknowledge(Stamp {
-                epoch,
-                position: least_ack,
-            });
-            Ok((
-                State {
-                    head: Stamp { epoch, position },
-                    floor,
-                    readers,
-                },
-                reply,
-            ))
+            let (witnesses, silence) = {
+                let heard = self.heard.lock();
+                let points = heard.latest.iter().chain(&witness);
+                (
+                    points.map(|point| format!("{point} ")).collect::<String>(),
+                    heard.silence(self.link.timeout),
+                )
+            };
+            let common = (random::id(), &self.keys.channel, self.max_marks);
+            let (args, sent) = ((common, witnesses, silence, args), clock::precise());
+            let reply = connection.eval(script, &self.keys.control, args).await?;
+            self.take_reply(reply, sent)
         });
-        // Without its control scripts the cache can do nothing, so a refusal is an outage too.
         result.await.inspect_err(|error| {
+            // Without its control scripts the cache can do nothing, so a refusal is an outage too.
             if matches!(error, Error::Refused(_)) {
                 self.link.open_breaker(error);
             }
@@ -120,53 +149,89 @@ impl Control {
         script: &Script,
         args: impl ToRedisArgs + Sync,
     ) -> Option<(State, T)> {
-        self.run(Effort::Light, self.link.timeout, script, args)
+        self.run(Effort::Light, self.link.timeout, None, script, args)
             .await
             .ok()
     }
 
-    pub fn acknowledge(&self, least: Stamp) {
-        self.acknowledged.send_if_modified(|known| {
-            let is_news = !known.is_some_and(|known| known.has_reached(least));
-            if is_news {
-                *known = Some(least);
-            }
-            is_news
-        });
+    fn take_reply<T>(&self, reply: Reply<T>, sent: clock::Instant) -> RedisResult<(State, T)> {
+        let (head, floor, micros, server, access, readers, reply) = reply;
+        let damaged = || RedisError::from((ErrorKind::Parse, "the namespace's head is damaged"));
+        let state = State {
+            head: Point::parse(&head).ok_or_else(damaged)?,
+            floor,
+            millis: micros / 1000,
+            server: server.get(..16).and_then(parse_hex),
+            access: match access {
+                0 => Access::Open,
+                1 => Access::Grace,
+                _ => Access::BesideOldRelease,
+            },
+            readers,
+        };
+        self.clock
+            .observe(StoreTime::from_micros(micros), sent, clock::precise());
+        let (mut heard, now) = (self.heard.lock(), Instant::now());
+        let (known, head) = (heard.latest.map(|point| point.stamp), state.head.stamp);
+        if known.is_none_or(|known| known.epoch != head.epoch) {
+            self.epoch.send_replace(Some(head.epoch));
+        }
+        if !known.is_some_and(|known| known.has_reached(head)) {
+            heard.latest = Some(state.head);
+        }
+        if heard.server.is_none_or(|(known, _)| known != state.server) {
+            heard.server = Some((state.server, now));
+        }
+        (heard.last_reply, heard.waiting_since) = (Some(now), None);
+        Ok((state, reply))
     }
 
-    /// The verdict on each check, by a script that reads marks as `check.lua` does.
-    pub async fn check(&self, script: &Script, checks: &[Check]) -> Option<Vec<Verdict>> {
-        let mut states = HashMap::<String, TagState>::new();
-        for check in checks {
-            if let Check::Entry(tags, _) = check {
-                states.extend(covering(tags).map(|tag| (tag.into(), TagState::Held)));
-            }
-        }
-        let tags: Vec<String> = states.keys().cloned().collect();
-        let mut first: Option<State> = None;
-        for start in (0..tags.len().max(1)).step_by(CHUNK) {
-            let chunk = &tags[start..tags.len().min(start + CHUNK)];
-            let (state, marks) = self.try_run::<Vec<i64>>(script, chunk).await?;
-            let state_of = |mark| {
-                u64::try_from(mark).map_or(TagState::Held, |mark| TagState::Marked(Position(mark)))
-            };
-            states.extend(chunk.iter().cloned().zip(marks.into_iter().map(state_of)));
-            // Marks from two epochs vouch for nothing.
-            let first = first.get_or_insert(state);
-            first.floor = match first.head.epoch == state.head.epoch {
-                true => state.floor,
-                false => Position(u64::MAX),
-            };
-        }
-        let State { head, floor, .. } = first?;
-        let verdict = |check: &Check| match check {
-            Check::Head => Verdict::Valid(head),
-            Check::Entry(tags, stamp) => {
-                judge(*stamp, covering(tags).map(|tag| states[&*tag]), floor, head)
-            }
+    pub(super) fn set_renewed(&self, time: Option<Instant>) {
+        self.heard.lock().renewed = time;
+    }
+
+    /// The server, if it has been the same for so long that no lease of another can be running.
+    pub(super) fn settled_server(&self) -> Option<Server> {
+        let (server, since) = self.heard.lock().server?;
+        (since.elapsed() >= LEASE).then_some(server)
+    }
+
+    pub fn has_run_within(&self, span: Duration) -> bool {
+        let last_reply = self.heard.lock().last_reply;
+        last_reply.is_some_and(|time| time.elapsed() < span)
+    }
+
+    /// Returns whether Redis took the message.
+    pub async fn publish(&self, channel: &str, message: &str) -> bool {
+        let command = &::redis::Cmd::publish(channel, message);
+        let send = |mut connection| async move { command.exec_async(&mut connection).await };
+        let sent = self.link.run(Effort::Light, self.link.timeout, send).await;
+        sent.is_ok()
+    }
+}
+
+impl Heard {
+    /// What this process knows of a silence that Redis may have noticed, as `state.lua` takes it. No
+    /// eviction fails in a silence that is shorter than `timeout`, but without a replication id even a
+    /// short one may hide a failover.
+    fn silence(&self, timeout: Duration) -> String {
+        let is_blind = matches!(self.server, Some((None, _)));
+        let harmless = if is_blind {
+            LONG
+        } else {
+            LONG.max(timeout * 7 / 10)
         };
-        Some(checks.iter().map(verdict).collect())
+        let age = |since: Option<Instant>| since.map(|time| time.elapsed());
+        if age(self.waiting_since) >= Some(harmless) {
+            "outage".into()
+        } else if self.renewed.is_some()
+            && age(self.renewed.max(self.last_reply)) >= Some(LONG)
+            && age(self.waiting_since) < Some(LONG)
+        {
+            "pause".into()
+        } else {
+            harmless.as_millis().to_string()
+        }
     }
 }
 
@@ -179,4 +244,14 @@ impl FromRedisValue for Position {
 /// An epoch as the scripts know it.
 pub(super) fn epoch_text(stamp: Stamp) -> String {
     format!("{:016x}", stamp.epoch.0)
+}
+
+/// The machine's name, with only the characters that are safe in a message and in a metric's label.
+fn host_name() -> String {
+    let is_safe = |c: &char| c.is_ascii_alphanumeric() || "-_.".contains(*c);
+    let from_files = ["/proc/sys/kernel/hostname", "/etc/hostname"].map(std::fs::read_to_string);
+    let from_variables = ["HOSTNAME", "COMPUTERNAME"].map(std::env::var);
+    let mut names = (from_files.into_iter().flatten()).chain(from_variables.into_iter().flatten());
+    let name = names.next().unwrap_or_else(|| "unknown".into());
+    name.chars().filter(is_safe).take(MAX_HOST_NAME).collect()
 }

@@ -1,109 +1,235 @@
-//! Following the marks under a lease, so that hits can be served from memory.
+//! Keeping a lease while the process reads, so that hits can be served from memory.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::time::{Duration, Instant};
 
-use tokio::time::{Instant, sleep, timeout};
+use parking_lot::Mutex;
+use tokio::time::{sleep, timeout};
 
-use super::control::{Control, State, epoch_text};
+use super::control::{Access, Control, State, epoch_text};
+use super::inbox::Inbox;
+use super::penalty::Penalty;
+use super::reaper::Reaper;
 use super::scripts;
-use crate::clock::Clock;
-use crate::validity::{LEASE, SHARED_WINDOW, Sent, Stamp, Update};
+use crate::clock;
+use crate::observe::Observer;
+use crate::redis::connection::Effort;
+use crate::validity::Sent;
 
 /// Three renewals in a row can fail before the lease does.
-const RENEWAL: Duration = Duration::from_millis(110);
+const RENEWAL: Duration = Duration::from_millis(100);
+/// The pause after a failed renewal while the lease runs. A lease that outlasts a failover keeps the
+/// cache warm.
+const RETRY: Duration = Duration::from_millis(10);
+/// A process that has not read for this long, or at most twice that, gives its lease back.
+const IDLE: Duration = Duration::from_secs(5);
 /// A reader that is further behind skips ahead, and validates older entries in Redis.
 const MAX_MARKS: usize = 4096;
-/// Times the number of readers, the pause that keeps a large fleet's renewals from swamping Redis.
-const SPACING: Duration = Duration::from_micros(50);
 
-/// Runs from a cache's first read until its lease is ended.
-pub(super) async fn follow(control: Arc<Control>) {
-    let mut reaper = Reaper::default();
-    while !control.view.lease.has_ended() {
-        let started = Instant::now();
-        let cursor = control.view.cursor();
-        let state = renew(&control, cursor).await;
-        if let Some(state) = state {
-            reaper.reap(&control, state).await;
-            // The timer rounds up to a millisecond, which a small fleet should not pay.
-            let pause = (SPACING * state.readers)
-                .min(RENEWAL)
-                .saturating_sub(started.elapsed());
-            if pause >= Duration::from_millis(1) {
-                sleep(pause).await;
+pub(super) struct Follower {
+    control: Arc<Control>,
+    inbox: Arc<Inbox>,
+    observer: Arc<Observer>,
+    /// Set by each call that memory does not answer at once, and cleared by the look for idleness.
+    was_needed: AtomicBool,
+    /// Whether Redis may take this process for a reader.
+    is_following: AtomicBool,
+    penalty: Mutex<Penalty>,
+}
+
+/// What lasts from one renewal to the next.
+#[derive(Default)]
+struct Progress {
+    renewals: u64,
+    pushes: u64,
+    access: Option<Access>,
+    reaper: Reaper,
+}
+
+/// The pause that keeps the scripts of a fleet with this many readers from swamping Redis. It is zero
+/// for a small fleet, which should not pay for a timer that rounds up to a millisecond.
+pub(super) fn spacing(readers: u32) -> Duration {
+    match readers {
+        0..20 => Duration::ZERO,
+        _ => RENEWAL.min(Duration::from_micros(50) * readers),
+    }
+}
+
+impl Follower {
+    pub fn new(control: Arc<Control>, inbox: Arc<Inbox>, observer: Arc<Observer>) -> Self {
+        Self {
+            control,
+            inbox,
+            observer,
+            was_needed: AtomicBool::new(false),
+            is_following: AtomicBool::new(false),
+            penalty: Mutex::default(),
+        }
+    }
+
+    /// Takes a lease, if there is none. A process that only writes never does, so nobody waits for it.
+    pub fn note_read(&self) {
+        if !self.was_needed.load(SeqCst) {
+            self.was_needed.store(true, SeqCst);
+            if !self.is_following() {
+                self.control.wake.notify_one();
             }
         }
-        // What was just applied is acknowledged by renewing again.
-        if state.is_none_or(|state| state.head == cursor) {
-            let _ = timeout(RENEWAL, control.wake.notified()).await;
+    }
+
+    pub fn is_following(&self) -> bool {
+        self.is_following.load(SeqCst)
+    }
+
+    /// Ends the lease for good, and has Redis told.
+    pub fn stop(&self) {
+        self.control.view.lease.end();
+        self.control.wake.notify_one();
+    }
+
+    /// An evictor says that this process, far later than the rest, has kept so many of its evictions waiting.
+    pub fn take_blame(&self, evictions: u64) {
+        let (now, pushes) = (Instant::now(), self.inbox.pushes());
+        if let Some(span) = self.penalty.lock().blame(now, evictions, pushes) {
+            tracing::warn!(
+                namespace = self.control.keys.namespace,
+                "this process keeps other processes' writes waiting, perhaps because it is paused or \
+                 short of processor time; for {span:?} it takes no lease, and each hit asks Redis"
+            );
+            self.control.wake.notify_one();
         }
     }
-    control
-        .try_run::<()>(&scripts::LEAVE, &control.reader)
-        .await;
-}
 
-async fn renew(control: &Control, cursor: Stamp) -> Option<State> {
-    let args = (
-        &control.reader,
-        epoch_text(cursor),
-        cursor.position.0,
-        MAX_MARKS,
-    );
-    let sent = Sent::now();
-    let (state, (from, marks, held, now, windows)): (_, (_, _, _, u64, Vec<String>)) =
-        control.try_run(&scripts::RENEW, args).await?;
-    // A load that has the new position must find the windows open.
-    for row in &windows {
-        open_window(control, row, now);
-    }
-    let update = Update {
-        head: state.head,
-        from,
-        marks,
-        held,
-    };
-    control.view.renew(&update, sent);
-    Some(state)
-}
-
-/// Applies one row of the backstop's key. `now` is Redis's time, in milliseconds.
-fn open_window(control: &Control, row: &str, now: u64) -> Option<()> {
-    let mut words = row.split(' ');
-    let age = Duration::from_millis(now.saturating_sub(words.next()?.parse().ok()?));
-    let until = Clock::default().now() + SHARED_WINDOW - age;
-    let writer = words.next()?;
-    control.view.backstop.open(words, writer, until);
-    Some(())
-}
-
-/// Removes the rows of readers that have died, before some write has to wait for them.
-#[derive(Default)]
-struct Reaper {
-    /// The rows as last seen, and when they may be compared again.
-    seen: Option<(Stamp, Vec<String>, Instant)>,
-}
-
-impl Reaper {
-    async fn reap(&mut self, control: &Control, state: State) {
-        let is_early = self
-            .seen
-            .as_ref()
-            .is_some_and(|(_, _, due)| Instant::now() < *due);
-        if is_early || state.readers < 2 {
-            return;
+    /// Runs until the lease is ended.
+    pub async fn run(self: Arc<Self>) {
+        let mut progress = Progress::default();
+        while !self.control.view.lease.has_ended() {
+            if self.was_needed.load(SeqCst) {
+                self.is_following.store(true, SeqCst);
+                self.follow(&mut progress).await;
+                self.leave(&progress).await;
+                self.control.set_renewed(None);
+                self.is_following.store(false, SeqCst);
+            }
+            if !self.was_needed.load(SeqCst) && !self.control.view.lease.has_ended() {
+                self.control.wake.notified().await;
+            }
         }
-        let (head, rows) = self
-            .seen
-            .take()
-            .map_or((state.head, Vec::new()), |(head, rows, _)| (head, rows));
-        let reply = control
-            .try_run(&scripts::REAP, (epoch_text(head), rows))
-            .await;
-        // Timed from the reply: a lease in these rows was asked for before it. Every reader reads
-        // every row, so a larger fleet looks less often.
-        let pause = LEASE.max(LEASE / 10 * state.readers);
-        self.seen = reply.map(|(state, rows)| (state.head, rows, Instant::now() + pause));
+    }
+
+    /// Returns when the process is idle, or the lease is ended.
+    async fn follow(&self, progress: &mut Progress) {
+        let (control, lease) = (&*self.control, &self.control.view.lease);
+        let (mut hits, mut looked) = (self.observer.memory_hits(), Instant::now());
+        let mut wants_lease = true;
+        self.was_needed.store(false, SeqCst);
+        while !lease.has_ended() {
+            let started = Instant::now();
+            if started >= looked + IDLE {
+                let before = std::mem::replace(&mut hits, self.observer.memory_hits());
+                if !self.was_needed.swap(false, SeqCst) && hits == before {
+                    return;
+                }
+                looked = started;
+            }
+            let may_lease = !self.penalty.lock().is_running(started, self.inbox.pushes());
+            if std::mem::replace(&mut wants_lease, may_lease) && !may_lease {
+                self.leave(progress).await;
+            }
+            let pause = match self.renew(progress, wants_lease).await {
+                Some(state) => {
+                    let is_listed = wants_lease && state.access == Access::Open;
+                    progress
+                        .reaper
+                        .reap(control, state.readers > is_listed.into())
+                        .await;
+                    let pause = spacing(state.readers).saturating_sub(started.elapsed());
+                    if !pause.is_zero() {
+                        sleep(pause).await;
+                    }
+                    RENEWAL.saturating_sub(started.elapsed())
+                }
+                None if lease.is_held(clock::coarse()) => RETRY,
+                None => RENEWAL,
+            };
+            let _ = timeout(pause, control.wake.notified()).await;
+        }
+    }
+
+    async fn renew(&self, progress: &mut Progress, wants_lease: bool) -> Option<State> {
+        let (control, lease) = (&*self.control, &self.control.view.lease);
+        self.inbox.set_awaited(wants_lease);
+        progress.renewals += 1;
+        let request = self.inbox.begin_renewal();
+        let (cursor, count) = (request.cursor, progress.renewals * u64::from(wants_lease));
+        let position = (epoch_text(cursor.stamp), cursor.stamp.position.0);
+        let args = (
+            &control.reader,
+            count,
+            position,
+            MAX_MARKS,
+            request.is_an_ack,
+        );
+        // The breaker is slower to close than a lease is to run out.
+        let effort = match lease.is_held(clock::coarse()) {
+            true => Effort::Probe,
+            false => Effort::Light,
+        };
+        let sent = Sent::now();
+        let renewal = control.run(
+            effort,
+            control.link.timeout,
+            Some(cursor),
+            &scripts::RENEW,
+            args,
+        );
+        let (state, reply) = renewal.await.ok()?;
+        control.set_renewed(Some(Instant::now()));
+        if progress.access.is_none() && state.server.is_none() {
+            tracing::warn!(
+                namespace = control.keys.namespace,
+                "Redis refuses INFO in scripts, so a failover that loses evictions is noticed only by \
+                 a process that had seen them, or by the outage that comes with it"
+            );
+        }
+        self.note_access(progress, state.access);
+        let is_news = self.inbox.take_renewal(request, state, reply)?;
+        if wants_lease && state.access == Access::Open {
+            control.view.extend_lease(sent);
+        }
+        // With no push to say who is waiting, what was just applied is acknowledged through Redis.
+        let pushes = std::mem::replace(&mut progress.pushes, self.inbox.pushes());
+        if is_news && wants_lease && pushes == progress.pushes {
+            self.inbox.owe_renewal();
+        }
+        Some(state)
+    }
+
+    fn note_access(&self, progress: &mut Progress, access: Access) {
+        let namespace = &self.control.keys.namespace;
+        let was_beside_old = progress.access.replace(access) == Some(Access::BesideOldRelease);
+        if access == Access::BesideOldRelease {
+            // Without a lease, nothing from before is adopted into a later epoch.
+            self.control.view.lease.give_back();
+        }
+        match (was_beside_old, access == Access::BesideOldRelease) {
+            (false, true) => tracing::warn!(
+                namespace,
+                "a release of format 1 is using the namespace; until it has gone, calls run uncached \
+                 and each eviction takes 500 ms"
+            ),
+            (true, false) => tracing::info!(namespace, "the release of format 1 has gone"),
+            _ => {}
+        }
+    }
+
+    /// The lease ends first: from the moment that Redis is told, writes do not wait for this process.
+    async fn leave(&self, progress: &Progress) {
+        let control = &*self.control;
+        control.view.lease.give_back();
+        let args = (&control.reader, progress.renewals);
+        control.try_run::<()>(&scripts::LEAVE, args).await;
+        self.inbox.set_awaited(false);
     }
 }

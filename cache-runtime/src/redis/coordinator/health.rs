@@ -127,9 +127,15 @@ async fn probe_control(control: &Control, limit: Duration) -> Result<(), Error> 
     let asked = link.run(Effort::Probe, limit, |mut connection| async move {
         let in_cluster = matches!(connection, Connection::Cluster(_));
         let args = (&keys.channel, pattern, in_cluster);
-        connection
-            .eval::<Vec<String>>(&scripts::PERMISSIONS, &keys.control[..1], args)
-            .await
+        let forbidden: Vec<String> = connection
+            .eval(&scripts::PERMISSIONS, &keys.control[..1], args)
+            .await?;
+        if forbidden.is_empty() {
+            link.endpoint
+                .detect_shards(&mut connection, &keys.namespace)
+                .await?;
+        }
+        Ok(forbidden)
     });
     let needs = format!("on the keys `{pattern}` and the channel `{}`", keys.channel);
     match asked.await {
@@ -146,7 +152,7 @@ async fn probe_control(control: &Control, limit: Duration) -> Result<(), Error> 
         Err(error) => return Err(error),
     }
     control
-        .run::<()>(Effort::Probe, limit, &scripts::CHECK, None::<u8>)
+        .run::<()>(Effort::Probe, limit, None, &scripts::CHECK, None::<u8>)
         .await
         .map(drop)
 }

@@ -35,18 +35,19 @@ impl KindRecorder {
     }
 
     pub async fn run(self: Arc<Self>) {
-        let mut acknowledged = self.control.acknowledged.subscribe();
+        let mut epoch = self.control.epoch.subscribe();
         loop {
             self.record().await;
             sleep(PAUSE).await;
-            let _ = acknowledged.changed().await;
+            let recorded_in = *self.recorded_in.lock().await;
+            let _ = epoch.wait_for(|&epoch| epoch != recorded_in).await;
         }
     }
 
     /// Does nothing if the current epoch has the kinds. `run` makes up for a failure.
     pub async fn record(&self) {
         let mut recorded_in = self.recorded_in.lock().await;
-        let epoch = self.control.acknowledged.borrow().map(|stamp| stamp.epoch);
+        let epoch = *self.control.epoch.borrow();
         if *recorded_in == epoch {
             return;
         }

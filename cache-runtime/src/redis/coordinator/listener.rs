@@ -1,61 +1,97 @@
-//! The namespace's channel. Its messages only make things happen sooner, so any may be lost.
+//! The namespace's channel, and this cache's own. Any message may be lost, which costs only time.
 //!
 //! | Message | Meaning |
 //! |---|---|
-//! | `w` | there are new marks |
-//! | `a<epoch, 16 hex digits><position>` | every reader has applied this position |
+//! | `E...` | an eviction, as `push.rs` describes |
+//! | `A<token> <reader>` | on an evictor's own channel: the reader has applied that eviction |
+//! | `L<epoch>:<position>` | every reader has applied this position |
+//! | `S<count> <reader>` | the reader, far later than the rest, has kept so many evictions waiting |
 //! | `l<hash, 16 hex digits>` | a lock that somebody waits for was released |
 //! | `c<id, 16 hex digits><round>` | an operator asks which clusters are hot |
+//!
+//! Format 1 shares the channel, and also sends `w` and `a`. Each format ignores the other's messages.
 
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 use std::time::Duration;
 
 use tokio::time::{sleep, timeout};
 
-use super::control::Control;
+use super::evictor::Evictor;
+use super::follower::Follower;
 use super::hot_clusters;
-use crate::observe::Observer;
+use super::push::{Push, parse_hex, parse_stamp};
+use crate::redis::connection::Subscription;
 use crate::redis::store::Locks;
-use crate::validity::{Epoch, Position, Stamp};
 
 const SUBSCRIBE_LIMIT: Duration = Duration::from_secs(2);
 const RECONNECT_PAUSE: Duration = Duration::from_millis(100);
+/// The subscription is tested with pings until this long after the last control script.
+const IN_USE: Duration = Duration::from_secs(2);
 
-pub(super) async fn listen(control: Arc<Control>, locks: Arc<Locks>, observer: Arc<Observer>) {
-    let link = &control.link;
-    loop {
-        let subscribe = timeout(
-            link.timeout.max(SUBSCRIBE_LIMIT),
-            link.endpoint.subscribe(&link.channel),
-        );
-        if let Ok(Ok(mut subscription)) = subscribe.await {
-            control.wake.notify_one();
-            locks.wake_all();
-            while let Some(message) = subscription.next().await {
-                handle(&control, &locks, &observer, &message);
-            }
-        }
-        sleep(RECONNECT_PAUSE).await;
-    }
+pub(super) struct Listener {
+    pub follower: Arc<Follower>,
+    pub evictor: Arc<Evictor>,
+    pub locks: Arc<Locks>,
+    pub acl_advice: Once,
 }
 
-fn handle(
-    control: &Arc<Control>,
-    locks: &Locks,
-    observer: &Observer,
-    message: &[u8],
-) -> Option<()> {
-    let (kind, rest) = str::from_utf8(message).ok()?.split_at_checked(1)?;
-    let hex = || u64::from_str_radix(rest.get(..16)?, 16).ok();
-    match kind {
-        "w" => control.wake.notify_one(),
-        "a" => control.acknowledge(Stamp {
-            epoch: Epoch(hex()?),
-            position: Position(rest.get(16..)?.parse().ok()?),
-        }),
-        "l" => locks.wake(hex()?),
-        "c" => hot_clusters::answer(control, observer, hex()?, rest.get(16..)?.parse().ok()?),
-        _ => {}
+impl Listener {
+    pub async fn run(self) {
+        let limit = self.evictor.control.link.timeout.max(SUBSCRIBE_LIMIT);
+        loop {
+            if let Ok(Some(mut subscription)) = timeout(limit, self.subscribe()).await {
+                self.evictor.control.wake.notify_one();
+                self.locks.wake_all();
+                while let Some(message) = subscription.next().await {
+                    self.handle(&message);
+                }
+            }
+            self.evictor.set_addressable(false);
+            sleep(RECONNECT_PAUSE).await;
+        }
     }
-    Some(())
+
+    async fn subscribe(&self) -> Option<Subscription> {
+        let (control, link) = (self.evictor.control.clone(), &self.evictor.control.link);
+        let mut subscriber = link.endpoint.subscribe(&link.channel).await.ok()?;
+        // The ACL of format 1 allows only the namespace's channel. Readers then answer through Redis.
+        let own = subscriber.add(&control.keys.own_channel(control.id)).await;
+        self.evictor.set_addressable(own.is_ok());
+        if own.is_err_and(|error| error.code() == Some("NOPERM")) {
+            self.acl_advice.call_once(|| {
+                let (namespace, channel) = (&control.keys.namespace, &link.channel);
+                tracing::info!(
+                    namespace,
+                    "writes would be quicker if the ACL allowed `&{channel}:*`"
+                );
+            });
+        }
+        Some(subscriber.listen(move || control.has_run_within(IN_USE)))
+    }
+
+    fn handle(&self, message: &[u8]) -> Option<()> {
+        let message = str::from_utf8(message).ok()?;
+        let (kind, rest) = message.split_at_checked(1)?;
+        let hex = || parse_hex(rest.get(..16)?);
+        match kind {
+            "E" => self.evictor.inbox.take_push(Push::parse(message)?),
+            "A" => self.evictor.waits.take_ack(hex()?, rest.get(17..)?),
+            "L" => self.evictor.waits.take_least(parse_stamp(rest)?),
+            "S" => {
+                let (count, reader) = rest.split_once(' ')?;
+                let count = count
+                    .parse()
+                    .ok()
+                    .filter(|_| reader == self.evictor.control.reader)?;
+                self.follower.take_blame(count);
+            }
+            "l" => self.locks.wake(hex()?),
+            "c" => {
+                let round = rest.get(16..)?.parse().ok()?;
+                hot_clusters::answer(&self.evictor.control, &self.evictor.observer, hex()?, round);
+            }
+            _ => {}
+        }
+        Some(())
+    }
 }

@@ -1,31 +1,49 @@
 //! Ordering evictions through Redis: the control state, leases, and the wait for readers.
 
+mod batch;
+mod check;
 mod control;
 mod evictor;
+mod exit;
 mod follower;
 mod health;
 mod hot_clusters;
+mod inbox;
+mod intents;
 mod kinds;
+mod lateness;
 mod listener;
-mod readers;
+mod penalty;
+mod push;
+mod queue;
+mod reaper;
 pub(crate) mod scripts;
+mod wait;
+mod waits;
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Once};
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
+use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 
+pub(crate) use self::check::Check;
+pub(crate) use self::control::Control;
 #[cfg(feature = "admin")]
-pub(crate) use self::control::State;
-pub(crate) use self::control::{Check, Control};
+pub(crate) use self::control::{Access, State};
 use self::evictor::Evictor;
+use self::follower::Follower;
+use self::inbox::Inbox;
+use self::intents::Intents;
 use self::kinds::KindRecorder;
+use self::listener::Listener;
+use self::waits::Waits;
 use super::connection::{Batcher, Link};
 use super::store::{Drain, RedisStore};
 use crate::backend::{Change, Coordinator, NoAnswer, Receipt, Reply};
 use crate::clock::{self, Instant};
-use crate::cluster::TagList;
+use crate::cluster::{TagList, TagSet};
 use crate::observe::Observer;
 use crate::settings::Settings;
 use crate::validity::{Stamp, Verdict};
@@ -42,7 +60,7 @@ pub(crate) struct RedisCoordinator {
     drain: Arc<Drain>,
     checks: Batcher<Check, Verdict>,
     kinds: Arc<KindRecorder>,
-    follower: OnceLock<JoinHandle<()>>,
+    follower: Arc<Follower>,
     tasks: Vec<JoinHandle<()>>,
 }
 
@@ -54,18 +72,44 @@ impl RedisCoordinator {
         observer: Arc<Observer>,
     ) -> Self {
         let (data, drain, locks) = (store.link.clone(), store.drain.clone(), &store.locks);
-        let evictor = Arc::new(Evictor::new(
+        let waits = Arc::new(Waits::new(control.clone(), observer.clone()));
+        let inbox = Arc::new(Inbox::new(control.clone(), waits.clone()));
+        let intents = Arc::new(Intents::new(control.clone()));
+        let follower = Arc::new(Follower::new(
             control.clone(),
-            drain.clone(),
+            inbox.clone(),
             observer.clone(),
-            settings.wait_for_readers,
         ));
+        let evictor = Arc::new(Evictor {
+            control: control.clone(),
+            inbox: inbox.clone(),
+            waits: waits.clone(),
+            intents: intents.clone(),
+            drain: drain.clone(),
+            observer: observer.clone(),
+            wait_for_readers: settings.wait_for_readers,
+            queue: Default::default(),
+            wake: Default::default(),
+            is_addressable: Default::default(),
+        });
+        let listener = Listener {
+            evictor: evictor.clone(),
+            follower: follower.clone(),
+            locks: locks.clone(),
+            acl_advice: Once::new(),
+        };
+        exit::leave_at_exit(&follower);
+        // The follower is not among the tasks that are aborted: it ends by giving its lease back.
+        worker::spawn(follower.clone().run());
         let kinds = Arc::new(KindRecorder::new(control.clone()));
         let tasks = vec![
             worker::spawn(evictor.clone().run()),
+            worker::spawn(waits.run()),
+            worker::spawn(inbox.send_acks()),
+            worker::spawn(intents.run()),
             worker::spawn(drain.clone().run()),
             worker::spawn(locks.clone().renew()),
-            worker::spawn(listener::listen(control.clone(), locks.clone(), observer)),
+            worker::spawn(listener.run()),
             worker::spawn(health::watch(control.clone(), data.clone())),
             worker::spawn(kinds.clone().run()),
         ];
@@ -74,11 +118,11 @@ impl RedisCoordinator {
             let control = checker.clone();
             async move {
                 let verdicts = control.check(&scripts::CHECK, &checks).await;
-                verdicts.into_iter().flatten().map(Some).collect()
+                verdicts.unwrap_or_default()
             }
         });
         Self {
-            follower: OnceLock::new(),
+            follower,
             control,
             data,
             evictor,
@@ -112,9 +156,16 @@ impl Coordinator for RedisCoordinator {
         self.evictor.submit(change)
     }
 
+    fn place_intent(&self, tags: &TagSet) -> Option<(u64, oneshot::Receiver<()>)> {
+        self.evictor.intents.place(tags)
+    }
+
+    fn end_intent(&self, id: u64, is_fulfilled: bool) {
+        self.evictor.end_intent(id, is_fulfilled);
+    }
+
     fn begin_reading(&self) {
-        self.follower
-            .get_or_init(|| worker::spawn(follower::follow(self.control.clone())));
+        self.follower.note_read();
     }
 
     fn head(&self) -> Reply<'_, Stamp> {
@@ -140,14 +191,14 @@ impl Coordinator for RedisCoordinator {
     }
 
     fn describe(&self, stats: &mut Stats) {
-        (stats.retry_depth, stats.retry_age) = self.evictor.retries();
+        (stats.retry_depth, stats.retry_age) = self.evictor.queue.lock().retries();
         stats.redis_up = Some(self.is_up());
     }
 
     fn shutdown(&self, deadline: Instant) -> BoxFuture<'_, Result<(), Error>> {
         self.control.wake.notify_one();
-        self.evictor.stop_renewing_holds();
-        let has_left = || self.follower.get().is_none_or(JoinHandle::is_finished);
+        self.evictor.queue.lock().stop_renewing_holds();
+        let has_left = || !self.follower.is_following();
         Box::pin(finish(&self.evictor, &self.drain, has_left, deadline))
     }
 }
@@ -158,11 +209,12 @@ async fn finish(
     has_left: impl Fn() -> bool,
     deadline: Instant,
 ) -> Result<(), Error> {
-    let is_done = || evictor.undelivered() == 0 && drain.is_idle() && has_left();
+    let is_done = || evictor.queue.lock().undelivered() == 0 && drain.is_idle() && has_left();
     while !is_done() && !clock::until(deadline).is_zero() {
         worker::sleep(Duration::from_millis(5)).await;
     }
-    match evictor.undelivered() {
+    let undelivered = evictor.queue.lock().undelivered();
+    match undelivered {
         0 => Ok(()),
         count => Err(Error::Undelivered(count)),
     }
@@ -170,8 +222,7 @@ async fn finish(
 
 impl Drop for RedisCoordinator {
     fn drop(&mut self) {
-        self.control.view.lease.end();
-        self.control.wake.notify_one();
+        self.follower.stop();
         let (evictor, drain) = (self.evictor.clone(), self.drain.clone());
         let tasks = std::mem::take(&mut self.tasks);
         worker::spawn(async move {

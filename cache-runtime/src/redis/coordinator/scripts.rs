@@ -1,13 +1,27 @@
 //! The scripts of the control state. Evicting and leasing must work when Redis is full.
 
-crate::redis::connection::scripts! {
-    CHECK = "#!lua flags=allow-oom\n" + "lua/control" + "lua/check";
-    EVICT = "#!lua flags=allow-oom\n" + "lua/control" + "lua/evict";
-    GIVE_UP = "#!lua flags=allow-oom\n" + "lua/control" + "lua/give_up";
-    LEAVE = "#!lua flags=allow-oom\n" + "lua/control" + "lua/leave";
-    REAP = "#!lua flags=allow-oom\n" + "lua/control" + "lua/reap";
-    RECORD_KINDS = "#!lua flags=allow-oom\n" + "lua/control" + "lua/record_kinds";
-    RENEW = "#!lua flags=allow-oom\n" + "lua/control" + "lua/renew";
+use crate::redis::connection::scripts;
+
+macro_rules! control_scripts {
+    ($($name:ident = $operation:literal;)*) => {
+        scripts! {$(
+            $name = "#!lua flags=allow-oom\n" + "../connection/clock" + "lua/state" + "lua/marks"
+                + "lua/control" + $operation;
+        )*}
+    };
+}
+
+control_scripts! {
+    CHECK = "lua/check";
+    CURSORS = "lua/cursors";
+    EVICT = "lua/evict";
+    LEAVE = "lua/leave";
+    REAP = "lua/reap";
+    RECORD_KINDS = "lua/record_kinds";
+    RENEW = "lua/renew";
+}
+
+scripts! {
     HOT_CLUSTERS = "" + "lua/hot_clusters";
-    PERMISSIONS = "" + "lua/permissions";
+    PERMISSIONS = "#!lua flags=no-writes\n" + "../connection/clock" + "lua/permissions";
 }

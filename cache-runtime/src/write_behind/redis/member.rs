@@ -25,6 +25,7 @@ macro_rules! script {
         LazyLock::new(|| {
             Script::new(concat!(
                 $shebang,
+                include_str!("../../redis/connection/clock.lua"),
                 include_str!("lua/state.lua"),
                 include_str!("lua/ledger.lua"),
                 include_str!("lua/migrate.lua"),

@@ -41,7 +41,9 @@ impl Report {
                 .iter()
                 .map(|name| format!(" +{}", name.to_lowercase()));
             let rules = String::from_iter(rules);
-            format!("ACL SETUSER <user> ~{namespace}:* &{namespace}:control{rules}")
+            format!(
+                "ACL SETUSER <user> ~{namespace}:* &{namespace}:control &{namespace}:control:*{rules}"
+            )
         };
         let forbidden = match admin.forbidden().await {
             Ok(forbidden) => forbidden,
@@ -98,6 +100,23 @@ impl Report {
                 return self.fail("namespace", error.to_string(), fix);
             }
         };
+        if status.has_old_release {
+            let found = "a release of format 1 has used it lately, so later ones cache nothing";
+            self.warn(
+                "namespace",
+                found,
+                "finish the deploy, and look for old jobs",
+            );
+        }
+        if !status.has_replication_id {
+            let found =
+                "scripts may not run INFO, so a lost eviction is not always noticed at once";
+            self.warn(
+                "failover",
+                found,
+                "ACL SETUSER <user> +info, if the service allows it",
+            );
+        }
         let silent = status.readers.iter().filter(|reader| reader.is_silent);
         match Vec::from_iter(silent.map(|reader| reader.name.as_str())).as_slice() {
             [] => {
@@ -107,7 +126,7 @@ impl Report {
             silent => self.warn(
                 "namespace",
                 format!("writes wait for silent readers: {}", silent.join(", ")),
-                "look for a paused or starved process, and call `shutdown` before one exits",
+                "look for a paused or starved process",
             ),
         }
     }
@@ -122,7 +141,10 @@ impl Report {
         let (policy, limit) = (&server.policy, server.stats.max_memory);
         let found = format!("{policy}, {} of {}", size(server.stats.memory), size(limit));
         let fix = "CONFIG SET maxmemory-policy volatile-lru";
-        if limit == 0 {
+        if policy.is_empty() {
+            let fix = "see that it is volatile-lru, in the service's own settings";
+            self.warn("eviction policy", "unknown, since INFO is refused", fix);
+        } else if limit == 0 {
             let fix = "CONFIG SET maxmemory <bytes> maxmemory-policy volatile-lru";
             self.warn(
                 "eviction policy",

@@ -45,6 +45,9 @@ fn as_text(namespace: &str, status: &Status, servers: &[Server]) -> Vec<String> 
         format!("Holds\t{}", status.holds),
         format!("Readers\t{}", status.readers.len()),
     ];
+    if status.has_old_release {
+        lines.push("Format 1\tin use lately, so later releases cache nothing".into());
+    }
     if !status.readers.is_empty() {
         lines.push("\nREADER\tLAG\tLEASE".into());
     }
@@ -84,6 +87,7 @@ fn as_json(namespace: &str, status: &Status, servers: &[Server]) -> Value {
     json!({
         "namespace": namespace,
         "epoch": epoch(status),
+        "old_release": status.has_old_release,
         "head": status.head,
         "floor": status.floor,
         "marks": status.marks,

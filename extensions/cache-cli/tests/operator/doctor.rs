@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use cache_tests::{Proxy, Redis};
+use cache_tests::{Gateway, Host, Proxy, Redis};
 
 use crate::support::*;
 
@@ -29,13 +29,36 @@ async fn warnings_come_with_their_fixes_and_exit_zero() {
 
 #[tokio::test]
 #[ignore = "needs Redis: run scripts/test"]
+async fn the_commands_work_on_each_kind_of_host() {
+    for host in Host::ALL {
+        let redis = host.start();
+        let gateway = Gateway::start(redis.port());
+        let (url, cache) = (gateway.url(), service(&gateway.url(), "shop").await);
+        for id in 0..4 {
+            detail(&cache, id).await;
+        }
+        await_listed(&redis, "project:3", 1).await;
+        let report = cachectl(&url, &["doctor"]);
+        assert_eq!(
+            report.contains("may not run INFO"),
+            host == Host::WithoutInfo
+        );
+        assert_says(&cachectl(&url, &["status"]), &["Marks 0"]);
+        assert_says(&cachectl(&url, &["ls", "project:3"]), &["detail"]);
+        cachectl(&url, &["purge", "--match", "*"]);
+        assert_eq!(keys(&redis, "shop:1:*"), [""; 0]);
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs Redis: run scripts/test"]
 async fn the_fix_for_a_missing_right_works() {
     let redis = Redis::start();
     let _cache = service(&redis.url(), "shop").await;
     let url = redis.add_user("app", "password", "-@all");
     for (code, found) in [
         (1, "FAIL acl"),
-        (1, "FAIL acl the cache may not run INFO"),
+        (1, "FAIL acl the cache may not run TIME"),
         (0, "warn acl ls or purge may not run SCAN, STRLEN"),
     ] {
         let report = run(&url, &["doctor"]);

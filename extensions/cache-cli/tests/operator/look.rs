@@ -36,7 +36,7 @@ async fn looking_writes_nothing_even_where_a_cache_would_reset_the_namespace() {
     await_listed(&redis, "project:1", 1).await;
     cache.shutdown().await.unwrap();
     // As after a failover.
-    redis.command(&["HSET", "shop:control:{shop}:state", "server", "another"]);
+    redis.command(&["HSET", "shop:control:2:{shop}:state", "server", "another"]);
     let (url, changes) = (redis.url(), redis.info("rdb_changes_since_last_save"));
     assert_says(&cachectl(&url, &["status"]), &["lost the state"]);
     assert_eq!(cachectl(&url, &["ls", "project:1"]), "");
@@ -64,8 +64,8 @@ async fn status_shows_the_readers_their_lag_and_the_memory() {
     cache.evict(Project(2)).await.unwrap();
     cache.shutdown().await.unwrap();
     // What a process leaves that died before those evictions.
-    redis.command(&["ZADD", "shop:control:{shop}:readers", "0", "7-dead"]);
-    redis.command(&["HSET", "shop:control:{shop}:rows", "7-dead", "2 1"]);
+    redis.command(&["ZADD", "shop:control:2:{shop}:readers", "0", "7-dead"]);
+    redis.command(&["HSET", "shop:control:2:{shop}:rows", "7-dead", "2 1"]);
     let text = cachectl(&redis.url(), &["status"]);
     assert_says(&text, &["Readers 1", "7-dead 2 silent", "64.0 MiB"]);
 }

@@ -2,12 +2,15 @@
 -- this reports the epoch 0, in which no entry is valid.
 
 local function control(operation)
-  local refusal, _, is_sound = read_state()
+  local refusal, is_sound = read_state()
   if refusal then
     return redis.error_reply(refusal)
   elseif not is_sound then
-    epoch, head, floor = '0', 0, 0
+    epoch, head, token, floor = '0', 0, '0', 0
   end
-  return {epoch, head, floor, micros, 0, 0, operation()}
+  if kept.old_until > 0 or redis.call('EXISTS', old_state) == 1 then
+    access = BESIDE_OLD
+  end
+  return reply_with(0, operation())
 end
 

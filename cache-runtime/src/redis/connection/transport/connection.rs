@@ -52,14 +52,6 @@ impl Primary {
 }
 
 impl Connection {
-    /// Keys may share a command only if they have the same slot. Always 0 on a single server.
-    pub(crate) fn slot(&self, key: &[u8]) -> u16 {
-        match self {
-            Self::Single(..) => 0,
-            Self::Cluster(_) => slot(key),
-        }
-    }
-
     /// Runs `script` on the server that holds the first key, sending its source if
     /// that server does not have it.
     pub(crate) async fn eval<T: FromRedisValue>(

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::fmt;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use ::redis::aio::MultiplexedConnection;
@@ -14,7 +15,7 @@ use super::address::{Address, Login, misconfigured, open, tcp_settings};
 use super::nodes::Nodes;
 use super::sentinel::Sentinels;
 use super::tls::Tls;
-use super::{Connection, Subscription, url};
+use super::{Connection, Subscriber, url};
 
 /// How long the hosts in the URL have before other nodes of their cluster are tried.
 const HEAD_START: Duration = Duration::from_millis(100);
@@ -81,9 +82,37 @@ impl Endpoint {
 
     /// Listens to `channel` on a connection of its own. The server has
     /// confirmed the subscription when this returns.
-    pub(crate) async fn subscribe(&self, channel: &str) -> RedisResult<Subscription> {
+    pub(crate) async fn subscribe(&self, channel: &str) -> RedisResult<Subscriber> {
         let client = self.find_server().await?.client;
-        Subscription::open(&client, channel).await
+        Subscriber::open(&client, channel).await
+    }
+
+    /// Finds out whether one address hides several shards. `prefix` begins keys that the user may name.
+    pub(crate) async fn detect_shards(
+        &self,
+        connection: &mut Connection,
+        prefix: &str,
+    ) -> RedisResult<()> {
+        if let Connection::Single(..) = connection {
+            let keys = ["{a}", "{b}"].map(|tag| format!("{prefix}:{tag}"));
+            let mut script = ::redis::cmd("EVAL");
+            script.arg(("return 0", keys.len(), &keys));
+            match script.exec_async(connection).await {
+                Err(error) if error.code() == Some("CROSSSLOT") => {
+                    self.nodes.are_hidden.store(true, Relaxed)
+                }
+                reply => reply?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Keys may share a command only if they have the same slot. Always 0 on a single server.
+    pub(crate) fn slot(&self, connection: &Connection, key: &[u8]) -> u16 {
+        match matches!(connection, Connection::Cluster(_)) || self.nodes.are_hidden.load(Relaxed) {
+            true => super::connection::slot(key),
+            false => 0,
+        }
     }
 
     pub(crate) fn has_sentinels(&self) -> bool {

@@ -17,4 +17,4 @@ mod url;
 pub(crate) use connection::Primary;
 pub(crate) use connection::{Connection, SLOTS, Script, slot};
 pub(crate) use endpoint::Endpoint;
-pub(crate) use subscription::Subscription;
+pub(crate) use subscription::{Subscriber, Subscription};

@@ -1,6 +1,7 @@
 //! The nodes that a cluster has named, through which it is found when those in the URL are gone.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use ::redis::aio::MultiplexedConnection;
 use ::redis::{RedisResult, Value, from_redis_value_ref};
@@ -12,11 +13,15 @@ use super::address::Address;
 const MAX: usize = 8;
 
 #[derive(Clone, Default)]
-pub(super) struct Nodes(Arc<Mutex<Vec<Address>>>);
+pub(super) struct Nodes {
+    known: Arc<Mutex<Vec<Address>>>,
+    /// There are several, behind one address that does not name them.
+    pub are_hidden: Arc<AtomicBool>,
+}
 
 impl Nodes {
     pub(super) fn known(&self) -> Vec<Address> {
-        self.0.lock().clone()
+        self.known.lock().clone()
     }
 
     pub(super) async fn learn(&self, node: &mut MultiplexedConnection) -> RedisResult<()> {
@@ -28,7 +33,7 @@ impl Nodes {
                 nodes.push(address);
             }
         }
-        *self.0.lock() = nodes;
+        *self.known.lock() = nodes;
         Ok(())
     }
 }

@@ -1,15 +1,17 @@
 -- Reads what is needed to validate entries without a lease.
 --
--- ARGV  from 4 on, up to 1,000 tags
--- Reply for each tag its mark: 0 if it has none, -1 if it is held
+-- args  up to 1,000 tags
+-- Reply for each tag, the position that an entry must have reached, or -1 if the tag is held. For a
+--       kind and for the namespace, that includes its floor.
 
 return control(function()
   local reply = {}
-  if #ARGV > 3 then
-    local positions = redis.call('ZMSCORE', marks, unpack(ARGV, 4))
-    local counts = redis.call('HMGET', held, unpack(ARGV, 4))
-    for i = 1, #ARGV - 3 do
-      reply[i] = counts[i] and -1 or tonumber(positions[i]) or 0
+  if #args > 0 then
+    local positions = redis.call('ZMSCORE', marks, unpack(args))
+    local trimmed = redis.call('HMGET', floors, unpack(args))
+    local counts = redis.call('HMGET', held, unpack(args))
+    for i = 1, #args do
+      reply[i] = counts[i] and -1 or math.max(tonumber(positions[i]) or 0, tonumber(trimmed[i]) or 0)
     end
   end
   return reply

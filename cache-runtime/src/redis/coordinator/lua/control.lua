@@ -1,58 +1,78 @@
--- The start of every control script. `control(operation)` runs it on a sound state.
---
--- KEYS  state    hash: format, server, epoch, head, floor, beat, second
---       marks    sorted set: tag -> position of its last eviction
---       readers  sorted set: reader -> position that it has applied (its ack)
---       rows     hash: reader -> "<head at its last renewal> <beat>"
---       holds    sorted set: "<tag> <holder>" -> expiry in milliseconds
---       held     hash: tag -> number of holds
---       backstop sorted set: "<time in milliseconds> <writer> <tag> ..." -> position, for the recent
---                evictions that may have come before their commits. It alone may be missing.
--- ARGV  1 a random number, 2 the channel, 3 the most marks to keep; the operation's from 4 on
--- Reply {epoch, head, floor, time in microseconds, least ack, number of readers, operation's reply}
---
--- Each collection has the member '', so that it exists unless Redis has dropped it.
+-- `control(operation)` runs an operation on a sound state, after deciding what access readers have.
 
-local FORMAT = '1'
-local PLACEHOLDER = '-'
-local state, marks, readers, rows, holds, held, backstop = unpack(KEYS)
-local channel = ARGV[2]
-local clock = redis.call('TIME')
-local micros = clock[1] * 1000000 + clock[2]
-local millis = math.floor(micros / 1000)
-local epoch, head, floor
+-- No eviction fails, by default, unless Redis has been silent for longer than this.
+local SILENCE_MILLIS = 450
+-- Longer than a process takes to reconnect and deliver the evictions that it has queued.
+local GRACE_MILLIS = 1250
+-- A reader that is following asks for a lease several times in this span.
+local RENEWAL_MILLIS = 300
+-- How long format 1 must have been quiet to count as gone. It keeps its time in whole seconds.
+local OLD_QUIET_MILLIS = 2000
+local SEEN_STEP_MILLIS = 25
 
-local function integer(number)
-  return string.format('%.0f', number)
+local function keep(field, value)
+  if kept[field] ~= value then
+    kept[field] = value
+    redis.call('HSET', state, field, integer(value))
+  end
 end
 
--- Whatever was evicted may be back, so every entry becomes a miss. Leases of the old epoch may still
--- be running: the placeholder never acknowledges, which makes evictors wait them out.
-local function reset(server)
-  epoch = string.sub(redis.sha1hex(ARGV[1] .. server .. integer(micros)), 1, 16)
-  head, floor = 0, 0
-  redis.call('UNLINK', unpack(KEYS))
-  redis.call('HSET', state, 'format', FORMAT, 'server', server, 'epoch', epoch, 'head', 0, 'floor', 0, 'second', clock[1])
+-- Whatever was evicted may be back, so a new epoch begins. Leases of the old one may still be
+-- running: the placeholder never acknowledges, which makes evictors wait them out.
+local function reset()
+  local random = redis.sha1hex(ARGV[1] .. server .. integer(micros))
+  epoch, head, token, floor = string.sub(random, 1, 16), 0, string.sub(random, 17, 32), 0
+  redis.call('UNLINK', unpack(KEYS, 1, 9))
+  redis.call('HSET', state, 'format', FORMAT, 'server', server, 'epoch', epoch, 'head', 0, 'token', token, 'floor', 0)
+  kept.seen_head = 0
+  for _, field in ipairs(KEPT) do
+    redis.call('HSET', state, field, integer(kept[field]))
+  end
   redis.call('ZADD', marks, -1, '')
+  redis.call('HSET', floors, '*', 0)
+  redis.call('ZADD', tokens, 0, token)
   redis.call('ZADD', readers, '+inf', '', 0, PLACEHOLDER)
   redis.call('HSET', rows, '', '', PLACEHOLDER, '0 0')
   redis.call('ZADD', holds, '+inf', '')
   redis.call('HSET', held, '', 0)
 end
 
-local function least_ack()
-  local first = redis.call('ZRANGE', readers, 0, 0, 'WITHSCORES')
-  return first[1] == '' and head or tonumber(first[2])
+-- Writers may have returned during an outage with their evictions queued, so a grace follows it.
+-- A silence was an outage if a caller says so, or if readers were following and the one that ends it
+-- was not simply paused.
+local function notice_outage()
+  local is_new = false
+  if millis - kept.seen >= SILENCE_MILLIS then
+    is_new = kept.renewed > 0 and kept.renewed >= kept.seen - RENEWAL_MILLIS
+      and (ARGV[5] == 'outage' or millis - kept.seen >= (tonumber(ARGV[5]) or math.huge))
+    keep('resumed', millis)
+    keep('grace', is_new and 1 or 0)
+  end
+  if millis < kept.resumed + GRACE_MILLIS and millis > kept.resumed - GRACE_MILLIS then
+    is_new = is_new or kept.grace == 0 and ARGV[5] == 'outage'
+    keep('grace', is_new and 1 or kept.grace)
+    access = kept.grace == 1 and GRACE or OPEN
+  end
+  -- Without a replication id, an outage is the only sign of a restart or a failover.
+  if is_new and server == '' then
+    reset()
+  end
 end
 
-local least
--- Changes the readers, and tells evictors if that lets them return.
-local function change_readers(change)
-  local before = least_ack()
-  change()
-  least = least_ack()
-  if least > before then
-    redis.call('PUBLISH', channel, 'a' .. epoch .. integer(least))
+-- Every process of format 1 that acts makes that format's state, and its evictions do not come here.
+local function notice_old_release()
+  local second = tonumber(redis.pcall('HGET', old_state, 'second'))
+  if second then
+    local quiet_at = second * 1000 + OLD_QUIET_MILLIS
+    -- A time far ahead was written before the clock was set back.
+    keep('old_until', math.max(kept.old_until, quiet_at <= millis + 2 * OLD_QUIET_MILLIS and quiet_at or 1))
+  end
+  if kept.old_until > millis and kept.old_until <= millis + 2 * OLD_QUIET_MILLIS then
+    access = BESIDE_OLD
+  elseif kept.old_until > 0 then
+    kept.old_until = 0
+    redis.call('UNLINK', old_state, old_marks)
+    reset()
   end
 end
 
@@ -61,82 +81,31 @@ local function remove_reader(reader)
   redis.call('HDEL', rows, reader)
 end
 
-local function wake_readers()
-  redis.call('PUBLISH', channel, 'w')
-end
-
--- Takes at most 1,000 tags.
-local function mark(tags)
-  head = head + 1
-  local position, members = integer(head), {}
-  for i, tag in ipairs(tags) do
-    members[2 * i - 1], members[2 * i] = position, tag
-  end
-  redis.call('HSET', state, 'head', position)
-  if redis.call('ZADD', marks, unpack(members)) > 0 then
-    local excess = math.min(redis.call('ZCARD', marks) - 1 - ARGV[3], 2000)
-    if excess > 0 then
-      floor = tonumber(redis.call('ZRANGE', marks, excess, excess, 'WITHSCORES')[2])
-      redis.call('ZREMRANGEBYRANK', marks, 1, excess)
-      redis.call('HSET', state, 'floor', integer(floor))
-    end
-  end
-end
-
--- The caller must mark the tag: a hold ends only by becoming an eviction.
-local function unhold(tag, hold)
-  if redis.call('ZREM', holds, hold) == 1 and redis.call('HINCRBY', held, tag, -1) <= 0 then
-    redis.call('HDEL', held, tag)
-  end
-end
-
-local function expire_holds()
-  local tags = {}
-  for i, hold in ipairs(redis.call('ZRANGE', holds, '-inf', millis, 'BYSCORE', 'LIMIT', 0, 256)) do
-    tags[i] = string.match(hold, '^%S+')
-    unhold(tags[i], hold)
-  end
-  if #tags > 0 then
-    mark(tags)
-    wake_readers()
-  end
-end
-
--- Returns why the namespace cannot be used, if it cannot; the server's id; whether the state can be
--- trusted; and whether a new second has begun.
-local function read_state()
-  -- The replication id changes on a restart and on a failover, either of which can undo evictions.
-  local info = redis.call('INFO', 'replication')
-  local _, label_end = string.find(info, 'master_replid:', 1, true)
-  if not label_end then
-    return 'UNSUPPORTED INFO replication has no master_replid, by which a failover is noticed'
-  end
-  local server = string.sub(info, label_end + 1, label_end + 40)
-  local found = redis.pcall('HMGET', state, 'format', 'server', 'epoch', 'head', 'floor', 'second')
-  if found[1] and found[1] ~= FORMAT then
-    return 'UNSUPPORTED a later release has moved this namespace to another format'
-  end
-  epoch, head, floor = found[3], tonumber(found[4]), tonumber(found[5])
-  -- Entries expire by this clock, so setting it back would stretch their TTLs.
-  local second, last_second = tonumber(clock[1]), tonumber(found[6]) or 0
-  local is_sound = epoch and head and floor and found[2] == server and second >= last_second - 1
-    and redis.call('EXISTS', state, marks, readers, rows, holds, held) == 6
-  return nil, server, is_sound, second > last_second
+-- Returns the head that a reader was shown with its last lease, and its count of renewals then.
+local function read_row(reader)
+  local shown, count = string.match(redis.call('HGET', rows, reader) or '', '^(%d+) (%d+)')
+  return tonumber(shown), tonumber(count)
 end
 
 local function control(operation)
-  local refusal, server, is_sound, is_new_second = read_state()
+  local refusal, is_sound, recorded_server = read_state()
   if refusal then
     return redis.error_reply(refusal)
   elseif not is_sound then
-    reset(server)
-  elseif is_new_second then
-    redis.call('HSET', state, 'second', clock[1])
+    reset()
+  elseif recorded_server == '' and server ~= '' then
+    redis.call('HSET', state, 'server', server)
   end
   local function run()
-    expire_holds()
+    notice_outage()
+    notice_old_release()
+    if math.abs(millis - kept.seen) >= SEEN_STEP_MILLIS then
+      keep('seen', millis)
+      keep('seen_head', head)
+      evict_for_the_dead()
+    end
     local reply = operation()
-    return {epoch, head, floor, micros, least or least_ack(), redis.call('ZCARD', readers) - 1, reply}
+    return reply_with(redis.call('ZCARD', readers) - 1, reply)
   end
   local ok, reply = pcall(run)
   if ok then
@@ -147,6 +116,8 @@ local function control(operation)
   if not string.find(message, 'WRONGTYPE', 1, true) then
     return redis.error_reply(message)
   end
-  reset(server)
+  redis.call('UNLINK', intents)
+  reset()
   return run()
 end
+

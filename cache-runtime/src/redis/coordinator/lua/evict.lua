@@ -1,12 +1,15 @@
--- Evicts tags, and places and releases holds. Running it twice only evicts twice.
+-- Evicts tags, places and releases holds, and ends intents. Running it twice only evicts twice.
 --
--- ARGV  4 this process's reader, 5 a hold's lifetime in milliseconds, then up to 1,000 of:
+-- args  1 where readers are to acknowledge, 2 a hold's lifetime in milliseconds, then up to 1,000 of:
 --       'e<tag>' evict, 'h<tag> <holder>' hold, 'k<tag> <holder>' keep holding, 'r<tag> <holder>' release,
---       'b<writer> <tag> ...' open the backstop's window for these tags
--- Reply the number of other readers
+--       'b<writer> <tag> ...' open the backstop's window for these tags, 'i<intent>' end the intent
+-- Reply {the push, {reader, ...}}: the readers that may have a lease. Both are empty if nothing was marked.
 
 -- Longer than a window, for readers that hear of it late.
 local BACKSTOP_MILLIS = 5000
+-- Past this many acknowledgements in one step of `seen`, readers acknowledge by renewing. That is
+-- slower, but one renewal answers every evictor, so the load on Redis stops growing.
+local MAX_DIRECT_ACKS = 2500
 
 -- Removes up to two old rows for each one that it adds.
 local function open_window(subject)
@@ -15,37 +18,41 @@ local function open_window(subject)
       redis.call('ZREM', backstop, row)
     end
   end
-  redis.call('ZADD', backstop, integer(head + 1), integer(millis) .. ' ' .. subject)
+  local row = integer(millis) .. ' ' .. subject
+  redis.call('ZADD', backstop, integer(head + 1), row)
+  return row
 end
 
 return control(function()
-  local tags, changes_holds = {}, false
-  for i = 6, #ARGV do
-    local action, subject = string.sub(ARGV[i], 1, 1), string.sub(ARGV[i], 2)
+  local tags, windows = {}, {}
+  for i = 3, #args do
+    local action, subject = string.sub(args[i], 1, 1), string.sub(args[i], 2)
     if action == 'e' then
       tags[#tags + 1] = subject
     elseif action == 'b' then
-      open_window(subject)
+      windows[#windows + 1] = open_window(subject)
+    elseif action == 'i' then
+      redis.call('ZREM', intents, subject)
     else
       local tag, is_new = string.match(subject, '^%S+'), false
       if action == 'r' then
         unhold(tag, subject)
-      elseif redis.call('ZADD', holds, integer(millis + ARGV[5]), subject) == 1 then
+      elseif redis.call('ZADD', holds, integer(millis + args[2]), subject) == 1 then
         redis.call('HINCRBY', held, tag, 1)
         is_new = true
       end
-      -- Readers learn of a hold through the mark that comes with it.
-      if action ~= 'k' or is_new then
-        tags[#tags + 1], changes_holds = tag, true
+      -- Readers learn of a hold through the mark that comes with it. Format 1 never does, so it is
+      -- made to forget its entries each time.
+      if action ~= 'k' or is_new or access == BESIDE_OLD then
+        tags[#tags + 1] = tag
       end
     end
   end
-  local others = redis.call('ZCARD', readers) - 1 - redis.call('HEXISTS', rows, ARGV[4])
-  if #tags > 0 then
-    mark(tags)
-    if others > 0 or changes_holds then
-      wake_readers()
-    end
+  if #tags + #windows == 0 then
+    return {'', {}}
   end
-  return others
+  -- The member '' has the highest score.
+  local named = redis.call('ZRANGE', readers, 0, -2)
+  local is_busy = (head - kept.seen_head) * #named > MAX_DIRECT_ACKS
+  return {mark(tags, windows, is_busy and '*' or args[1]), named}
 end)

@@ -1,11 +1,14 @@
--- Removes a reader that has given up its lease.
+-- Removes a reader that has given its lease back, unless it has asked for another since.
 --
--- ARGV  4 the reader
+-- args  1 the reader, 2 its count of renewals
 -- Reply 0
 
 return control(function()
-  change_readers(function()
-    remove_reader(ARGV[4])
-  end)
+  local _, latest = read_row(args[1])
+  if (latest or 0) <= tonumber(args[2]) then
+    remove_reader(args[1])
+    -- A silence from now on is idleness, unless another reader renews first.
+    keep('renewed', 0)
+  end
   return 0
 end)

@@ -1,6 +1,6 @@
 -- Adds a program's cluster kinds to the state's field `kinds`, whose words are separated by spaces.
 --
--- ARGV  from 4 on: '<kind>:<number of ids>', or '?' for kinds that cannot be listed
+-- args  '<kind>:<number of ids>', or '?' for kinds that cannot be listed
 -- Reply 0
 
 local MAX_BYTES = 65536
@@ -11,8 +11,7 @@ return control(function()
   for word in string.gmatch(list, '%S+') do
     known[word] = true
   end
-  for i = 4, #ARGV do
-    local word = ARGV[i]
+  for _, word in ipairs(args) do
     -- A full list says that it is incomplete.
     if not known[word] and size + #word >= MAX_BYTES then
       word = '?'

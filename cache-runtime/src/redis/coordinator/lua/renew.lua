@@ -1,40 +1,55 @@
--- Renews a reader's lease, takes its acknowledgement, and sends it what it has not applied.
+-- Renews a reader's lease if access is open, records its cursor, and sends what it has not applied.
 --
--- ARGV  4 the reader, 5 its epoch, 6 its cursor, 7 the most marks to send
--- Reply {from, {tag, position, ...}, {held tag, ...}, now in milliseconds, {backstop row, ...}}:
---       every mark after `from`, which of those are held, and the backstop's windows that came with
---       them. If `from` is not the reader's cursor there is a gap, and all held tags are sent.
+-- args  1 the reader, 2 its count of renewals, or 0 if it wants no lease, 3 its epoch, 4 its cursor,
+--       5 the most marks to send, 6 '1' to publish the least cursor of all readers, if this raises it
+-- Reply {from, {tag, position, ...}, {held tag, ...}, {backstop row, ...}, {token, ...}}: every mark
+--       after `from`, which of those are held, the windows that came with them, and the latest tokens
+--       from the cursor on. If `from` is not the cursor there is a gap, and all held tags are sent.
+
+local MAX_TOKENS = 128
+
+local function least_cursor()
+  local first = redis.call('ZRANGE', readers, 0, 0, 'WITHSCORES')
+  return first[1] == '' and head or tonumber(first[2])
+end
+
+local function record(reader, count, cursor)
+  local _, latest = read_row(reader)
+  -- A renewal that its reader gave up on can run after a later one.
+  if count < (latest or 1) then
+    return
+  elseif access == OPEN then
+    redis.call('HSET', rows, reader, integer(head) .. ' ' .. integer(count))
+  elseif not latest then
+    return
+  end
+  local before = args[6] == '1' and least_cursor()
+  redis.call('ZADD', readers, integer(cursor), reader)
+  local least = before and least_cursor()
+  if before and least > before then
+    redis.call('PUBLISH', channel, 'L' .. epoch .. ':' .. integer(least))
+  end
+end
 
 return control(function()
-  local reader, is_current, limit = ARGV[4], ARGV[5] == epoch, tonumber(ARGV[7])
-  local cursor = is_current and tonumber(ARGV[6]) or 0
-  change_readers(function()
-    redis.call('ZADD', readers, integer(cursor), reader)
-    redis.call('HSET', rows, reader, integer(head) .. ' ' .. integer(redis.call('HINCRBY', state, 'beat', 1)))
-  end)
+  local is_current, limit = args[3] == epoch, tonumber(args[5])
+  local cursor = is_current and tonumber(args[4]) or 0
+  record(args[1], tonumber(args[2]), cursor)
+  keep('renewed', kept.seen)
   if is_current and cursor == head then
-    return {cursor, {}, {}, millis, {}}
+    return {cursor, {}, {}, {}, {}}
   end
 
-  local from, news, held_tags = math.max(cursor, floor), {}, {}
+  local from, news, tags = math.max(cursor, floor), {}, {}
   local newest = redis.call('ZRANGE', marks, '+inf', '(' .. integer(from), 'BYSCORE', 'REV', 'LIMIT', 0, limit + 1, 'WITHSCORES')
   for i = 1, #newest, 2 do
-    news[i], news[i + 1] = newest[i], tonumber(newest[i + 1])
+    news[i], news[i + 1], tags[#tags + 1] = newest[i], tonumber(newest[i + 1]), newest[i]
   end
-  if #news > 2 * limit then
+  if #tags > limit then
     from = news[#news]
   end
-  if redis.call('HLEN', held) > 1 then
-    if is_current and from == cursor then
-      for i = 1, #news, 2 do
-        if redis.call('HEXISTS', held, news[i]) == 1 then
-          held_tags[#held_tags + 1] = news[i]
-        end
-      end
-    else
-      held_tags = redis.call('HKEYS', held)
-    end
-  end
+  local held_tags = is_current and from == cursor and held_among(tags) or redis.call('HKEYS', held)
   local windows = redis.call('ZRANGE', backstop, integer(head), '(' .. integer(cursor), 'BYSCORE', 'REV', 'LIMIT', 0, limit)
-  return {from, news, held_tags, millis, windows}
+  local latest = redis.call('ZRANGE', tokens, -math.min(head - cursor + 1, MAX_TOKENS), -1)
+  return {from, news, held_tags, windows, latest}
 end)

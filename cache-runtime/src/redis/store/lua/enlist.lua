@@ -1,4 +1,3 @@
-#!lua
 -- Adds entries to cluster sets, scored by expiry. A set lives as long as its longest entry, and each
 -- write prunes some of its expired members.
 --
@@ -6,8 +5,7 @@
 -- ARGV  for each: member, lifetime in milliseconds
 -- Reply 0
 
-local clock = redis.call('TIME')
-local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
+local now = math.floor(read_clock(KEYS[1]) / 1000)
 local members, longest = {}, {}
 for i, set in ipairs(KEYS) do
   local life, list = tonumber(ARGV[2 * i]), members[set] or {}

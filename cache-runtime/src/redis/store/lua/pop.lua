@@ -1,4 +1,3 @@
-#!lua flags=allow-oom
 -- Takes members out of cluster sets. If it runs twice, the entries of the first run only expire later.
 --
 -- KEYS  set, ...
@@ -8,8 +7,7 @@
 if redis.call('EXISTS', unpack(KEYS)) == 0 then
   return {}
 end
-local clock = redis.call('TIME')
-local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
+local now = math.floor(read_clock(KEYS[1]) / 1000)
 local reply = {}
 for i, set in ipairs(KEYS) do
   local popped = redis.pcall('ZPOPMIN', set, ARGV[i])

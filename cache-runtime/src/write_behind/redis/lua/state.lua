@@ -16,8 +16,7 @@ local ANOTHER_FORMAT = 'FORMAT the write-behind queue was made by a release with
 local HEADER, PADDING = 16, 7
 local PAGE = 1000
 
-local time = redis.call('TIME')
-local micros = time[1] * 1000000 + time[2]
+local micros = read_clock(state_key)
 local now = math.floor(micros / 1000)
 
 local function read_hash(key)

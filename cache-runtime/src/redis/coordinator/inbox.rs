@@ -1,0 +1,259 @@
+//! Applying pushes and the replies to renewals, in whatever order they come, and acknowledging them.
+//!
+//! A push is applied only if it follows the cursor, and acknowledged only if it is in the history
+//! that this process has applied. It never extends the lease.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use foldhash::HashMap;
+use futures_util::future::join_all;
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use super::control::{Control, Server, State};
+use super::push::{Point, Push, ReplyTo, parse_hex};
+use super::waits::Waits;
+use crate::clock::Clock;
+use crate::validity::{Position, SHARED_WINDOW, Update};
+
+/// How many of the latest applied tokens are kept. An older push is acknowledged through Redis.
+const MAX_TOKENS: usize = 512;
+/// How many pushes may wait for a renewal to fill the gap before them.
+const MAX_EARLY: usize = 256;
+
+/// The reply of `renew.lua`.
+pub(super) type Renewal = (
+    Position,
+    Vec<(String, Position)>,
+    Vec<String>,
+    Vec<String>,
+    Vec<String>,
+);
+
+pub(super) struct Inbox {
+    control: Arc<Control>,
+    waits: Arc<Waits>,
+    applied: Mutex<Applied>,
+    has_acks: Notify,
+}
+
+struct Applied {
+    cursor: Point,
+    /// The latest tokens up to the cursor's.
+    tokens: VecDeque<u64>,
+    /// The server that answered the last renewal.
+    server: Server,
+    /// Whether evictors may be waiting for this process.
+    is_awaited: bool,
+    early: Vec<Push>,
+    /// The latest token to acknowledge to each evictor. It stands for that evictor's earlier ones.
+    acks: HashMap<u64, u64>,
+    /// An evictor is waiting for a renewal to record the cursor.
+    owes_renewal: bool,
+    pushes: u64,
+}
+
+/// What a renewal is sent with.
+pub(super) struct Request {
+    pub cursor: Point,
+    /// Whether Redis is to tell the evictors, if every reader has now come further.
+    pub is_an_ack: bool,
+    /// The reply will cover these pushes, or show that they are of another history.
+    early: Vec<Push>,
+}
+
+impl Inbox {
+    pub fn new(control: Arc<Control>, waits: Arc<Waits>) -> Self {
+        let applied = Mutex::new(Applied {
+            cursor: Point {
+                stamp: control.view.cursor(),
+                token: 0,
+            },
+            tokens: VecDeque::new(),
+            server: None,
+            is_awaited: false,
+            early: Vec::new(),
+            acks: HashMap::default(),
+            owes_renewal: false,
+            pushes: 0,
+        });
+        Self {
+            control,
+            waits,
+            applied,
+            has_acks: Notify::new(),
+        }
+    }
+
+    pub fn set_awaited(&self, is_awaited: bool) {
+        self.applied.lock().is_awaited = is_awaited;
+    }
+
+    /// How many pushes have come over the subscription.
+    pub fn pushes(&self) -> u64 {
+        self.applied.lock().pushes
+    }
+
+    pub fn take_push(&self, push: Push) {
+        let applied = &mut *self.applied.lock();
+        applied.pushes += 1;
+        if !self.answer(applied, &push) {
+            self.keep_for_renewal(applied, push);
+        }
+    }
+
+    /// Applies this process's own eviction from the script's reply. False if it has to wait its turn.
+    pub fn take_own(&self, push: &Push) -> bool {
+        self.apply(&mut self.applied.lock(), push)
+    }
+
+    /// Returns whether the push has been applied, now or before.
+    fn apply(&self, applied: &mut Applied, push: &Push) -> bool {
+        if push.token_before != Some(applied.cursor.token) {
+            return applied.has(push.at.token);
+        }
+        // A load that has the new position must find the windows open.
+        for row in push.backstop_rows() {
+            self.open_window(row, None);
+        }
+        self.control.view.apply(&push.update());
+        applied.advance(push.at, []);
+        true
+    }
+
+    fn answer(&self, applied: &mut Applied, push: &Push) -> bool {
+        let is_applied = self.apply(applied, push);
+        match push.reply_to {
+            _ if !is_applied || !applied.is_awaited => {}
+            ReplyTo::Nobody => {}
+            ReplyTo::Redis => self.ack_by_renewal(applied),
+            ReplyTo::Evictor(id) if id == self.control.id => {
+                self.waits.take_ack(push.at.token, &self.control.reader);
+            }
+            ReplyTo::Evictor(id) => {
+                applied.acks.insert(id, push.at.token);
+                self.has_acks.notify_one();
+            }
+        }
+        is_applied
+    }
+
+    fn keep_for_renewal(&self, applied: &mut Applied, push: Push) {
+        if !applied.is_awaited {
+            return;
+        }
+        match applied.early.len() < MAX_EARLY {
+            true => applied.early.push(push),
+            false => applied.owes_renewal = true,
+        }
+        self.control.wake.notify_one();
+    }
+
+    fn ack_by_renewal(&self, applied: &mut Applied) {
+        applied.owes_renewal = true;
+        self.control.wake.notify_one();
+    }
+
+    /// Has the next renewal made at once, as an acknowledgement.
+    pub fn owe_renewal(&self) {
+        self.ack_by_renewal(&mut self.applied.lock());
+    }
+
+    pub fn begin_renewal(&self) -> Request {
+        let applied = &mut *self.applied.lock();
+        Request {
+            cursor: applied.cursor,
+            is_an_ack: std::mem::take(&mut applied.owes_renewal),
+            early: std::mem::take(&mut applied.early),
+        }
+    }
+
+    /// Merges a renewal's reply with the pushes that came meanwhile. Returns whether it brought news,
+    /// or `None` if it cannot be shown to be of the same history as those, and so gives no lease.
+    pub fn take_renewal(&self, request: Request, state: State, reply: Renewal) -> Option<bool> {
+        let (from, marks, held, windows, tokens) = reply;
+        let tokens: Vec<_> = tokens.iter().filter_map(|text| parse_hex(text)).collect();
+        let applied = &mut *self.applied.lock();
+        let is_news = !applied.has(state.head.token);
+        if is_news {
+            let is_new_epoch = applied.cursor.stamp.epoch != state.head.stamp.epoch;
+            let has_moved = applied.cursor != request.cursor;
+            if !is_new_epoch && has_moved && !tokens.contains(&applied.cursor.token) {
+                self.ack_by_renewal(applied);
+                return None;
+            }
+            for row in &windows {
+                self.open_window(row, Some(state.millis));
+            }
+            let servers = applied.server.zip(state.server);
+            self.control.view.apply(&Update {
+                head: state.head.stamp,
+                from,
+                marks,
+                held,
+                is_from_new_server: servers.is_some_and(|(before, now)| before != now),
+            });
+            applied.advance(state.head, tokens);
+        }
+        applied.server = state.server;
+        for push in request.early {
+            if !self.answer(applied, &push) {
+                self.ack_by_renewal(applied);
+            }
+        }
+        for push in std::mem::take(&mut applied.early) {
+            if !self.answer(applied, &push) {
+                self.keep_for_renewal(applied, push);
+            }
+        }
+        Some(is_news)
+    }
+
+    /// Applies one row of the backstop's key. `now` is Redis's time in milliseconds, unless the row
+    /// has only just been made.
+    fn open_window(&self, row: &str, now: Option<u64>) -> Option<()> {
+        let mut words = row.split(' ');
+        let opened: u64 = words.next()?.parse().ok()?;
+        let age = Duration::from_millis(now.map_or(0, |now| now.saturating_sub(opened)));
+        let until = Clock::default().now() + SHARED_WINDOW - age;
+        let writer = words.next()?;
+        self.control.view.backstop.open(words, writer, until);
+        Some(())
+    }
+
+    /// Acknowledgements that fall due while others are on their way are merged.
+    pub async fn send_acks(self: Arc<Self>) {
+        let control = &*self.control;
+        loop {
+            self.has_acks.notified().await;
+            let acks = std::mem::take(&mut self.applied.lock().acks);
+            let send = async |(evictor, token)| {
+                let message = format!("A{token:016x} {}", control.reader);
+                control
+                    .publish(&control.keys.own_channel(evictor), &message)
+                    .await
+            };
+            if join_all(acks.into_iter().map(send)).await.contains(&false) {
+                self.owe_renewal();
+            }
+        }
+    }
+}
+
+impl Applied {
+    fn has(&self, token: u64) -> bool {
+        self.tokens.iter().rev().any(|&known| known == token)
+    }
+
+    fn advance(&mut self, cursor: Point, passed: impl IntoIterator<Item = u64>) {
+        if cursor.stamp.epoch != self.cursor.stamp.epoch {
+            self.tokens.clear();
+        }
+        self.cursor = cursor;
+        self.tokens.extend(passed.into_iter().chain([cursor.token]));
+        self.tokens
+            .drain(..self.tokens.len().saturating_sub(MAX_TOKENS));
+    }
+}
