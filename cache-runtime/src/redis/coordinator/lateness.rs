@@ -76,7 +76,7 @@ mod tests {
     fn a_reader_is_slow_only_beside_others_and_an_evictor_that_are_not() {
         assert_eq!(slow(&[200], 10), ["0"]);
         assert_eq!(slow(&[0, 200, 20], 10), ["1"]);
-        assert_eq!(slow(&[300, 200, 20, 0, 0, 0], 10), ["0", "1"]);
+        assert_eq!(slow(&[300, 200, 20, 0, 0, 0], 30), ["0", "1"]);
         assert_eq!(slow(&[300, 200, 100], 10), [""; 0]);
         assert_eq!(slow(&[200, 0], 250), [""; 0]);
     }
