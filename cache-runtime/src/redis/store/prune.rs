@@ -5,6 +5,7 @@
 //! slots. So writers sample a large set now and then, and go on while much of a sample is gone.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use ::redis::RedisResult;
 
@@ -19,6 +20,8 @@ const EVERY: u32 = 256;
 const SAMPLE: usize = 32;
 /// With `SAMPLE`, this lets a pruning remove several times what has been added since the last.
 const MAX_ROUNDS: usize = 64;
+/// A member can be listed before its entry is stored, which gets this long to arrive.
+const STORE_TIME: Duration = Duration::from_millis(200);
 
 pub(super) struct Pruner(Batcher<String, ()>);
 
@@ -43,7 +46,8 @@ impl Pruner {
     }
 }
 
-/// A member whose entry is about to be stored may be removed too. That entry then leaves with its TTL.
+/// It removes nothing unless Redis has really dropped much of the first sample. From then on, a member
+/// whose entry is about to be stored may be removed too, and that entry leaves with its TTL.
 async fn prune(link: &Link, keys: &Keys, cluster: &str) -> Option<()> {
     let set = [keys.set(cluster)];
     let mut gone = Vec::<String>::new();
@@ -55,14 +59,31 @@ async fn prune(link: &Link, keys: &Keys, cluster: &str) -> Option<()> {
         let picks = (0..SAMPLE).filter(|_| goes_on).map(|_| fastrand::f64());
         let args = (SMALL_SET, picks.collect::<Vec<_>>(), "-", &gone);
         let sample = link.eval(Effort::Light, link.timeout, &scripts::SAMPLE, &set, args);
-        let members: Vec<String> = sample.await.ok()?;
-        let exists = |member: &String| Exists(keys.entry_of_member(cluster, member));
-        let entries: Vec<_> = members.iter().map(exists).collect();
-        let found = link.send_all(&entries).await;
-        let if_gone = |(member, exists)| (exists == Some(false)).then_some(member);
-        gone = members.into_iter().zip(found).filter_map(if_gone).collect();
+        gone = without_entries(link, keys, cluster, sample.await.ok()?).await;
+        if round == 0 {
+            if gone.len() >= SAMPLE / 4 {
+                tokio::time::sleep(STORE_TIME).await;
+                gone = without_entries(link, keys, cluster, gone).await;
+            }
+            if gone.len() < SAMPLE / 4 {
+                break;
+            }
+        }
     }
     Some(())
+}
+
+async fn without_entries(
+    link: &Link,
+    keys: &Keys,
+    cluster: &str,
+    members: Vec<String>,
+) -> Vec<String> {
+    let exists = |member: &String| Exists(keys.entry_of_member(cluster, member));
+    let entries: Vec<_> = members.iter().map(exists).collect();
+    let found = link.send_all(&entries).await;
+    let if_gone = |(member, exists)| (exists == Some(false)).then_some(member);
+    members.into_iter().zip(found).filter_map(if_gone).collect()
 }
 
 struct Exists(String);
