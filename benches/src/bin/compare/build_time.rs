@@ -75,7 +75,6 @@ pub fn run(_: &[String]) -> Result<()> {
         "Debug build time added by 200 functions",
         "s",
         Better::Less,
-        Some(1.0),
         &added,
     );
     Ok(())

@@ -13,13 +13,13 @@ fn x(ratio: f64) -> f64 {
 pub fn draw(rows: &[Row]) -> String {
     let rows: Vec<_> = rows
         .iter()
-        .filter_map(|row| Some((row, row.ratio()?, row.goal?)))
+        .filter_map(|row| Some((row, row.ratio()?)))
         .collect();
     let height = LINE * (rows.len() + 4);
     let mut svg = format!(
         r#"<svg xmlns="http://www.w3.org/2000/svg" width="1000" height="{height}" font-family="sans-serif" font-size="12">
 <rect width="100%" height="100%" fill="white"/>
-<text x="10" y="18" font-weight="bold">Times better than the best peer. A black tick is the goal; orange misses it.</text>
+<text x="10" y="18" font-weight="bold">Times better than the best peer. Orange is a loss.</text>
 "#
     );
     for ratio in [0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0] {
@@ -30,9 +30,9 @@ pub fn draw(rows: &[Row]) -> String {
         );
         svg += &format!("<text x=\"{x}\" y=\"42\" text-anchor=\"middle\">{ratio}x</text>\n");
     }
-    for (index, (row, ratio, goal)) in rows.into_iter().enumerate() {
+    for (index, (row, ratio)) in rows.into_iter().enumerate() {
         let (y, end) = (LINE * (index + 3), x(ratio));
-        let colour = if ratio >= goal { "#2a7ab0" } else { "#e08a1e" };
+        let colour = if ratio >= 1.0 { "#2a7ab0" } else { "#e08a1e" };
         let label = row
             .work
             .replace('&', "&amp;")
@@ -44,11 +44,6 @@ pub fn draw(rows: &[Row]) -> String {
         );
         svg += &format!(
             "<path d=\"M{PARITY} {y}H{end:.1}\" stroke=\"{colour}\" stroke-width=\"12\"/>"
-        );
-        svg += &format!(
-            "<path d=\"M{:.1} {}v16\" stroke=\"black\" stroke-width=\"2\"/>",
-            x(goal),
-            y - 8
         );
         svg += &format!(
             "<text x=\"990\" y=\"{}\" text-anchor=\"end\">{ratio:.2}x</text>\n",

@@ -66,7 +66,6 @@ pub fn run(_: &[String]) -> Result<()> {
             format!("Evicting a cluster of {name}"),
             "ms",
             Better::Less,
-            Some(1.0),
             &results,
         );
     }
@@ -79,13 +78,7 @@ pub fn run(_: &[String]) -> Result<()> {
             }),
         ],
     );
-    Row::print(
-        "Evictions, 64 writers",
-        "k/s",
-        Better::More,
-        Some(2.0),
-        &results,
-    );
+    Row::print("Evictions, 64 writers", "k/s", Better::More, &results);
     Ok(())
 }
 
@@ -93,7 +86,7 @@ pub fn with_readers(_: &[String]) -> Result<()> {
     let redis = Redis::start();
     install(on_redis(&redis.url()))?;
     let mut readers = Vec::new();
-    let print = |work: &str, time| Row::print(work, "ms", Better::Less, None, &[("ours", time)]);
+    let print = |work: &str, time| Row::print(work, "ms", Better::Less, &[("ours", time)]);
     for count in [1, 8, 32] {
         while readers.len() < count {
             let mut reader = Child::start("reader", &[redis.url()])?;

@@ -58,7 +58,6 @@ pub fn run(_: &[String]) -> Result<()> {
         "Memory per `u64` entry, in process",
         "B",
         Better::Less,
-        Some(1.0),
         &results,
     );
     for (name, values) in [("churn-small", "`u64`"), ("churn-large", "1 KB")] {
@@ -70,7 +69,6 @@ pub fn run(_: &[String]) -> Result<()> {
             format!("Resident memory under churn of {values} values"),
             "MiB",
             Better::Less,
-            Some(1.0 / 1.5),
             &results,
         );
     }
@@ -86,7 +84,6 @@ pub fn run(_: &[String]) -> Result<()> {
         "Memory per 1 KB entry in Redis, 10 to a cluster",
         "B",
         Better::Less,
-        None,
         &[("ours", ours), ("the recipe", by_hand)],
     );
     Ok(())

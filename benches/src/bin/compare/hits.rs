@@ -56,8 +56,8 @@ where
         .build()
 }
 
-pub fn time(work: impl Into<String>, goal: f64, contenders: &[Contender<'_>]) {
-    Row::print(work, "ns", Better::Less, Some(goal), &race(21, contenders));
+pub fn time(work: impl Into<String>, contenders: &[Contender<'_>]) {
+    Row::print(work, "ns", Better::Less, &race(21, contenders));
 }
 
 pub fn in_memory(_: &[String]) -> Result<()> {
@@ -67,7 +67,6 @@ pub fn in_memory(_: &[String]) -> Result<()> {
         let load = |id| async move { Arc::new(Detail::new(id)) };
         time(
             format!("Memory hit, `(u64, &str, u32)` to `Arc`, {name}"),
-            2.0,
             &[
                 ("ours", &|| {
                     per_call(threads, KEYS, CALLS, |id| shared(id, "en-GB", 3))
@@ -86,7 +85,6 @@ pub fn in_memory(_: &[String]) -> Result<()> {
     let details: Vec<_> = (0..KEYS).map(Detail::new).collect();
     time(
         "Memory hit, 1 KB struct cloned out",
-        0.8,
         &[
             ("ours", &|| per_call(1, KEYS, CALLS / 10, detail)),
             ("the clone alone", &|| {
@@ -116,7 +114,6 @@ fn numbers(work: &str, threads: u64) {
     (0..KEYS).for_each(|id| quick.insert(id, id));
     time(
         work,
-        2.0,
         &[
             ("ours", &|| per_call(threads, KEYS, CALLS, number)),
             ("cached", &|| per_call(threads, KEYS, CALLS, cached_number)),
@@ -154,5 +151,5 @@ fn during_evictions(work: &str) {
             time
         })
     };
-    time(work, 0.8, &[("ours", &disturbed), ("calm", &hits)]);
+    time(work, &[("ours", &disturbed), ("calm", &hits)]);
 }

@@ -6,6 +6,7 @@
 mod build_time;
 mod chart;
 mod child;
+mod distance;
 mod evictions;
 mod footprint;
 mod hits;
@@ -22,20 +23,24 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
 use child::Child;
+use distance::Distance::{Loopback, Network};
 use report::Row;
 
 type Group = fn(&[String]) -> Result<()>;
 
 /// Each runs in a process of its own, with its own default cache and heap.
-const GROUPS: [(&str, Group); 11] = [
+const GROUPS: [(&str, Group); 14] = [
     ("hits", hits::in_memory),
     ("hits-on-redis", hits::with_redis_behind),
     ("shapes", shapes::run),
-    ("redis-hits", redis_reads::hits),
-    ("fills", redis_reads::fills),
+    ("redis-hits", |_| redis_reads::hits(Loopback)),
+    ("distant-redis-hits", |_| redis_reads::hits(Network)),
+    ("fills", |_| redis_reads::fills(Loopback)),
+    ("distant-fills", |_| redis_reads::fills(Network)),
     ("evictions", evictions::run),
     ("readers", evictions::with_readers),
-    ("traces", traces::throughput),
+    ("traces", |args| traces::throughput(args, Loopback)),
+    ("distant-traces", |args| traces::throughput(args, Network)),
     ("hit-rates", traces::hit_rates),
     ("footprint", footprint::run),
     ("build-time", build_time::run),
@@ -77,7 +82,7 @@ fn main() -> Result<()> {
         .iter()
         .filter(|(name, _)| chosen.is_empty() || chosen.iter().any(|c| c == name))
     {
-        if traces.is_none() && ["traces", "hit-rates"].contains(name) {
+        if traces.is_none() && ["traces", "distant-traces", "hit-rates"].contains(name) {
             eprintln!("not run: {name}, which needs --traces");
             continue;
         }

@@ -8,6 +8,7 @@ use cache_tests::Redis;
 use cached::AsyncRedisCache;
 use cached::macros::concurrent_cached;
 
+use crate::distance::Distance;
 use crate::recipe::Recipe;
 use crate::report::{Better, Row};
 use crate::timing::{RUNTIME, install, on_redis, race, throughput};
@@ -34,9 +35,10 @@ async fn cached_detail(id: u64) -> Result<Detail, String> {
     Ok(Detail::new(id))
 }
 
-fn start() -> Result<(Redis, cache_runtime::Cache, &'static Recipe)> {
+fn start(distance: Distance) -> Result<(Redis, cache_runtime::Cache, &'static Recipe)> {
     let redis = Redis::start();
-    let url = URL.get_or_init(|| redis.url());
+    let url = distance.url(&redis)?;
+    let url = URL.get_or_init(|| url);
     let cache = install(on_redis(url).local_capacity(0))?;
     Ok((
         redis,
@@ -45,8 +47,8 @@ fn start() -> Result<(Redis, cache_runtime::Cache, &'static Recipe)> {
     ))
 }
 
-pub fn hits(_: &[String]) -> Result<()> {
-    let (_redis, cache, recipe) = start()?;
+pub fn hits(distance: Distance) -> Result<()> {
+    let (_redis, cache, recipe) = start(distance)?;
     let ours = |n| detail(n % KEYS);
     let cached = |n| async move { cached_detail(n % KEYS).await.expect("Redis answers") };
     let by_hand = move |n| recipe.get(n % KEYS / 10, n % KEYS, move || Detail::new(n % KEYS));
@@ -69,18 +71,16 @@ pub fn hits(_: &[String]) -> Result<()> {
                 .iter_mut()
                 .for_each(|(_, rate)| *rate = 1000.0 / *rate);
             Row::print(
-                "Redis hit, 1 KB, one caller",
+                distance.label("Redis hit, 1 KB, one caller"),
                 "µs",
                 Better::Less,
-                Some(0.8),
                 &results,
             );
         } else {
             Row::print(
-                format!("Redis hit, 1 KB, {callers} callers"),
+                distance.label(&format!("Redis hit, 1 KB, {callers} callers")),
                 "k/s",
                 Better::More,
-                Some(2.0),
                 &results,
             );
         }
@@ -92,8 +92,8 @@ pub fn hits(_: &[String]) -> Result<()> {
     Ok(())
 }
 
-pub fn fills(_: &[String]) -> Result<()> {
-    let (_redis, _cache, recipe) = start()?;
+pub fn fills(distance: Distance) -> Result<()> {
+    let (_redis, _cache, recipe) = start(distance)?;
     let results = race(
         9,
         &[
@@ -104,10 +104,9 @@ pub fn fills(_: &[String]) -> Result<()> {
         ],
     );
     Row::print(
-        "Miss and fill, 1 KB, 64 callers",
+        distance.label("Miss and fill, 1 KB, 64 callers"),
         "k/s",
         Better::More,
-        Some(1.0),
         &results,
     );
     Ok(())

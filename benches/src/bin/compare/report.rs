@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-pub const HEADER: &str = "| Work | Ours | Others | Ratio | Goal | Met |\n|---|---|---|---|---|---|";
+pub const HEADER: &str = "| Work | Ours | Others | Ratio |\n|---|---|---|---|";
 
 /// Whether more or less of the unit is better.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -23,19 +23,11 @@ pub struct Row {
     peers: Vec<(String, f64)>,
     /// Shown, but not compared with.
     references: Vec<(String, f64)>,
-    /// The least ratio that meets the goal.
-    pub goal: Option<f64>,
 }
 
 impl Row {
     /// `results` begins with ours. A name in parentheses is a reference.
-    pub fn print(
-        work: impl Into<String>,
-        unit: &str,
-        better: Better,
-        goal: Option<f64>,
-        results: &[(&str, f64)],
-    ) {
+    pub fn print(work: impl Into<String>, unit: &str, better: Better, results: &[(&str, f64)]) {
         let others = results[1..]
             .iter()
             .map(|&(name, value)| (name.to_owned(), value));
@@ -47,7 +39,6 @@ impl Row {
             ours: results[0].1,
             peers,
             references,
-            goal,
         };
         println!(
             "{}",
@@ -79,29 +70,9 @@ impl fmt::Display for Row {
         let others: Vec<_> = others
             .map(|(name, value)| format!("{name} {}", figure(*value)))
             .collect();
-        let times = |ratio: Option<f64>| {
-            ratio
-                .map(|ratio| format!("{ratio:.2}x"))
-                .unwrap_or_default()
-        };
-        let met =
-            self.ratio().zip(self.goal).map_or(
-                "",
-                |(ratio, goal)| if ratio >= goal { "yes" } else { "**no**" },
-            );
-        write!(
-            f,
-            "| {} | {} {} | {} ",
-            self.work,
-            figure(self.ours),
-            self.unit,
-            others.join(", ")
-        )?;
-        write!(
-            f,
-            "| {} | {} | {met} |",
-            times(self.ratio()),
-            times(self.goal)
-        )
+        let ratio = self.ratio().map(|ratio| format!("{ratio:.2}x"));
+        let (work, ours, unit) = (&self.work, figure(self.ours), &self.unit);
+        let (others, ratio) = (others.join(", "), ratio.unwrap_or_default());
+        write!(f, "| {work} | {ours} {unit} | {others} | {ratio} |")
     }
 }

@@ -91,7 +91,6 @@ pub fn run(_: &[String]) -> Result<()> {
     let texts: Vec<_> = (0..KEYS).map(|id| format!("{id:0>300}")).collect();
     time(
         "Memory hit, 300-byte string key",
-        2.0,
         &[
             ("ours", &|| {
                 per_call(1, KEYS, CALLS, |id| by_text(&texts[id as usize]))
@@ -104,7 +103,6 @@ pub fn run(_: &[String]) -> Result<()> {
     let lists: Vec<Vec<_>> = (0..100).map(|id| (id..id + 1000).collect()).collect();
     time(
         "Memory hit, key of 1,000 ids",
-        2.0,
         &[
             ("ours", &|| {
                 per_call(1, 100, CALLS / 10, |id| by_ids(&lists[id as usize]))
@@ -117,7 +115,6 @@ pub fn run(_: &[String]) -> Result<()> {
     let strings: Vec<_> = (0..10).map(|id| id.to_string().repeat(1 << 20)).collect();
     time(
         "Memory hit, 1 MB value cloned out",
-        0.8,
         &[
             ("ours", &|| per_call(1, 10, 200, large)),
             ("the clone alone", &|| {
@@ -145,12 +142,10 @@ pub fn run(_: &[String]) -> Result<()> {
     };
     time(
         "Memory hit in a `scope`",
-        2.0,
         &[("ours", &in_scope), ("cached", &cached)],
     );
     time(
         "Memory hit with `cache =`",
-        2.0,
         &[
             ("ours", &|| per_call(1, KEYS, CALLS, |id| service.own(id))),
             ("cached", &cached),
@@ -158,7 +153,6 @@ pub fn run(_: &[String]) -> Result<()> {
     );
     time(
         "Memory hit, generic method",
-        2.0,
         &[
             ("ours", &|| {
                 per_call(1, KEYS, CALLS, |id| service.generic(id))
@@ -169,7 +163,6 @@ pub fn run(_: &[String]) -> Result<()> {
     let numbers: &dyn Numbers = &service;
     time(
         "Memory hit, `#[async_trait]` method",
-        2.0,
         &[
             ("ours", &|| per_call(1, KEYS, CALLS, |id| numbers.ours(id))),
             ("cached", &|| {
@@ -183,7 +176,6 @@ pub fn run(_: &[String]) -> Result<()> {
     });
     time(
         "Memory hit, 10 million entries in a million clusters",
-        2.0,
         &[
             ("ours", &|| {
                 per_call(1, 1, CALLS, |_| one_of_many(fastrand::u64(..MANY)))

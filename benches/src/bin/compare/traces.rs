@@ -5,7 +5,7 @@ use std::io::Write;
 use std::sync::Arc;
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use cache_runtime::{Cache, cacheable, evicts};
 use cache_tests::Redis;
 use multi_tier_cache::serialization::MsgPackSerializer;
@@ -16,6 +16,7 @@ use multi_tier_cache::{
 use serde::{Deserialize, Serialize};
 
 use crate::child::{Child, wait_for_parent};
+use crate::distance::Distance;
 use crate::report::{Better, Row};
 use crate::timing::{RUNTIME, median, on_redis};
 use crate::trace_file::{TRACES, read_trace};
@@ -152,12 +153,13 @@ pub fn replay(args: &[String]) -> Result<()> {
 }
 
 /// Thousands of calls a second, and stale reads.
-fn run(folder: &str, trace: &str, name: &str) -> Result<(f64, usize)> {
+fn run(folder: &str, trace: &str, name: &str, distance: Distance) -> Result<(f64, usize)> {
     let redis = Redis::start();
+    let url = distance.url(&redis)?;
     let start = |index: usize| {
         Child::start(
             "replay",
-            &[folder, trace, name, &redis.url(), &index.to_string()].map(String::from),
+            &[folder, trace, name, &url, &index.to_string()].map(String::from),
         )
     };
     let mut children = (0..PROCESSES).map(start).collect::<Result<Vec<_>>>()?;
@@ -195,12 +197,12 @@ fn run(folder: &str, trace: &str, name: &str) -> Result<(f64, usize)> {
     ))
 }
 
-pub fn throughput(args: &[String]) -> Result<()> {
+pub fn throughput(args: &[String], distance: Distance) -> Result<()> {
     const NAMES: [&str; 2] = ["ours", "multi-tier-cache"];
     for trace in TRACES {
         let (mut rates, mut stale) = ([Vec::new(), Vec::new()], [Vec::new(), Vec::new()]);
         for index in [0, 1].repeat(3) {
-            let (rate, stale_reads) = run(&args[0], trace, NAMES[index])?;
+            let (rate, stale_reads) = run(&args[0], trace, NAMES[index], distance)?;
             ensure!(
                 index > 0 || stale_reads == 0,
                 "{stale_reads} of our reads were stale"
@@ -209,22 +211,15 @@ pub fn throughput(args: &[String]) -> Result<()> {
             stale[index].push(stale_reads as f64);
         }
         let (rates, stale) = (rates.map(median), stale.map(median));
-        let work = format!("Trace {trace}, 1% writes, two processes");
+        let work = distance.label(&format!("Trace {trace}, 1% writes, two processes"));
         Row::print(
             work,
             "k/s",
             Better::More,
-            Some(2.0),
             &[(NAMES[0], rates[0]), (NAMES[1], rates[1])],
         );
         let stale = [(NAMES[0], stale[0]), ("(multi-tier-cache)", stale[1])];
-        Row::print(
-            "Stale reads in its million calls",
-            "",
-            Better::Less,
-            None,
-            &stale,
-        );
+        Row::print("Stale reads in its million calls", "", Better::Less, &stale);
     }
     Ok(())
 }
@@ -265,7 +260,6 @@ pub fn hit_rates(args: &[String]) -> Result<()> {
                 format!("Hit rate, {trace}, room for {percent}% of its keys"),
                 "%",
                 Better::More,
-                Some(1.0),
                 &results,
             );
         }
