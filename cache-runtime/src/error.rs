@@ -7,17 +7,14 @@ use std::{fmt, io};
 /// Why a cache could not be set up, or an eviction could not be delivered.
 ///
 /// No variant contains a password or a function's argument.
-#[derive(Clone, Debug, thiserror::Error)]
+#[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Error {
     /// The Redis URL cannot be used.
-    #[error("invalid Redis URL: {0}")]
     InvalidUrl(String),
     /// The namespace is empty or cannot be part of a key.
-    #[error("invalid namespace {0:?}: expected 1 to 64 ASCII letters, digits, `-`, `_` or `.`")]
     InvalidNamespace(String),
     /// No cache has used this namespace in this Redis.
-    #[error("the namespace `{namespace}` does not exist at {redis}")]
     UnknownNamespace {
         /// The namespace.
         namespace: String,
@@ -25,7 +22,6 @@ pub enum Error {
         redis: String,
     },
     /// A setting of the builder is out of range.
-    #[error("invalid `{name}`: {reason}")]
     InvalidSetting {
         /// The builder's method.
         name: &'static str,
@@ -33,7 +29,6 @@ pub enum Error {
         reason: &'static str,
     },
     /// Text could not be read as a [`Tag`](crate::Tag).
-    #[error("invalid target {tag:?}: {reason}")]
     InvalidTag {
         /// The text, cut if it is long.
         tag: String,
@@ -41,40 +36,76 @@ pub enum Error {
         reason: &'static str,
     },
     /// Redis did not answer. An eviction that fails so is retried until it is through.
-    #[error("Redis is unreachable: {0}")]
-    Unreachable(#[source] Cause),
+    Unreachable(Cause),
     /// Redis answered, but refuses something that the cache needs.
-    #[error("Redis refuses what the cache needs: {0}")]
-    Refused(#[source] Cause),
+    Refused(Cause),
     /// A Bloom filter was not replaced.
-    #[error("the Bloom filter was not rebuilt: {0}")]
     RebuildInterrupted(&'static str),
     /// The process already has a default cache.
-    #[error(
-        "the default cache is already chosen: call `install` once, before any cached or evicting call"
-    )]
     AlreadyInstalled,
     /// The cache shut down with evictions that it could not deliver.
-    #[error("{0} eviction(s) were not delivered to Redis; their entries stay until their TTL")]
     Undelivered(usize),
     /// A write-behind queue had no room in time.
-    #[error("the write was not queued: the queue is full")]
     QueueFull,
     /// A write-behind queue has been shut down in this process.
-    #[error("the write was not queued: the queue has been shut down")]
     QueueClosed,
     /// A write cannot be stored in a write-behind queue.
-    #[error("the write was not queued: {0}")]
     InvalidWrite(&'static str),
     /// A write-behind queue was not drained in time.
-    #[error("{0} queued write(s) have not been flushed")]
     Unflushed(u64),
     /// Redis lost a write-behind queue's data, and the process that could have restored it is gone. The
     /// count is an estimate, from the unflushed writes that the process was last known to have.
-    #[error(
-        "{0} queued write(s) may be lost: Redis lost data after the process that pushed them ended"
-    )]
     WritesLost(u64),
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::InvalidUrl(reason) => write!(f, "invalid Redis URL: {reason}"),
+            Self::InvalidNamespace(namespace) => write!(
+                f,
+                "invalid namespace {namespace:?}: expected 1 to 64 ASCII letters, digits, `-`, `_` or `.`"
+            ),
+            Self::UnknownNamespace { namespace, redis } => {
+                write!(f, "the namespace `{namespace}` does not exist at {redis}")
+            }
+            Self::InvalidSetting { name, reason } => write!(f, "invalid `{name}`: {reason}"),
+            Self::InvalidTag { tag, reason } => write!(f, "invalid target {tag:?}: {reason}"),
+            Self::Unreachable(cause) => write!(f, "Redis is unreachable: {cause}"),
+            Self::Refused(cause) => write!(f, "Redis refuses what the cache needs: {cause}"),
+            Self::RebuildInterrupted(reason) => {
+                write!(f, "the Bloom filter was not rebuilt: {reason}")
+            }
+            Self::AlreadyInstalled => write!(
+                f,
+                "the default cache is already chosen: call `install` once, before any cached or evicting call"
+            ),
+            Self::Undelivered(count) => write!(
+                f,
+                "{count} eviction(s) were not delivered to Redis; their entries stay until their TTL"
+            ),
+            Self::QueueFull => write!(f, "the write was not queued: the queue is full"),
+            Self::QueueClosed => {
+                write!(f, "the write was not queued: the queue has been shut down")
+            }
+            Self::InvalidWrite(reason) => write!(f, "the write was not queued: {reason}"),
+            Self::Unflushed(count) => write!(f, "{count} queued write(s) have not been flushed"),
+            Self::WritesLost(count) => write!(
+                f,
+                "{count} queued write(s) may be lost: Redis lost data after the process that pushed them ended"
+            ),
+        }
+    }
+}
+
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        match self {
+            // Not the cause itself, so that a report of the whole chain has its text only once.
+            Self::Unreachable(cause) | Self::Refused(cause) => Some(&*cause.source),
+            _ => None,
+        }
+    }
 }
 
 /// Why Redis could not be used, in words that hold no password.
@@ -111,7 +142,6 @@ impl fmt::Display for Cause {
     }
 }
 
-// This makes the `io::Error` the source, so that a report of the whole chain has the text only once.
 impl Deref for Cause {
     type Target = io::Error;
 
@@ -133,8 +163,7 @@ impl Deref for Cause {
 ///     Ok(format!("the year {year}"))
 /// }
 /// ```
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{reason}")]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Unavailable {
     reason: &'static str,
 }
@@ -152,6 +181,14 @@ impl Unavailable {
         }
     }
 }
+
+impl fmt::Display for Unavailable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.reason)
+    }
+}
+
+impl std::error::Error for Unavailable {}
 
 impl From<Unavailable> for std::io::Error {
     fn from(unavailable: Unavailable) -> Self {

@@ -5,6 +5,12 @@ use std::sync::Arc;
 
 use crate::Targets;
 use crate::context::Context;
+// For cache-postgres, which logs in and encrypts as the cache does.
+#[cfg(feature = "redis")]
+#[doc(hidden)]
+pub use crate::credentials::CredentialsCallback;
+#[doc(hidden)]
+pub use crate::tls::{Socket, Tls, Verify};
 
 /// Gathers what a part of a cached body depends on, apart from the entry that the body is loading.
 ///

@@ -52,12 +52,15 @@ extern crate self as cache_runtime;
 
 // Building blocks, which know nothing of a cache.
 mod clock;
+#[cfg(feature = "redis")]
+mod credentials;
 mod error;
 mod fork;
 mod key;
 mod random;
 mod settings;
 mod sync;
+mod tls;
 mod value;
 mod worker;
 
@@ -114,6 +117,8 @@ pub use cache::{Builder, Cache};
 pub use cache_macros::{CacheKey, Cluster, cacheable, evicts};
 pub use cluster::{All, Cluster, Kind, Tag, Target, Targets, each};
 pub use context::{bypass, depends_on, spawn};
+#[cfg(feature = "redis")]
+pub use credentials::Credentials;
 pub use error::{Cause, Error, Unavailable};
 pub use evict::{deferred, transaction};
 pub use handle::DatabaseHandle;

@@ -3,9 +3,14 @@
 use std::fmt;
 use std::time::Duration;
 
-use super::{Cache, Core};
+use super::{Cache, Core, unused};
 use crate::Error;
 use crate::settings::Settings;
+#[cfg(feature = "redis")]
+use crate::{
+    credentials::{Credentials, CredentialsCallback},
+    redis::connection::{Callbacks, Endpoint},
+};
 
 /// The settings of a cache. Start with [`Cache::builder`].
 ///
@@ -20,6 +25,8 @@ pub struct Builder {
     has_namespace: bool,
     #[cfg(feature = "redis")]
     url: Option<String>,
+    #[cfg(feature = "redis")]
+    callbacks: Callbacks,
 }
 
 impl Builder {
@@ -35,6 +42,44 @@ impl Builder {
     #[cfg(feature = "redis")]
     pub fn redis(mut self, url: impl Into<String>) -> Self {
         self.url = Some(url.into());
+        self
+    }
+
+    /// Takes the login for Redis from a callback, for tokens and passwords that rotate.
+    ///
+    /// The callback is asked before the first connection, whenever Redis refuses the login, and
+    /// [from time to time](Credentials::valid_for). When its answer changes, open connections log in
+    /// again. It runs on a thread of its own, inside a tokio runtime. While it fails, its last answer
+    /// is used, and its error is logged.
+    ///
+    /// ```no_run
+    /// use cache_runtime::{Cache, Credentials};
+    ///
+    /// let builder = Cache::builder()
+    ///     .redis("redis://shop:@redis.internal")
+    ///     .credentials(|| async { std::fs::read_to_string("/run/secrets/redis").map(Credentials::new) });
+    /// ```
+    #[cfg(feature = "redis")]
+    pub fn credentials<F, E>(mut self, callback: impl Fn() -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<Credentials, E>> + Send + 'static,
+        E: fmt::Display,
+    {
+        self.callbacks.servers = Some(CredentialsCallback::new(callback));
+        self
+    }
+
+    /// As [`credentials`](Self::credentials), for sentinels that have a login of their own.
+    #[cfg(feature = "redis")]
+    pub fn sentinel_credentials<F, E>(
+        mut self,
+        callback: impl Fn() -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<Credentials, E>> + Send + 'static,
+        E: fmt::Display,
+    {
+        self.callbacks.sentinels = Some(CredentialsCallback::new(callback));
         self
     }
 
@@ -57,7 +102,7 @@ impl Builder {
         self
     }
 
-    /// How many bodies may load at once, to stale_fallback the database when everything misses. Nested calls
+    /// How many bodies may load at once, to spare the database when everything misses. Nested calls
     /// do not count. The newest caller goes first, and none waits longer than its function's `wait`. There is no
     /// cap by default.
     pub fn max_loads(mut self, count: usize) -> Self {
@@ -125,6 +170,7 @@ impl Builder {
         #[cfg(feature = "redis")]
         if let Some(redis) = &cache.0.redis {
             redis.coordinator.verify().await?;
+            unused::watch(&cache);
         }
         Ok(cache)
     }
@@ -138,6 +184,7 @@ impl Builder {
         #[cfg(feature = "redis")]
         if let Some(redis) = &cache.0.redis {
             redis.coordinator.verify_later();
+            unused::watch(&cache);
         }
         Ok(cache)
     }
@@ -167,11 +214,11 @@ impl Builder {
     }
 
     #[cfg(feature = "redis")]
-    pub(crate) fn endpoint(&self) -> Result<Option<crate::redis::connection::Endpoint>, Error> {
+    pub(crate) fn endpoint(&self) -> Result<Option<Endpoint>, Error> {
         let Some(url) = &self.url else {
             return Ok(None);
         };
-        let endpoint = crate::redis::connection::Endpoint::parse(url).map_err(Error::InvalidUrl)?;
+        let endpoint = Endpoint::parse(url, self.callbacks.clone()).map_err(Error::InvalidUrl)?;
         if !self.has_namespace {
             let reason = "a cache on Redis needs one, such as the service's name";
             return Err(Error::InvalidSetting {

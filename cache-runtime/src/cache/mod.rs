@@ -11,6 +11,7 @@ mod publish;
 mod races;
 mod stats;
 mod sweep;
+mod unused;
 
 use std::fmt;
 use std::sync::atomic::Ordering::Relaxed;

@@ -119,26 +119,33 @@ impl Clock {
 
 #[cfg(target_os = "linux")]
 mod source {
-    use rustix::time::{ClockId, clock_gettime};
+    use std::mem::MaybeUninit;
 
     #[inline]
-    fn read(clock: ClockId) -> u64 {
-        let time = clock_gettime(clock);
+    #[allow(unsafe_code, reason = "the standard library has no coarse clocks")]
+    fn read(clock: libc::clockid_t) -> u64 {
+        let mut time = MaybeUninit::<libc::timespec>::zeroed();
+        // SAFETY: the pointer is valid for a write, and zeroes are a valid `timespec`. The call fails
+        // only for an unknown clock, and Linux has had these since 2.6.32.
+        let time = unsafe {
+            libc::clock_gettime(clock, time.as_mut_ptr());
+            time.assume_init()
+        };
         time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
     }
 
     pub fn precise() -> u64 {
-        read(ClockId::Monotonic)
+        read(libc::CLOCK_MONOTONIC)
     }
 
     #[inline]
     pub fn coarse() -> u64 {
-        read(ClockId::MonotonicCoarse)
+        read(libc::CLOCK_MONOTONIC_COARSE)
     }
 
     #[inline]
     pub fn wall() -> u64 {
-        read(ClockId::RealtimeCoarse)
+        read(libc::CLOCK_REALTIME_COARSE)
     }
 }
 

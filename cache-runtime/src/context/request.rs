@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use compact_str::CompactString;
 use foldhash::HashMap;
 use parking_lot::Mutex;
+use smol_str::SmolStr;
 
 use super::pending::PendingEviction;
 use crate::cache::MAX_TAGS;
@@ -29,13 +29,13 @@ pub(crate) struct RequestState {
 #[derive(Default)]
 struct Writes {
     /// The tags that are being written, or were and may not be committed, and by how many calls.
-    tags: HashMap<CompactString, u32>,
+    tags: HashMap<SmolStr, u32>,
     evictions: Vec<(Writer, PendingEviction)>,
     has_ended: bool,
 }
 
 /// An `#[evicts]` call in progress. Until this is dropped, its request does not cache its tags.
-pub(crate) struct Writing(Arc<RequestState>, Vec<CompactString>);
+pub(crate) struct Writing(Arc<RequestState>, Vec<SmolStr>);
 
 impl RequestState {
     pub fn new(cache: Cache, stamp: Stamp, outer: Option<Arc<Self>>) -> Self {
@@ -117,7 +117,7 @@ impl RequestState {
 
     /// Counts these tags as being written, and returns them. Past `MAX_TAGS` it counts the namespace's
     /// tag instead.
-    fn note(&self, writes: &mut Writes, tags: &TagSet) -> Vec<CompactString> {
+    fn note(&self, writes: &mut Writes, tags: &TagSet) -> Vec<SmolStr> {
         let noted: Vec<_> = match writes.tags.len() + tags.len() > MAX_TAGS {
             true => vec![Tag::everything().as_str().into()],
             false => marked_by(tags).collect(),

@@ -35,7 +35,7 @@ async fn a_replica_and_unrelated_servers_are_refused() {
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 #[ignore = "needs Redis: run scripts/test"]
-async fn tls_checks_both_sides_in_every_deployment() {
+async fn tls_checks_both_sides() {
     let certificates = Certificates::generate();
     let redis = Redis::tls(&certificates, &["tls-auth-clients yes"]);
     let identity = format!("cert={}&key={}", certificates.cert(), certificates.key());
@@ -43,8 +43,52 @@ async fn tls_checks_both_sides_in_every_deployment() {
     refusal(&redis.url()).await;
     let error = refusal(&format!("rediss://127.0.0.1:{}?{identity}", redis.port())).await;
     assert!(error.contains("UnknownIssuer"), "{error}");
-    exercise(&Sentinel::tls(&certificates).url()).await;
-    exercise(&Cluster::tls(&certificates).url()).await;
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs Redis: run scripts/test"]
+async fn servers_that_are_announced_by_address_may_have_the_certificate_of_the_host_in_the_url() {
+    let certificates = Certificates::for_names("DNS:localhost");
+    let (sentinel, cluster) = (Sentinel::tls(&certificates), Cluster::tls(&certificates));
+    for by_address in [sentinel.url(), cluster.nodes[0].url()] {
+        exercise(&by_address.replace("127.0.0.1", "localhost")).await;
+        let error = refusal(&by_address).await;
+        assert!(error.contains("not valid for name"), "{error}");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs Redis: run scripts/test"]
+async fn a_self_signed_certificate_is_trusted_only_if_the_url_says_so() {
+    let certificate = Certificates::self_signed();
+    let redis = Redis::tls(&certificate, &[]);
+    exercise(&redis.url()).await;
+    let bare = format!("rediss://127.0.0.1:{}", redis.port());
+    let impostor = Certificates::self_signed();
+    for url in [&bare, &format!("{bare}?ca={}", impostor.cert())] {
+        let error = refusal(url).await;
+        assert!(error.contains("self-signed"), "{error}");
+    }
+    for unchecked in ["?ssl_cert_reqs=none", "/#insecure"] {
+        builder(&format!("{bare}{unchecked}"))
+            .connect()
+            .await
+            .unwrap();
+    }
+    let error = refusal(&format!("{bare}?ca={}", impostor.key())).await;
+    assert!(error.contains("cannot be read as PEM"), "{error}");
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs Redis: run scripts/test"]
+async fn a_certificate_from_an_authority_can_be_pinned() {
+    let certificates = Certificates::generate();
+    let redis = Redis::tls(&certificates, &[]);
+    let pinned = |cert: &str| redis.url().replace(&certificates.ca(), cert);
+    let (own, other) = (certificates.cert(), Certificates::generate());
+    builder(&pinned(&own)).connect().await.unwrap();
+    let error = refusal(&pinned(&other.cert())).await;
+    assert!(error.contains("UnknownIssuer"), "{error}");
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]

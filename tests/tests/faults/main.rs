@@ -3,6 +3,7 @@
 #[cfg(target_os = "linux")]
 mod clocks;
 mod cluster;
+mod credentials;
 mod deployments;
 mod grace;
 mod history;

@@ -2,8 +2,10 @@ use std::time::Duration;
 
 use cache_runtime::testing::TestCache;
 use cache_runtime::{Cache, cacheable};
+use cache_tests::{Redis, eventually};
 
 use crate::capture::{self, logged};
+use crate::on_redis;
 
 /// Advice is given when the counts are published.
 async fn review() {
@@ -45,4 +47,26 @@ async fn entries_that_are_almost_never_hit_are_pointed_out_once_after_the_warm_u
         cache.advance(Duration::from_secs(600));
     }
     assert_eq!(logged(&["almost never", "asked_twice"]), [""; 0]);
+}
+
+#[tokio::test]
+#[ignore = "needs Redis: run scripts/test"]
+async fn a_connected_cache_that_nothing_installs_or_uses_is_pointed_out() {
+    #[cacheable(cluster = none, ttl = "1h")]
+    async fn meant_to_be_shared() {}
+
+    capture::start();
+    let redis = Redis::start();
+    let connect = async |namespace| on_redis(&redis.url(), namespace).connect().await.unwrap();
+    let warnings = |namespace| logged(&["never installed", namespace]);
+    let scoped = connect("only-scoped").await;
+    scoped.scope(meant_to_be_shared()).await;
+    drop(connect("thrown-away").await);
+    let _kept = connect("left-aside").await;
+    meant_to_be_shared().await;
+
+    let has_noticed = || async { !warnings("left-aside").is_empty() };
+    eventually("the cache is found unused", has_noticed).await;
+    let counts = ["only-scoped", "thrown-away", "left-aside"].map(|name| warnings(name).len());
+    assert_eq!(counts, [0, 1, 1]);
 }

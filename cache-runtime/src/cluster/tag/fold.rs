@@ -1,22 +1,23 @@
 //! Letter case. A database may find one row by both `Ada` and `ada`, so evicting either id must
 //! reach the entries of the other.
 
-use compact_str::CompactString;
+use smol_str::{SmolStr, SmolStrBuilder};
 
 use super::{escaped, unescape};
 
 /// The tag with its ids in lower case, if that is another tag. A tag that ends in a digest has none.
-pub(crate) fn folded(tag: &str) -> Option<CompactString> {
+pub(crate) fn folded(tag: &str) -> Option<SmolStr> {
     let (kind, ids) = tag.split_once(':')?;
     if !may_have_case(ids) || ids.contains('#') {
         return None;
     }
-    let mut folded = CompactString::new(kind);
+    let mut folded = SmolStrBuilder::new();
+    folded.push_str(kind);
     for id in ids.split(':') {
         folded.push(':');
-        folded.push_str(&escaped(&fold_case(&unescape(id)?)));
+        folded.push_str(&escaped(&fold_case(&unescape(id)?)).finish());
     }
-    (folded != tag).then_some(folded)
+    Some(folded.finish()).filter(|folded| folded != tag)
 }
 
 /// The text in lower case. The way through upper case also unites `ς` with `σ`, and `ß` with `ss`.

@@ -19,11 +19,11 @@ use std::borrow::Borrow;
 use std::fmt::{self, Display, Write};
 use std::str::FromStr;
 
-use compact_str::CompactString;
+use smol_str::{SmolStr, SmolStrBuilder, format_smolstr};
 
 pub(crate) use self::fold::fold_case;
 use self::fold::folded;
-pub(crate) use self::sets::{TagList, TagSet, as_mark, covering, marked_by};
+pub(crate) use self::sets::{TagList, TagSet, as_mark, covering, joined, marked_by};
 use crate::Error;
 
 /// Longer tags end in a digest of the rest, so an id of any length costs the same in Redis.
@@ -42,7 +42,7 @@ const EVERYTHING: &str = "*";
 /// # Ok::<(), cache_runtime::Error>(())
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Tag(CompactString);
+pub struct Tag(SmolStr);
 
 impl Tag {
     /// The cluster that a type of this kind, with these fields, names.
@@ -53,21 +53,23 @@ impl Tag {
             // A `Display` that fails gives the same partial text to readers and writers.
             let _ = write!(Escape(&mut text), "{id}");
         }
+        let text = text.finish();
         // The kind must survive the cut, or evicting the kind would miss this cluster.
         let keep = MAX_LEN.max(kind_of(&text).len() + 1);
         if text.len() > keep {
             let digest = blake3::hash(text.as_bytes()).to_hex();
-            text.truncate(keep);
-            text.push('#');
-            text.push_str(&digest[..DIGEST_LEN]);
-            text.shrink_to_fit();
+            return Self(format_smolstr!(
+                "{}#{}",
+                &text[..keep],
+                &digest[..DIGEST_LEN]
+            ));
         }
         Self(text)
     }
 
     /// Every cluster of a kind.
     pub fn kind(kind: &str) -> Self {
-        Self(escaped(kind) + ":*")
+        Self(of_kind(&escaped(kind).finish(), ":*"))
     }
 
     /// Everything in the namespace.
@@ -161,13 +163,13 @@ fn is_plain(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || b"-_.".contains(&byte)
 }
 
-fn escaped(text: &str) -> CompactString {
-    let mut out = CompactString::default();
+fn escaped(text: &str) -> SmolStrBuilder {
+    let mut out = SmolStrBuilder::new();
     let _ = Escape(&mut out).write_str(text);
     out
 }
 
-struct Escape<'a>(&'a mut CompactString);
+struct Escape<'a>(&'a mut SmolStrBuilder);
 
 impl Write for Escape<'_> {
     fn write_str(&mut self, text: &str) -> fmt::Result {
@@ -199,12 +201,12 @@ fn kind_of(tag: &str) -> &str {
     tag.split_once(':').map_or(tag, |(kind, _)| kind)
 }
 
-fn of_kind(kind: &str, suffix: &str) -> CompactString {
-    CompactString::new(kind) + suffix
+fn of_kind(kind: &str, suffix: &str) -> SmolStr {
+    [kind, suffix].into_iter().collect()
 }
 
 /// The tag that names the whole of this tag's kind, or the namespace if this one does.
-pub(crate) fn whole_kind(tag: &str) -> CompactString {
+pub(crate) fn whole_kind(tag: &str) -> SmolStr {
     match tag {
         EVERYTHING => EVERYTHING.into(),
         _ => of_kind(kind_of(tag), ":*"),

@@ -2,20 +2,19 @@
 
 use std::collections::BTreeSet;
 
-use compact_str::{CompactString, CompactStringExt};
-use smallvec::SmallVec;
+use smol_str::{SmolStr, SmolStrBuilder};
 
 use super::fold::folded;
 use super::{EVERYTHING, Tag, is_wide, of_kind, whole_kind};
 
 /// The tags whose marks end an entry that has these tags.
-pub(crate) fn covering(tags: &TagList) -> impl Iterator<Item = CompactString> {
+pub(crate) fn covering(tags: &TagList) -> impl Iterator<Item = SmolStr> {
     let own = tags.iter().flat_map(|tag| [as_mark(tag), whole_kind(tag)]);
     own.chain([EVERYTHING.into()])
 }
 
 /// The tags that evicting these marks. Two spellings of one id give the same tag twice.
-pub(crate) fn marked_by(tags: &TagSet) -> impl Iterator<Item = CompactString> {
+pub(crate) fn marked_by(tags: &TagSet) -> impl Iterator<Item = SmolStr> {
     let mut last_kind = "";
     tags.iter().flat_map(move |tag| {
         let kind = tag.kind_name();
@@ -26,8 +25,20 @@ pub(crate) fn marked_by(tags: &TagSet) -> impl Iterator<Item = CompactString> {
 }
 
 /// Marks are kept in lower case, so that evicting one spelling of an id evicts them all.
-pub(crate) fn as_mark(tag: &str) -> CompactString {
+pub(crate) fn as_mark(tag: &str) -> SmolStr {
     folded(tag).unwrap_or_else(|| tag.into())
+}
+
+/// The tags as one text, with a space between each two.
+pub(crate) fn joined(tags: impl Iterator<Item = impl AsRef<str>>) -> SmolStr {
+    let mut text = SmolStrBuilder::new();
+    for (index, tag) in tags.enumerate() {
+        if index > 0 {
+            text.push(' ');
+        }
+        text.push_str(tag.as_ref());
+    }
+    text.finish()
 }
 
 /// Distinct tags, in order.
@@ -75,7 +86,7 @@ impl TagSet {
 
 /// The tags of an entry, as one text.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct TagList(CompactString);
+pub(crate) struct TagList(SmolStr);
 
 impl TagList {
     /// An entry with more tags depends on their whole kinds instead, so that checking it stays cheap.
@@ -99,11 +110,7 @@ impl TagList {
     }
 
     fn join<'a>(tags: impl Iterator<Item = &'a Tag>) -> Self {
-        Self(
-            tags.map(Tag::as_str)
-                .collect::<SmallVec<[_; 4]>>()
-                .join_compact(" "),
-        )
+        Self(joined(tags.map(Tag::as_str)))
     }
 
     pub fn from_text(text: &str) -> Self {

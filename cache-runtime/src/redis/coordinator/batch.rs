@@ -1,12 +1,11 @@
 //! The changes that travel to Redis together.
 
-use compact_str::CompactStringExt;
 use tokio::sync::watch;
 
 use super::control::{CHUNK, Control};
 use crate::Error;
 use crate::clock::Instant;
-use crate::cluster::{TagSet, marked_by};
+use crate::cluster::{TagSet, joined, marked_by};
 use crate::declared::Writer;
 use crate::validity::Pending;
 
@@ -91,9 +90,8 @@ impl Batch {
     /// its window. A hold that is placed and released in one batch ends up released, and intents end
     /// after their evictions.
     pub fn actions(&self) -> Vec<String> {
-        let window = |(writer, tags): &(Writer, TagSet)| {
-            format!("b{writer} {}", marked_by(tags).join_compact(" "))
-        };
+        let window =
+            |(writer, tags): &(Writer, TagSet)| format!("b{writer} {}", joined(marked_by(tags)));
         (self.backstops.iter().map(window))
             .chain(self.holds.iter().map(|(_, action)| action.clone()))
             .chain(self.releases.iter().cloned())

@@ -4,7 +4,6 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use compact_str::CompactStringExt;
 use foldhash::HashMap;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
@@ -12,7 +11,7 @@ use tokio::task::yield_now;
 use tokio::time::timeout;
 
 use super::control::{CHUNK, Control};
-use crate::cluster::{TagSet, marked_by};
+use crate::cluster::{TagSet, joined, marked_by};
 use crate::redis::connection::Effort;
 use crate::{clock, random};
 
@@ -53,7 +52,7 @@ impl Intents {
     pub fn place(&self, tags: &TagSet) -> Option<(u64, oneshot::Receiver<()>)> {
         let (id, mut tags) = (random::id(), tags.clone());
         tags.widen(MAX_TAGS);
-        let intent = format!("{id:x} {}", marked_by(&tags).join_compact(" "));
+        let intent = format!("{id:x} {}", joined(marked_by(&tags)));
         let (is_sent, signal) = oneshot::channel();
         let mut table = self.table.lock();
         if table.open.len().max(table.unsent.len()) >= MAX_INTENTS {

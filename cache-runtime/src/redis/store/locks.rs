@@ -6,9 +6,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ::redis::RedisResult;
-use compact_str::{CompactString, format_compact};
 use foldhash::HashMap;
 use parking_lot::Mutex;
+use smol_str::{SmolStr, format_smolstr};
 use tokio::sync::Notify;
 use tokio::sync::futures::OwnedNotified;
 use xxhash_rust::xxh3::xxh3_64;
@@ -32,7 +32,7 @@ const WAKERS: usize = 256;
 pub(crate) struct Locks {
     ends: Batcher<End, ()>,
     /// By token.
-    owned: Mutex<HashMap<CompactString, Owned>>,
+    owned: Mutex<HashMap<SmolStr, Owned>>,
     /// Keys share these, so a waiter can be woken for nothing.
     wakers: [Arc<Notify>; WAKERS],
 }
@@ -41,7 +41,7 @@ pub(crate) struct Locks {
 #[derive(Clone)]
 pub(super) struct Claim {
     key: Arc<str>,
-    token: CompactString,
+    token: SmolStr,
 }
 
 struct Owned {
@@ -92,7 +92,7 @@ impl Locks {
             since: clock::coarse(),
             tenure: tenure.max(MIN_TENURE),
         };
-        let token = format_compact!("{:016x}", random::id());
+        let token = format_smolstr!("{:016x}", random::id());
         self.owned.lock().insert(token.clone(), owned);
         // The guard is made before the request is sent, so that a cancelled caller still releases the lock.
         let lock = Arc::new(LockGuard {

@@ -46,9 +46,16 @@ pub(super) struct Notes {
 }
 
 /// Ends a probe.
-#[derive(Debug, thiserror::Error)]
-#[error("not a real value")]
+#[derive(Debug)]
 pub(in crate::value) struct Stop;
+
+impl fmt::Display for Stop {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("not a real value")
+    }
+}
+
+impl std::error::Error for Stop {}
 
 impl de::Error for Stop {
     fn custom<T: fmt::Display>(_: T) -> Self {

@@ -26,6 +26,9 @@ pub enum Error {
     /// The replication connection failed.
     #[error("replication: {0}")]
     Replication(#[from] io::Error),
+    /// The callback of [`Builder::credentials`](super::Builder::credentials) failed.
+    #[error("{0}")]
+    Credentials(String),
     /// The cache could not deliver an eviction.
     #[error(transparent)]
     Cache(#[from] cache_runtime::Error),
@@ -45,6 +48,18 @@ impl Error {
                 .map(|problem| printable(&problem))
                 .collect(),
         )
+    }
+
+    /// Whether there is no login that Postgres accepts. Its codes for that are of class 28.
+    pub(super) fn is_about_login(&self) -> bool {
+        match self {
+            Self::Database(sqlx::Error::Database(error)) => {
+                error.code().is_some_and(|code| code.starts_with("28"))
+            }
+            Self::Replication(error) => error.kind() == io::ErrorKind::PermissionDenied,
+            Self::Credentials(_) => true,
+            _ => false,
+        }
     }
 
     pub(super) fn is_unconvertible_text(&self) -> bool {

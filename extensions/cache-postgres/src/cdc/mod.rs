@@ -10,6 +10,7 @@ mod gaps;
 mod identity;
 mod kinds;
 mod ledger;
+mod login;
 mod pattern;
 mod pgoutput;
 mod plan;
@@ -27,14 +28,16 @@ use std::convert::Infallible;
 use std::time::Duration;
 use std::{fmt, io};
 
-use cache_runtime::Cache;
 use cache_runtime::admin::Admin;
+use cache_runtime::extension::CredentialsCallback;
+use cache_runtime::{Cache, Credentials};
 use sqlx::postgres::PgConnectOptions;
 use sqlx::{Connection, Executor, PgConnection, Row};
 use tokio::time::{Instant, sleep_until, timeout};
 
 pub use check::{Report, check};
 pub use error::Error;
+use login::Login;
 pub use rules::Rules;
 use session::Session;
 use slot::Slot;
@@ -44,6 +47,8 @@ use slot::Slot;
 struct Manual;
 
 const RETRY: Duration = Duration::from_secs(1);
+/// The pause doubles up to this while the login is refused.
+const LONGEST_RETRY: Duration = Duration::from_secs(30);
 const PATIENCE: Duration = Duration::from_secs(30);
 
 /// Turns the changes to a database's tables into evictions.
@@ -70,6 +75,7 @@ pub struct Follower {
 pub struct Builder {
     cache: Cache,
     options: PgConnectOptions,
+    login: Login,
     rules: Rules,
     again_after: Duration,
     slot: Option<String>,
@@ -79,6 +85,7 @@ struct Job {
     cache: Cache,
     admin: Admin,
     options: PgConnectOptions,
+    login: Login,
     rules: Rules,
     again_after: Duration,
     /// The rules have been accepted, and none is refused from now on.
@@ -102,21 +109,41 @@ impl Builder {
         self
     }
 
+    /// Takes the login from a callback, for tokens and passwords that rotate. It is asked when the
+    /// follower connects, unless its last answer is [recent](Credentials::valid_for) and Postgres accepts it.
+    ///
+    /// ```no_run
+    /// use cache_runtime::Credentials;
+    ///
+    /// # fn add(builder: cache_postgres::cdc::Builder) -> cache_postgres::cdc::Builder {
+    /// builder.credentials(|| async { std::fs::read_to_string("/run/secrets/postgres").map(Credentials::new) })
+    /// # }
+    /// ```
+    pub fn credentials<F, E>(mut self, callback: impl Fn() -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<Credentials, E>> + Send + 'static,
+        E: fmt::Display,
+    {
+        self.login.callback = Some(CredentialsCallback::new(callback));
+        self
+    }
+
     /// Checks the rules against the database and the services' kinds. It creates the publication
     /// and the slot if needed, which waits for open transactions to end.
     ///
     /// # Errors
     /// If a server is unreachable, or with all that is wrong with the rules that are new. A rule
     /// that has been followed before is not refused: what is wrong with it is logged.
-    pub async fn connect(self) -> Result<Follower, Error> {
+    pub async fn connect(mut self) -> Result<Follower, Error> {
         let namespace = self.cache.namespace().ok_or(Error::NotShared)?;
-        let mut sql = connect(&self.options).await?;
+        let mut sql = self.login.connect(&mut self.options).await?;
         let (options, slot) =
             locate(&mut sql, self.options, namespace, self.slot.as_deref()).await?;
         let mut job = Job {
             admin: self.cache.admin()?,
             cache: self.cache,
             options,
+            login: self.login,
             rules: self.rules,
             again_after: self.again_after,
             has_started: false,
@@ -134,6 +161,7 @@ impl Follower {
         Builder {
             cache: cache.clone(),
             options: database,
+            login: Login::default(),
             rules,
             again_after: Duration::ZERO,
             slot: None,
@@ -150,8 +178,13 @@ impl Follower {
         let slot = self.slot.name();
         let mut said = String::new();
         let mut opened = Ok(self.session.take());
+        let mut pause = RETRY;
         loop {
-            let retry = Instant::now() + RETRY;
+            pause = match &opened {
+                Err(error) if Error::is_about_login(error) => LONGEST_RETRY.min(pause * 2),
+                _ => RETRY,
+            };
+            let retry = Instant::now() + pause;
             let result = match opened {
                 Ok(Some(session)) => {
                     tracing::info!(slot, "following");
@@ -173,7 +206,7 @@ impl Follower {
             }
             said = news;
             sleep_until(retry).await;
-            opened = match connect(&self.job.options).await {
+            opened = match self.job.login.connect(&mut self.job.options).await {
                 Ok(sql) => Session::open(&self.job, &self.slot, sql).await,
                 Err(error) => Err(error),
             };
@@ -196,6 +229,9 @@ async fn connect(options: &PgConnectOptions) -> Result<PgConnection, Error> {
     let mut sql = match in_time(PgConnection::connect_with(&options)).await {
         Err(error) if error.to_string().contains("unsupported startup parameter") => {
             return Err(pooled());
+        }
+        Err(error) if error.to_string().contains("without TLS support") => {
+            return Err(io::Error::other(wire::NO_TLS).into());
         }
         connected => connected?,
     };

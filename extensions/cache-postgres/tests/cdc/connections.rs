@@ -1,8 +1,63 @@
 //! Logins, TLS and outages.
 
+use std::sync::Arc;
+use std::time::Instant;
+
+use cache_runtime::Credentials;
 use cache_tests::{Certificates, PgBouncer};
+use parking_lot::Mutex;
 
 use crate::*;
+
+/// The server writes its own files, so that it owns them.
+async fn write_file(world: &World, file: &str, text: &str) {
+    let copy = format!("COPY (SELECT string_to_table('{text}', E'\\n')) TO PROGRAM 'cat > {file}'");
+    world.sql(&copy).await;
+}
+
+/// Takes effect at the next restart. `kind` is `host` or `hostssl`.
+async fn require_passwords(world: &World, kind: &str) {
+    let rules = format!("host all postgres 127.0.0.1/32 trust\n{kind} all all 127.0.0.1/32 md5");
+    write_file(world, "pg_hba.conf", &rules).await;
+}
+
+#[tokio::test]
+#[ignore = "needs Postgres and Redis: run scripts/test"]
+async fn a_follower_backs_off_from_a_refused_login_and_takes_up_the_new_password() {
+    let mut postgres = Postgres::start();
+    let world = World::on(&postgres, ITEMS).await;
+    world
+        .sql("CREATE ROLE cdc LOGIN SUPERUSER PASSWORD 'one'")
+        .await;
+    require_passwords(&world, "host").await;
+    postgres.restart();
+
+    // The second answer comes too early: it is still the old password.
+    let asked = Arc::new(Mutex::new(Vec::new()));
+    let times = asked.clone();
+    let callback = move || {
+        let mut times = times.lock();
+        times.push(Instant::now());
+        let password = if times.len() < 3 { "one" } else { "two" };
+        std::future::ready(Ok::<_, Error>(Credentials::new(password).with_user("cdc")))
+    };
+    let builder = world.builder(&world.database.url(), &items()).await;
+    let _follower = Running::from(builder.credentials(callback).connect().await.unwrap());
+    world
+        .write("DELETE FROM items WHERE id = 1", &["item:1"], &["item:2"])
+        .await;
+
+    world.sql("ALTER ROLE cdc PASSWORD 'two'").await;
+    world
+        .sql("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = 'cdc'")
+        .await;
+    world
+        .write("DELETE FROM items WHERE id = 2", &["item:2"], &["item:3"])
+        .await;
+    let asked = asked.lock();
+    assert_eq!(asked.len(), 3);
+    assert!(asked[2] - asked[1] >= Duration::from_secs(2));
+}
 
 #[tokio::test]
 #[ignore = "needs Postgres and Redis: run scripts/test"]
@@ -23,15 +78,8 @@ async fn a_user_with_few_rights_follows_over_tls_with_either_kind_of_password() 
     let world = World::on(&postgres, ITEMS).await;
     let read = |path| std::fs::read_to_string(path).unwrap();
     let pem = read(certificates.cert()) + &read(certificates.key());
-    // The server writes its own files, so that it owns them.
-    let hba = "host all postgres 127.0.0.1/32 trust\nhostssl all all 127.0.0.1/32 md5";
-    for (file, text) in [("tls.pem", pem.as_str()), ("pg_hba.conf", hba)] {
-        world
-            .sql(&format!(
-                "COPY (SELECT string_to_table('{text}', E'\\n')) TO PROGRAM 'cat > {file}'"
-            ))
-            .await;
-    }
+    write_file(&world, "tls.pem", &pem).await;
+    require_passwords(&world, "hostssl").await;
     for setting in [
         "ssl = on",
         "ssl_cert_file = 'tls.pem'",

@@ -1,96 +1,49 @@
-//! One server: its address, the login, and opening a connection to it.
+//! Where one server listens.
 
-use std::fmt;
 use std::path::PathBuf;
+use std::{fmt, io};
 
-use ::redis::aio::MultiplexedConnection;
-use ::redis::io::tcp::TcpSettings;
-use ::redis::{
-    AsyncConnectionConfig, Client, ConnectionAddr, ErrorKind, IntoConnectionInfo,
-    RedisConnectionInfo, RedisError, RedisResult,
-};
+use futures_util::FutureExt;
+use futures_util::future::select_ok;
+use tokio::net::{TcpStream, lookup_host};
 
-use super::tls::{self, Tls};
+use crate::tls::Socket;
 
-#[derive(Clone, PartialEq)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) enum Address {
     Tcp(String, u16),
     Unix(PathBuf),
 }
 
-#[derive(Clone, Default)]
-pub(super) struct Login {
-    pub(super) user: Option<String>,
-    pub(super) password: Option<String>,
-}
-
-impl Login {
-    pub(super) fn new(user: Option<String>, password: Option<String>) -> Result<Self, String> {
-        let user = user.filter(|user| !user.is_empty());
-        if user.is_some() && password.is_none() {
-            return Err("a user is given without a password".into());
-        }
-        // A `nopass` user still has to log in, and an empty password does for it.
-        let password = password.filter(|password| user.is_some() || !password.is_empty());
-        Ok(Self { user, password })
-    }
-}
-
 impl Address {
-    pub(super) fn client(&self, login: &Login, db: u32, tls: Option<&Tls>) -> RedisResult<Client> {
-        let mut settings = RedisConnectionInfo::default().set_db(db.into());
-        if let Some(user) = &login.user {
-            settings = settings.set_username(user);
+    pub(super) fn host(&self) -> Option<&str> {
+        match self {
+            Self::Tcp(host, _) => Some(host),
+            Self::Unix(_) => None,
         }
-        if let Some(password) = &login.password {
-            settings = settings.set_password(password);
-        }
-        let info = self.resolve(tls.is_some()).into_connection_info()?;
-        let info = info
-            .set_redis_settings(settings)
-            .set_tcp_settings(tcp_settings());
-        let Some(tls) = tls else {
-            return Client::open(info);
-        };
-        tls::ensure_crypto_provider();
-        Client::build_with_tls(info, tls.certificates().map_err(misconfigured)?)
     }
 
-    pub(super) fn resolve(&self, encrypted: bool) -> ConnectionAddr {
-        match self.clone() {
-            Self::Tcp(host, port) if encrypted => ConnectionAddr::TcpTls {
-                host,
-                port,
-                insecure: false,
-                tls_params: None,
-            },
-            Self::Tcp(host, port) => ConnectionAddr::Tcp(host, port),
-            Self::Unix(path) => ConnectionAddr::Unix(path),
+    pub(super) async fn open(&self) -> io::Result<Box<dyn Socket>> {
+        match self {
+            Self::Tcp(host, port) => Ok(Box::new(open_tcp(host, *port).await?)),
+            #[cfg(unix)]
+            Self::Unix(path) => Ok(Box::new(tokio::net::UnixStream::connect(path).await?)),
+            #[cfg(not(unix))]
+            Self::Unix(_) => Err(io::Error::other("this system has no Unix sockets")),
         }
     }
 }
 
-/// Opens a connection without the crate's default timeouts, which would cut a large value short.
-pub(super) async fn open(client: &Client) -> RedisResult<MultiplexedConnection> {
-    let config = AsyncConnectionConfig::new()
-        .set_connection_timeout(None)
-        .set_response_timeout(None);
-    client
-        .get_multiplexed_async_connection_with_config(&config)
-        .await
-}
-
-pub(super) fn tcp_settings() -> TcpSettings {
-    TcpSettings::default().set_nodelay(true)
-}
-
-pub(super) fn misconfigured(detail: String) -> RedisError {
-    (
-        ErrorKind::InvalidClientConfig,
-        "the Redis URL cannot be used",
-        detail,
-    )
-        .into()
+/// Tries all of the host's addresses at once, so that one that hangs costs nothing.
+async fn open_tcp(host: &str, port: u16) -> io::Result<TcpStream> {
+    let addresses = lookup_host((host, port)).await?;
+    let attempts: Vec<_> = addresses.map(|to| TcpStream::connect(to).boxed()).collect();
+    if attempts.is_empty() {
+        return Err(io::Error::other("the host has no address"));
+    }
+    let (socket, _) = select_ok(attempts).await?;
+    socket.set_nodelay(true)?;
+    Ok(socket)
 }
 
 impl fmt::Display for Address {

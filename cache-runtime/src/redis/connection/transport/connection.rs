@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ::redis::aio::{ConnectionLike, MultiplexedConnection};
+use ::redis::aio::ConnectionLike;
 use ::redis::cluster_async::ClusterConnection;
 use ::redis::cluster_routing::{MultipleNodeRoutingInfo, RoutingInfo, SingleNodeRoutingInfo};
 use ::redis::{
@@ -11,14 +11,15 @@ use ::redis::{
 };
 
 use super::address::Address;
+use super::session::Session;
 
 pub(crate) const SLOTS: u16 = 16384;
 
 /// Clones share their sockets. A cluster may be sent a command more than once.
 #[derive(Clone)]
 pub(crate) enum Connection {
-    Single(MultiplexedConnection, Arc<Address>),
-    Cluster(ClusterConnection),
+    Single(Session, Arc<Address>),
+    Cluster(ClusterConnection<Session>),
 }
 
 /// A Lua script and its digest.

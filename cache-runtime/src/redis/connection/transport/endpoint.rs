@@ -2,20 +2,22 @@
 
 use std::collections::HashMap;
 use std::fmt;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use ::redis::aio::MultiplexedConnection;
-use ::redis::cluster::ClusterClient;
-use ::redis::{Client, ErrorKind, RedisError, RedisResult, ServerErrorKind, Value};
+use ::redis::{ErrorKind, RedisError, RedisResult, ServerErrorKind, Value};
 use futures_util::FutureExt;
 use futures_util::future::select_ok;
 
-use super::address::{Address, Login, misconfigured, open, tcp_settings};
+use super::address::Address;
+use super::dialer::{Dialer, misconfigured};
+use super::login::Logins;
 use super::nodes::Nodes;
 use super::sentinel::Sentinels;
-use super::tls::Tls;
-use super::{Connection, Subscriber, url};
+use super::session::Session;
+use super::{Connection, Subscriber, cluster, url};
+use crate::credentials::CredentialsCallback;
 
 /// How long the hosts in the URL have before other nodes of their cluster are tried.
 const HEAD_START: Duration = Duration::from_millis(100);
@@ -23,15 +25,20 @@ const HEAD_START: Duration = Duration::from_millis(100);
 /// A parsed Redis URL. It is displayed without its login.
 #[derive(Clone)]
 pub(crate) struct Endpoint {
-    pub(super) deployment: Deployment,
-    pub(super) login: Login,
-    pub(super) db: u32,
-    pub(super) tls: Option<Tls>,
-    pub(super) nodes: Nodes,
+    deployment: Deployment,
+    dialer: Arc<Dialer>,
+    nodes: Nodes,
+}
+
+/// Where the logins come from, if not from the URL.
+#[derive(Clone, Default)]
+pub(crate) struct Callbacks {
+    pub servers: Option<CredentialsCallback>,
+    pub sentinels: Option<CredentialsCallback>,
 }
 
 #[derive(Clone)]
-pub(super) enum Deployment {
+enum Deployment {
     /// One server, or the seeds of a Redis Cluster: the server says which. Never empty.
     Direct(Vec<Address>),
     Sentinel(Sentinels),
@@ -40,15 +47,32 @@ pub(super) enum Deployment {
 /// A server that has answered: a primary, or any node of a cluster.
 struct Server {
     address: Address,
-    client: Client,
-    connection: MultiplexedConnection,
+    connection: Session,
     in_cluster: bool,
 }
 
 impl Endpoint {
     /// The error says what is wrong, and never quotes a password.
-    pub(crate) fn parse(url: &str) -> Result<Self, String> {
-        url::parse(url)
+    pub(crate) fn parse(url: &str, callbacks: Callbacks) -> Result<Self, String> {
+        let url = url::parse(url)?;
+        if let Some(encryption) = &url.encryption {
+            encryption.check()?;
+        }
+        let dialer = |login, callback, db| {
+            Dialer::new(Logins::new(login, callback), db, url.encryption.clone())
+        };
+        let deployment = match url.service {
+            Some((service, login)) => {
+                let dialer = dialer(login, callbacks.sentinels, 0);
+                Deployment::Sentinel(Sentinels::new(url.addresses, service, dialer))
+            }
+            None => Deployment::Direct(url.addresses),
+        };
+        Ok(Self {
+            deployment,
+            dialer: dialer(url.login, callbacks.servers, url.db).into(),
+            nodes: Nodes::default(),
+        })
     }
 
     /// Connects to the current primary, or to the whole cluster.
@@ -61,30 +85,17 @@ impl Endpoint {
             return Ok(Connection::Single(server.connection, server.address.into()));
         }
         self.nodes.learn(&mut server.connection).await?;
-        // The client refuses seeds that carry certificates of their own.
-        let seed = server.client.get_connection_info().clone();
-        let seed = seed.set_addr(server.address.resolve(self.tls.is_some()));
-        // Waits double from 2 ms to 40 ms: about 0.4 s in all, for a slot to finish moving.
-        let mut cluster = ClusterClient::builder([seed])
-            .tcp_settings(tcp_settings())
-            .database_id(self.db.into())
-            .retries(24)
-            .retry_wait_formula(1, 2)
-            .min_retry_wait(1)
-            .max_retry_wait(40);
-        if let Some(tls) = &self.tls {
-            cluster = cluster.certs(tls.certificates().map_err(misconfigured)?);
-        }
-        Ok(Connection::Cluster(
-            cluster.build()?.get_async_connection().await?,
-        ))
+        let cluster = cluster::connect(&self.dialer, &server.address).await?;
+        Ok(Connection::Cluster(cluster))
     }
 
     /// Listens to `channel` on a connection of its own. The server has
     /// confirmed the subscription when this returns.
     pub(crate) async fn subscribe(&self, channel: &str) -> RedisResult<Subscriber> {
-        let client = self.find_server().await?.client;
-        Subscriber::open(&client, channel).await
+        let address = self.find_server().await?.address;
+        let mut subscriber = Subscriber::open(self.dialer.clone(), address).await?;
+        subscriber.add(channel).await?;
+        Ok(subscriber)
     }
 
     /// Finds out whether one address hides several shards. `prefix` begins keys that the user may name.
@@ -125,7 +136,7 @@ impl Endpoint {
     pub(crate) async fn primary_moved(&self, connection: &Connection) -> bool {
         match (&self.deployment, connection) {
             (Deployment::Sentinel(sentinels), Connection::Single(_, address)) => {
-                let primary = sentinels.primary(self.tls.as_ref()).await;
+                let primary = sentinels.primary().await;
                 primary.is_ok_and(|primary| primary != **address)
             }
             _ => false,
@@ -136,9 +147,7 @@ impl Endpoint {
         let seeds = match &self.deployment {
             Deployment::Direct(seeds) => seeds,
             Deployment::Sentinel(sentinels) => {
-                return self
-                    .greet(&sentinels.primary(self.tls.as_ref()).await?)
-                    .await;
+                return self.greet(&sentinels.primary().await?).await;
             }
         };
         // All at once, so that a seed that hangs costs nothing.
@@ -165,8 +174,7 @@ impl Endpoint {
     }
 
     async fn greet(&self, address: &Address) -> RedisResult<Server> {
-        let client = address.client(&self.login, self.db, self.tls.as_ref())?;
-        let mut connection = open(&client).await?;
+        let mut connection = Session::open(&self.dialer, address).await?;
         // No ACL can forbid HELLO, unlike INFO, ROLE and CLUSTER INFO.
         let hello = ::redis::cmd("HELLO").arg(2).clone();
         let hello: HashMap<String, Value> = match hello.query_async(&mut connection).await {
@@ -200,7 +208,6 @@ impl Endpoint {
         }
         Ok(Server {
             address: address.clone(),
-            client,
             connection,
             in_cluster,
         })
@@ -216,7 +223,7 @@ fn too_old(address: &Address, sign: &str) -> RedisError {
 
 impl fmt::Display for Endpoint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let scheme = if self.tls.is_some() {
+        let scheme = if self.dialer.encryption.is_some() {
             "rediss"
         } else {
             "redis"
@@ -240,7 +247,7 @@ impl fmt::Display for Endpoint {
                 "/",
             ),
         };
-        match self.db {
+        match self.dialer.db {
             0 => f.write_str(&location),
             db => write!(f, "{location}{before_db}{db}"),
         }

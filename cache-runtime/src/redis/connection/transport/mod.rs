@@ -5,16 +5,21 @@
 //! that failed and connects again.
 
 mod address;
+mod cluster;
 mod connection;
+mod dialer;
+mod encryption;
 mod endpoint;
+mod login;
 mod nodes;
+mod refusals;
 mod sentinel;
+mod session;
 mod subscription;
-mod tls;
 mod url;
 
 #[cfg(feature = "admin")]
 pub(crate) use connection::Primary;
 pub(crate) use connection::{Connection, SLOTS, Script, slot};
-pub(crate) use endpoint::Endpoint;
+pub(crate) use endpoint::{Callbacks, Endpoint};
 pub(crate) use subscription::{Subscriber, Subscription};

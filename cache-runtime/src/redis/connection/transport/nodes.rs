@@ -3,11 +3,11 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use ::redis::aio::MultiplexedConnection;
 use ::redis::{RedisResult, Value, from_redis_value_ref};
 use parking_lot::Mutex;
 
 use super::address::Address;
+use super::session::Session;
 
 /// Any one node will do, and all are tried at once.
 const MAX: usize = 8;
@@ -24,7 +24,7 @@ impl Nodes {
         self.known.lock().clone()
     }
 
-    pub(super) async fn learn(&self, node: &mut MultiplexedConnection) -> RedisResult<()> {
+    pub(super) async fn learn(&self, node: &mut Session) -> RedisResult<()> {
         let slots = ::redis::cmd("CLUSTER").arg("SLOTS").clone();
         let ranges: Vec<Vec<Value>> = slots.query_async(node).await?;
         let mut nodes = Vec::new();

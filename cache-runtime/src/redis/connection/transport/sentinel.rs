@@ -5,14 +5,14 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ::redis::aio::MultiplexedConnection;
 use ::redis::{RedisError, RedisResult};
 use futures_util::{StreamExt, future::join};
 use parking_lot::Mutex;
 use tokio::time::{Instant, timeout_at};
 
-use super::address::{Address, Login, misconfigured, open};
-use super::tls::Tls;
+use super::address::Address;
+use super::dialer::{Dialer, misconfigured};
+use super::session::Session;
 
 /// How long to wait for the first answer.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -23,9 +23,9 @@ const GRACE: Duration = Duration::from_millis(100);
 pub(super) struct Sentinels {
     pub(super) addresses: Vec<Address>,
     pub(super) service: String,
-    login: Login,
+    dialer: Arc<Dialer>,
     /// One place for each address. The question comes every second, too often for a handshake.
-    idle: Arc<[Mutex<Option<MultiplexedConnection>>]>,
+    idle: Arc<[Mutex<Option<Session>>]>,
 }
 
 struct Answer {
@@ -35,21 +35,21 @@ struct Answer {
 }
 
 impl Sentinels {
-    pub(super) fn new(addresses: Vec<Address>, service: String, login: Login) -> Self {
+    pub(super) fn new(addresses: Vec<Address>, service: String, dialer: Dialer) -> Self {
         let idle = addresses.iter().map(|_| Mutex::default()).collect();
         Self {
             addresses,
             service,
-            login,
+            dialer: dialer.into(),
             idle,
         }
     }
 
     /// Asks all the sentinels at once, and believes the one that knows of the
     /// latest failover: another may still name a deposed primary that accepts writes.
-    pub(super) async fn primary(&self, tls: Option<&Tls>) -> RedisResult<Address> {
+    pub(super) async fn primary(&self) -> RedisResult<Address> {
         let mut answers: futures_util::stream::FuturesUnordered<_> = (0..self.addresses.len())
-            .map(|index| self.ask(index, tls))
+            .map(|index| self.ask(index))
             .collect();
         let mut deadline = Instant::now() + PATIENCE;
         let mut newest: Option<Answer> = None;
@@ -77,7 +77,7 @@ impl Sentinels {
     }
 
     /// A connection is put back only once it has answered, so one that hangs is dropped.
-    async fn ask(&self, index: usize, tls: Option<&Tls>) -> RedisResult<Answer> {
+    async fn ask(&self, index: usize) -> RedisResult<Answer> {
         let idle = self.idle[index].lock().take();
         if let Some(connection) = idle
             && let Ok(answer) = self.query(&connection).await
@@ -85,13 +85,13 @@ impl Sentinels {
             *self.idle[index].lock() = Some(connection);
             return Ok(answer);
         }
-        let connection = open(&self.addresses[index].client(&self.login, 0, tls)?).await?;
+        let connection = Session::open(&self.dialer, &self.addresses[index]).await?;
         let answer = self.query(&connection).await?;
         *self.idle[index].lock() = Some(connection);
         Ok(answer)
     }
 
-    async fn query(&self, connection: &MultiplexedConnection) -> RedisResult<Answer> {
+    async fn query(&self, connection: &Session) -> RedisResult<Answer> {
         let sentinel = |question| {
             ::redis::cmd("SENTINEL")
                 .arg(question)

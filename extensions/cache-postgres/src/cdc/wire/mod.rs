@@ -10,11 +10,14 @@ use std::io;
 use std::time::Duration;
 
 use bytes::{Buf, BufMut, Bytes, BytesMut};
+use cache_runtime::extension::Socket;
 use postgres_protocol::message::backend::Header;
 use postgres_protocol::message::frontend;
 use sqlx::postgres::PgConnectOptions;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::Instant;
+
+pub(super) use socket::NO_TLS;
 
 pub(super) const APPLICATION: &str = "cache_cdc";
 const READ: usize = 64 << 10;
@@ -35,7 +38,7 @@ pub(super) enum Event {
 pub(super) struct Unconvertible;
 
 pub(super) struct Stream {
-    socket: Box<dyn socket::Socket>,
+    socket: Box<dyn Socket>,
     input: BytesMut,
     output: BytesMut,
     heard: Instant,
@@ -148,10 +151,10 @@ fn refusal(fields: &[u8]) -> io::Error {
             .split(|&byte| byte == 0)
             .find_map(|field| field.strip_prefix(tag))
     };
+    let message = String::from_utf8_lossy(field(b"M").unwrap_or(b"Postgres refused"));
     match field(b"C") {
         Some(b"22021" | b"22P05") => io::Error::other(Unconvertible),
-        _ => io::Error::other(String::from_utf8_lossy(
-            field(b"M").unwrap_or(b"Postgres refused"),
-        )),
+        Some([b'2', b'8', ..]) => io::Error::new(io::ErrorKind::PermissionDenied, message),
+        _ => io::Error::other(message),
     }
 }
