@@ -36,7 +36,7 @@ async fn an_outer_entry_is_as_old_as_the_inner_one_that_it_was_built_from() {
     view.apply(&Update {
         head,
         from: Position(0),
-        marks: vec![("row:1".into(), Position(1)), ("row:2".into(), Position(2))],
+        marks: vec![("row:1", Position(1)), ("row:2", Position(2))],
         held: Vec::new(),
         is_from_new_server: false,
     });

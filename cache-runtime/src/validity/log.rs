@@ -16,13 +16,13 @@ pub(super) fn hash(tag: &str) -> u64 {
 
 /// What Redis answers to a renewal, or pushes.
 #[derive(Clone, Debug)]
-pub(crate) struct Update {
+pub(crate) struct Update<'a> {
     pub head: Stamp,
     /// `marks` has every mark after this position.
     pub from: Position,
-    pub marks: Vec<(String, Position)>,
+    pub marks: Vec<(&'a str, Position)>,
     /// The held tags among `marks`; or all of them, if `from` is not the cursor that was sent.
-    pub held: Vec<String>,
+    pub held: Vec<&'a str>,
     /// Whether another server sent the last update. If so, a new epoch is due to a failover or a
     /// restart, and not to somebody who meant to empty the cache.
     pub is_from_new_server: bool,
@@ -142,9 +142,9 @@ impl Log {
         (self.cursor, self.head) = Default::default();
     }
 
-    pub fn mark(&mut self, tag: &str, position: Position) {
+    pub fn mark(&mut self, tag: &str, tag_hash: u64, position: Position) {
         let marks = &mut self.current.marks;
-        let mark = marks.entry(hash(tag)).or_insert_with(|| Mark {
+        let mark = marks.entry(tag_hash).or_insert_with(|| Mark {
             position,
             kind: hash(&whole_kind(tag)),
         });

@@ -19,14 +19,13 @@ const UNUSED: u16 = 0;
 /// Touched by every edit: stands for the tags of an entry with many.
 const ANY: u16 = 1;
 
-/// Ids that differ only in letter case share a slot, since each is evicted with the others.
-fn slot(tag: &str) -> u16 {
-    let tag_hash = hash(&as_mark(tag));
-    (tag_hash % (SLOTS as u64 - 2)) as u16 + 2
+fn slot(mark_hash: u64) -> u16 {
+    (mark_hash % (SLOTS as u64 - 2)) as u16 + 2
 }
 
+/// Ids that differ only in letter case share a slot, since each is evicted with the others.
 pub(super) fn slots(tags: &TagList) -> [u16; 3] {
-    let mut tags = tags.iter();
+    let mut tags = tags.iter().map(|tag| hash(&as_mark(tag)));
     let slots = [(); 3].map(|()| tags.next().map_or(UNUSED, slot));
     if tags.next().is_some() {
         [ANY; 3]
@@ -67,13 +66,13 @@ pub(super) struct Edit<'a> {
 }
 
 impl Edit<'_> {
-    /// Sends entries that `tag` may cover back to the log at their next hit. Returns its hash.
+    /// Sends entries that the mark `tag` may cover back to the log at their next hit. Returns its hash.
     pub fn touch(&self, tag: &str) -> u64 {
         let hash = hash(tag);
         if is_wide(tag) {
             self.touch_all();
         }
-        for slot in [slot(tag), ANY] {
+        for slot in [slot(hash), ANY] {
             self.view.touched[usize::from(slot)].store(self.log.tick, Release);
         }
         hash
@@ -86,8 +85,8 @@ impl Edit<'_> {
 
     fn mark(&mut self, tags: &TagSet, position: Position) {
         for tag in marked_by(tags) {
-            self.touch(&tag);
-            self.log.mark(&tag, position);
+            let hash = self.touch(&tag);
+            self.log.mark(&tag, hash, position);
         }
     }
 }
@@ -254,7 +253,7 @@ impl View {
     }
 
     /// Ignores an update that later ones have overtaken.
-    pub fn apply(&self, update: &Update) {
+    pub fn apply(&self, update: &Update<'_>) {
         let (cursor, head) = (self.cursor(), update.head);
         let is_new_epoch = head.epoch != cursor.epoch;
         if cursor.has_reached(head) {
@@ -274,7 +273,7 @@ impl View {
             }
             for (tag, position) in &update.marks {
                 let hash = edit.touch(tag);
-                edit.log.mark(tag, *position);
+                edit.log.mark(tag, hash, *position);
                 edit.log.current.held.remove(&hash);
             }
             let held = update.held.iter().map(|tag| hash(tag));

@@ -74,7 +74,7 @@ async fn the_control_keys_and_tags_are_pinned() {
     let state = hash(&redis, "state");
     assert_eq!(
         Vec::from_iter(state.keys().cloned()).join(" "),
-        "epoch floor format grace head kinds old_until renewed resumed seen seen_head server token"
+        "epoch floor format grace head kinds old_until published renewed resumed seen server token"
     );
     assert!(scores(&redis, "tokens").ends_with(&format!(" {}=4", state["token"])));
     assert_eq!(

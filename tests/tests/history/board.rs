@@ -1,11 +1,9 @@
 //! The database and the scoreboard: a file of atomics that every process maps and no fault touches.
 
-use std::fs::File;
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
-use memmap2::MmapRaw;
-
+use crate::mapping;
 use crate::member::MEMBERS;
 
 /// The rows of the ordinary cluster. Those of the strict one follow.
@@ -86,12 +84,8 @@ impl Board {
     /// An empty file becomes a board of zeros.
     #[allow(unsafe_code, reason = "processes share atomics only through a mapping")]
     pub fn open(path: &Path) -> &'static Self {
-        let file = File::options().read(true).write(true).open(path).unwrap();
-        file.set_len(size_of::<Self>() as u64).unwrap();
-        let mapping = Box::leak(Box::new(MmapRaw::map_raw(&file).unwrap()));
-        // SAFETY: the mapping is page-aligned, as long as a board and never unmapped. A board is
-        // made of atomics, for which any bytes are valid, and all processes use it only as one.
-        unsafe { &*mapping.as_ptr().cast() }
+        // SAFETY: a board is made of atomics, and its file is used as nothing else.
+        unsafe { mapping::map(path) }
     }
 
     pub fn total(&self, count: impl Fn(&Score) -> &Cell) -> u64 {

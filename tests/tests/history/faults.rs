@@ -61,6 +61,12 @@ impl Fault {
         Self::Outage,
     ];
 
+    pub const OF_A_FLEET: [Self; 4] = [
+        Self::StalledLink,
+        Self::Pause(Victim::Reader),
+        Self::Kill(Victim::Writer),
+        Self::Switchover,
+    ];
     pub const OF_A_HOST: [Self; 4] = [
         Self::Failover,
         Self::Switchover,

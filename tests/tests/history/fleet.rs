@@ -23,11 +23,12 @@ pub struct Fleet {
     pub board: &'static Board,
     pub rng: Rng,
     max_marks: usize,
+    bystanders: usize,
     file: NamedTempFile,
 }
 
 impl Fleet {
-    pub fn start(host: Option<Host>, faults: &[Fault], seed: u64) -> Self {
+    pub fn start(host: Option<Host>, bystanders: usize, faults: &[Fault], seed: u64) -> Self {
         let mut gateway = None;
         let servers = if matches!(faults, [Fault::Resharding | Fault::Promotion]) {
             Servers::Cluster(Cluster::start().into())
@@ -51,6 +52,7 @@ impl Fleet {
             rng: Rng::with_seed(seed),
             // Fewer marks than rows, so that floors rise and a member that was away finds a gap.
             max_marks: if faults == [Fault::Calm] { 1000 } else { 12 },
+            bystanders,
             file,
         };
         fleet.processes = (0..MEMBERS.len()).map(|index| fleet.spawn(index)).collect();
@@ -66,6 +68,7 @@ impl Fleet {
                 Servers::Cluster(cluster) => cluster.url(),
             },
             max_marks: self.max_marks,
+            bystanders: self.bystanders / MEMBERS.len(),
             seed: self.rng.u64(..),
         };
         Process::spawn(&serde_json::to_string(&orders).unwrap())

@@ -4,6 +4,7 @@
 mod board;
 mod faults;
 mod fleet;
+mod mapping;
 mod member;
 mod run;
 mod service;
@@ -12,13 +13,13 @@ use cache_tests::Host;
 use faults::{Fault, Victim};
 
 macro_rules! histories {
-    ($($name:ident $(on $host:path)?: $faults:expr,)*) => {$(
+    ($($name:ident $(on $host:path)? $(, with $bystanders:literal bystanders)?: $faults:expr,)*) => {$(
         #[test]
         #[ignore = "needs Redis: run scripts/test"]
         fn $name() {
             match cache_tests::Role::current() {
                 Some(role) => member::play(&role),
-                None => run::check(None$(.or(Some($host)))?, &$faults),
+                None => run::check(None$(.or(Some($host)))?, 0 $(+ $bystanders)?, &$faults),
             }
         }
     )*};
@@ -47,5 +48,6 @@ histories! {
     no_read_is_stale_without_info on Host::WithoutInfo: Fault::OF_A_HOST,
     no_read_is_stale_without_time on Host::WithoutTime: Fault::OF_A_HOST,
     no_read_is_stale_behind_a_sharding_endpoint on Host::Sharded: [Fault::Outage, Fault::FlushAll],
+    no_read_is_stale_in_a_large_fleet, with 20 bystanders: Fault::OF_A_FLEET,
     no_read_is_stale_when_faults_follow_each_other: Fault::OF_ONE_SERVER,
 }

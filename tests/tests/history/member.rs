@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use cache_runtime::{Cache, Stats};
+use cache_runtime::{Cache, Stats, cacheable};
 use cache_tests::Role;
 use fastrand::Rng;
 use futures_util::FutureExt;
@@ -57,6 +57,8 @@ pub struct Orders {
     pub board: std::path::PathBuf,
     pub url: String,
     pub max_marks: usize,
+    /// Further caches of this process, which only keep a lease, and so make the fleet a large one.
+    pub bystanders: usize,
     pub seed: u64,
 }
 
@@ -92,7 +94,8 @@ pub fn play(role: &Role) {
     if !duties.has_memory {
         builder = builder.local_capacity(0);
     }
-    let cache = builder.max_marks(orders.max_marks).connect_lazy().unwrap();
+    let builder = builder.max_marks(orders.max_marks);
+    let cache = builder.clone().connect_lazy().unwrap();
     cache.install().unwrap();
     let me = ME.get_or_init(|| Member {
         board,
@@ -115,9 +118,22 @@ pub fn play(role: &Role) {
     for _ in 0..duties.writers * crowd {
         runtime.spawn(me.write(rng.fork(), rest));
     }
+    for _ in 0..orders.bystanders {
+        runtime.spawn(stand_by(builder.clone().connect_lazy().unwrap()));
+    }
     runtime.spawn(me.report());
     while role.receive().is_some() {}
     std::process::exit(0);
+}
+
+#[cacheable(cluster = none, ttl = "1h", local, skip(cache), cache = cache)]
+async fn nothing(cache: &Cache) {}
+
+async fn stand_by(cache: Cache) {
+    loop {
+        nothing(&cache).await;
+        sleep(Duration::from_secs(1)).await;
+    }
 }
 
 /// On a starved machine the readers would otherwise keep Redis and the leases from running, and the

@@ -20,7 +20,7 @@ pub fn setting(name: &str) -> Option<u64> {
 }
 
 /// Inflicts each fault at least once, and goes on for as long as the environment asks.
-pub fn check(host: Option<Host>, faults: &[Fault]) {
+pub fn check(host: Option<Host>, bystanders: usize, faults: &[Fault]) {
     let seed = setting("CACHE_HISTORY_SEED").unwrap_or_else(|| fastrand::u64(..1_000_000));
     let least_time = Duration::from_secs(setting("CACHE_HISTORY_SECONDS").unwrap_or(3));
     let least_reads = setting("CACHE_HISTORY_READS").unwrap_or(0);
@@ -28,11 +28,12 @@ pub fn check(host: Option<Host>, faults: &[Fault]) {
     let name = match (host, faults) {
         (Some(host), _) => format!("{host:?}"),
         (_, [fault]) => format!("{fault:?}"),
+        _ if bystanders > 0 => "Large fleet".into(),
         _ => "Mixed".into(),
     };
     println!("{name}: CACHE_HISTORY_SEED={seed}");
 
-    let mut fleet = Fleet::start(host, faults, seed);
+    let mut fleet = Fleet::start(host, bystanders, faults, seed);
     let board = fleet.board;
     let reads = || board.total(|score| &score.reads);
     let stale = || board.total(|score| &score.stale);

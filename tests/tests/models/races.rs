@@ -21,8 +21,8 @@ fn rows(ids: impl IntoIterator<Item = u8>) -> TagSet {
 }
 
 /// The reply to a renewal, in which `tags` are evicted at `head`.
-fn update(from: u64, head: Stamp, tags: &TagSet) -> Update {
-    let mark = |tag| (String::from(tag), head.position);
+fn update(from: u64, head: Stamp, tags: &TagSet) -> Update<'static> {
+    let mark = |tag| (&*String::from(tag).leak(), head.position);
     Update {
         head,
         from: Position(from),
@@ -32,7 +32,7 @@ fn update(from: u64, head: Stamp, tags: &TagSet) -> Update {
     }
 }
 
-fn renew(view: &View, update: &Update) {
+fn renew(view: &View, update: &Update<'_>) {
     view.apply(update);
     view.extend_lease(Sent::now());
 }

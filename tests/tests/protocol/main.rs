@@ -74,6 +74,20 @@ fn an_evictor_gives_up_only_on_readers_that_have_no_lease() {
 }
 
 #[test]
+fn in_a_large_fleet_one_evictor_hears_the_readers_for_the_others() {
+    let protocol = Protocol {
+        faults: &[Failover, Leave],
+        renewals: 1,
+        is_large_fleet: true,
+        ..Protocol::of(1, &[Write::Tag, Write::OtherTag])
+    };
+    verify(
+        protocol,
+        &[LeaseAfterPushes, TellRidersLast, RiderAsksAboutAll],
+    );
+}
+
+#[test]
 fn a_reader_with_a_running_lease_stays_warm_over_a_failover() {
     let protocol = Protocol {
         faults: &[Failover, Flush, Gap],
@@ -180,6 +194,12 @@ fn two_writes_keep_the_promise_through_any_two_faults() {
             max_faults: 2,
             ..Protocol::of(1, &[Write::Tag, second])
         };
+        let large = Protocol {
+            is_large_fleet: true,
+            max_faults: 1,
+            ..protocol.clone()
+        };
         verify(protocol, &[]);
+        verify(large, &[]);
     }
 }

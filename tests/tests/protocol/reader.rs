@@ -30,6 +30,8 @@ pub struct Reply {
     mark: u8,
     /// Marks up to this position may have been left out.
     from: u8,
+    /// It has no marks at all, and the reader waits for their pushes.
+    relies_on_pushes: bool,
     is_held: bool,
     access: Access,
     pub lease: Lease,
@@ -40,6 +42,7 @@ pub enum ReaderStep {
     Load,
     Renew,
     RenewWithGap,
+    RenewRelyingOnPushes,
     TakeReply,
     LoseReply,
     TakePush(usize),
@@ -65,7 +68,7 @@ impl Reader {
         match self.reply {
             Some(_) => steps.extend([TakeReply, LoseReply]),
             None if world.renewals < protocol.renewals => {
-                steps.extend([Renew, RenewWithGap, Leave])
+                steps.extend([Renew, RenewWithGap, RenewRelyingOnPushes, Leave])
             }
             None => steps.push(Leave),
         }
@@ -94,7 +97,11 @@ impl Reader {
         } else if !self.is_of_one_history_with(protocol, &reply) {
             return;
         }
-        if reply.head.position >= self.cursor.position {
+        if reply.relies_on_pushes {
+            if !self.has_applied(protocol, reply.head) && protocol.has(Guard::LeaseAfterPushes) {
+                return;
+            }
+        } else if reply.head.position >= self.cursor.position {
             if reply.from > self.cursor.position && protocol.has(Guard::Floor) {
                 self.floor = reply.from;
             }
@@ -151,10 +158,14 @@ impl World {
         let reader = &mut self.readers[index];
         match step {
             ReaderStep::Load => reader.entry = Some(reader.cursor).filter(|at| at.epoch != 0),
-            ReaderStep::Renew => self.renew(protocol, index, false)?,
+            ReaderStep::Renew => self.renew(protocol, index, step)?,
             ReaderStep::RenewWithGap => {
                 self.suffer(protocol, Fault::Gap)?;
-                self.renew(protocol, index, true)?;
+                self.renew(protocol, index, step)?;
+            }
+            ReaderStep::RenewRelyingOnPushes => {
+                protocol.is_large_fleet.then_some(())?;
+                self.renew(protocol, index, step)?;
             }
             ReaderStep::TakeReply => {
                 let reply = reader.reply.take()?;
@@ -174,7 +185,7 @@ impl World {
         Some(())
     }
 
-    fn renew(&mut self, protocol: &Protocol, index: usize, has_gap: bool) -> Option<()> {
+    fn renew(&mut self, protocol: &Protocol, index: usize, step: ReaderStep) -> Option<()> {
         let cursor = self.readers[index].cursor;
         let access = self.begin_script(protocol, cursor)?;
         self.renewals += 1;
@@ -186,13 +197,18 @@ impl World {
             Some(row) => row.applied = applied,
             None => {}
         }
-        let from = if has_gap { shown } else { applied };
+        let from = if step == ReaderStep::RenewWithGap {
+            shown
+        } else {
+            applied
+        };
         self.readers[index].reply = Some(Reply {
             server: server.id,
             head: server.head,
             tokens: server.tokens(),
             mark: Some(server.mark()).filter(|&mark| mark > from).unwrap_or(0),
             from,
+            relies_on_pushes: step == ReaderStep::RenewRelyingOnPushes && is_current,
             is_held: server.is_held,
             access,
             lease: NEW_LEASE,

@@ -44,6 +44,12 @@ pub enum Guard {
     NewEpochAfterOld,
     DeleteOldState,
     WaitForOldReaders,
+    /// A reply without marks gives a lease only once their pushes have been applied.
+    LeaseAfterPushes,
+    /// An evictor tells its riders only when every reader has answered it.
+    TellRidersLast,
+    /// A rider that asks Redis is given the least cursor of all readers.
+    RiderAsksAboutAll,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -88,6 +94,8 @@ pub struct Protocol {
     /// The tag is held from the start, and its strict write has been committed.
     pub is_held: bool,
     pub must_stay_warm: bool,
+    /// A push may wait for a later one, and a renewal may rely on pushes.
+    pub is_large_fleet: bool,
     pub without: Option<Guard>,
 }
 
@@ -109,6 +117,8 @@ pub struct World {
     /// Everything that was ever published: pushes, and acknowledgements as a reader and a token.
     pub pushes: Vec<Push>,
     pub acks: std::collections::BTreeSet<(usize, u8)>,
+    /// The tokens whose evictors have been told that every reader has them, as a set of bits.
+    pub told: u32,
     pub is_committed: bool,
     pub has_returned: bool,
     pub faults: u8,
@@ -133,6 +143,7 @@ impl Protocol {
             renewals: 2,
             is_held: false,
             must_stay_warm: false,
+            is_large_fleet: false,
             without: None,
         }
     }
@@ -205,6 +216,7 @@ impl Model for Protocol {
             old: OldRelease::default(),
             pushes: Vec::new(),
             acks: Default::default(),
+            told: 0,
             is_committed: self.is_held,
             has_returned: self.is_held,
             faults: 0,

@@ -32,6 +32,10 @@ struct Wait {
     at: Point,
     /// The readers that the script named, less those that Redis has vouched for, as a set of bits.
     missing: u8,
+    /// Its push waits for a later one, and no readers were named to it.
+    is_rider: bool,
+    /// In a large fleet, the tokens of the pushes that may have gone out with its own.
+    riders: u32,
     has_placeholder: bool,
     is_beside_old: bool,
     has_lasted_a_lease: bool,
@@ -44,6 +48,7 @@ struct Wait {
 pub enum WriterStep {
     Commit,
     Evict,
+    EvictAsRider,
     /// It has no answer in time, queues the eviction, and returns.
     Fail,
     TakeAcks,
@@ -59,7 +64,7 @@ impl Writer {
         use WriterStep::*;
         match self.phase {
             Phase::Idle => &[Commit],
-            Phase::Committed => &[Evict, Fail, Die],
+            Phase::Committed => &[Evict, EvictAsRider, Fail, Die],
             Phase::Waiting(_) => &[TakeAcks, LeasePasses, Poll, Fail],
             Phase::Dead => &[IntentLapses],
             Phase::WaitingOut => &[LeasePasses],
@@ -90,14 +95,22 @@ impl World {
                     false => self.finish(protocol, index),
                 }
             }
-            (WriterStep::Evict, _) => self.evict(protocol, index)?,
+            (WriterStep::Evict, _) => self.evict(protocol, index, false)?,
+            (WriterStep::EvictAsRider, _) => {
+                protocol.is_large_fleet.then_some(())?;
+                self.evict(protocol, index, true)?;
+            }
             (WriterStep::Fail, phase) => {
                 writer.is_cut_off.then_some(())?;
                 (*phase, writer.owes_retry) = (Phase::Committed, true);
                 self.has_returned |= write != Write::OtherTag;
             }
-            (WriterStep::TakeAcks, _) => {
-                self.has_heard_all(protocol, index).then_some(())?;
+            (WriterStep::TakeAcks, phase) => {
+                let Phase::Waiting(wait) = phase.clone() else {
+                    return None;
+                };
+                self.has_heard_all(protocol, &wait).then_some(())?;
+                self.told |= wait.riders;
                 self.finish(protocol, index);
             }
             (WriterStep::LeasePasses, Phase::Waiting(wait)) => {
@@ -136,7 +149,7 @@ impl World {
         self.has_returned |= protocol.writes[index] != Write::OtherTag;
     }
 
-    fn evict(&mut self, protocol: &Protocol, index: usize) -> Option<()> {
+    fn evict(&mut self, protocol: &Protocol, index: usize, is_rider: bool) -> Option<()> {
         (!self.writers[index].is_cut_off).then_some(())?;
         let is_beside_old = self.begin_script(protocol, Point::default())? == Access::BesideOld;
         self.old.has_state &= !protocol.has(Guard::DeleteOldState);
@@ -147,6 +160,10 @@ impl World {
             (reader.lease.is_none() || reader.server == server)
                 && asked_for.is_none_or(|reply| reply.server == server)
         });
+        let riders = self.server.tokens() * u32::from(protocol.is_large_fleet && !is_rider);
+        if !protocol.has(Guard::TellRidersLast) {
+            self.told |= riders;
+        }
         let writer = &mut self.writers[index];
         (writer.has_intent, writer.owes_retry) = (false, false);
         writer.phase = Phase::Waiting(Wait {
@@ -154,6 +171,8 @@ impl World {
             missing: rows
                 .map(|(index, row)| u8::from(row.is_some()) << index)
                 .sum(),
+            is_rider,
+            riders,
             has_placeholder: self.server.has_placeholder,
             is_beside_old: is_beside_old && protocol.has(Guard::WaitForOldReaders),
             has_lasted_a_lease: false,
@@ -164,10 +183,10 @@ impl World {
         Some(())
     }
 
-    fn has_heard_all(&self, protocol: &Protocol, index: usize) -> bool {
-        let Phase::Waiting(wait) = &self.writers[index].phase else {
-            return false;
-        };
+    fn has_heard_all(&self, protocol: &Protocol, wait: &Wait) -> bool {
+        if wait.is_rider {
+            return self.told & 1 << wait.at.token != 0 && !wait.is_beside_old;
+        }
         let acks = self.acks.iter().filter(|ack| ack.1 == wait.at.token);
         let heard: u8 = acks.map(|(reader, _)| 1 << reader).sum();
         let has_all = match protocol.has(Guard::NamedReaders) {
@@ -202,6 +221,11 @@ impl World {
             }
             server.has_placeholder &= !wait.has_lasted_a_lease;
             wait.has_placeholder &= server.has_placeholder;
+            let have_all_applied = !server.has_placeholder
+                && (server.rows.iter().flatten()).all(|row| row.applied >= wait.at.position);
+            if wait.is_rider && (have_all_applied || !protocol.has(Guard::RiderAsksAboutAll)) {
+                self.told |= 1 << wait.at.token;
+            }
         }
         match wait.has_lasted_a_lease {
             true => self.finish(protocol, index),

@@ -1,6 +1,8 @@
 //! A service that judges its own reads. It is compiled against this release and the last one.
 
-use std::fs::File;
+#[path = "../history/mapping.rs"]
+mod mapping;
+
 use std::path::Path;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
@@ -8,7 +10,6 @@ use std::time::Duration;
 
 use cache_runtime::{Cache, Cluster, Unavailable, cacheable, evicts};
 use cache_tests::Role;
-use memmap2::MmapRaw;
 use tokio::time::sleep;
 
 pub const NAMESPACE: &str = "shop";
@@ -41,12 +42,8 @@ static BOARD: OnceLock<&Board> = OnceLock::new();
 impl Board {
     #[allow(unsafe_code, reason = "processes share atomics only through a mapping")]
     pub fn open(path: &Path) -> &'static Self {
-        let file = File::options().read(true).write(true).open(path).unwrap();
-        file.set_len(size_of::<Self>() as u64).unwrap();
-        let mapping = Box::leak(Box::new(MmapRaw::map_raw(&file).unwrap()));
-        // SAFETY: the mapping is page-aligned, as long as a board and never unmapped. A board is
-        // made of atomics, for which any bytes are valid, and all processes use it only as one.
-        unsafe { &*mapping.as_ptr().cast() }
+        // SAFETY: a board is made of atomics, and its file is used as nothing else.
+        unsafe { mapping::map(path) }
     }
 }
 

@@ -92,11 +92,30 @@ impl Batch {
     pub fn actions(&self) -> Vec<String> {
         let window =
             |(writer, tags): &(Writer, TagSet)| format!("b{writer} {}", joined(marked_by(tags)));
+        let marks = Vec::from_iter(marked_by(&self.tags));
+        let evictions = marks
+            .chunks(CHUNK)
+            .map(|tags| format!("e{}", tags.join(" ")));
         (self.backstops.iter().map(window))
             .chain(self.holds.iter().map(|(_, action)| action.clone()))
             .chain(self.releases.iter().cloned())
-            .chain(marked_by(&self.tags).map(|tag| format!("e{tag}")))
+            .chain(evictions)
             .chain(self.intents.iter().cloned())
             .collect()
     }
+}
+
+/// Divides actions among scripts, so that each has at most `CHUNK` of them and as many tags to mark.
+pub(super) fn scripts_of(mut actions: &[String]) -> impl Iterator<Item = &[String]> {
+    std::iter::from_fn(move || {
+        let mut total = 0;
+        let fits = |action: &&String| {
+            total += action
+                .strip_prefix('e')
+                .map_or(1, |tags| tags.split(' ').count());
+            total <= CHUNK
+        };
+        let count = actions.iter().take_while(fits).count();
+        actions.split_off(..count.max(1))
+    })
 }

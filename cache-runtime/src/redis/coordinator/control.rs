@@ -201,6 +201,12 @@ impl Control {
         last_reply.is_some_and(|time| time.elapsed() < span)
     }
 
+    /// Tells an evictor that `reader` has applied its eviction. Returns whether Redis took the message.
+    pub(super) async fn acknowledge(&self, evictor: u64, token: u64, reader: &str) -> bool {
+        let message = format!("A{token:016x} {reader}");
+        (self.publish(&self.keys.own_channel(evictor), &message)).await
+    }
+
     /// Returns whether Redis took the message.
     pub async fn publish(&self, channel: &str, message: &str) -> bool {
         let command = &::redis::Cmd::publish(channel, message);

@@ -4,22 +4,23 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
+use foldhash::HashMap;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::timeout;
 
-use super::batch::Batch;
-use super::control::{CHUNK, Control, State};
-use super::follower::spacing;
+use super::batch::{Batch, scripts_of};
+use super::control::{Control, State};
+use super::fleet::spacing;
 use super::inbox::Inbox;
 use super::intents::Intents;
-use super::push::Push;
+use super::push::{Push, ReplyTo};
 use super::queue::Queue;
 use super::scripts;
 use super::wait::Outcome;
 use super::waits::Waits;
 use crate::backend::{Change, Receipt};
-use crate::clock::Clock;
+use crate::clock::{Clock, Instant};
 use crate::cluster::{TagSet, marked_by};
 use crate::observe::Observer;
 use crate::redis::connection::Effort;
@@ -52,6 +53,8 @@ pub(super) struct Evictor {
 struct Delivery {
     state: State,
     readers: Vec<String>,
+    /// The evictors whose waiting pushes it published, each with the token of its last.
+    riders: HashMap<u64, u64>,
     /// Whether this process's own view has applied the batch and all before it.
     is_applied: bool,
     /// Whether an earlier script of the batch ran in another epoch.
@@ -113,15 +116,34 @@ impl Evictor {
                 };
                 retry_at = clock::after(backoff);
             }
+            self.flush_if_due().await;
             if clock::until(renew_at).is_zero() {
                 self.renew_holds_and_end_intents().await;
                 renew_at = clock::after(HOLD_RENEWAL);
             }
             let has_timers = self.queue.lock().has_timers() || self.intents.has_fulfilled();
-            match has_timers {
-                true => drop(timeout(FIRST_BACKOFF, self.wake.notified()).await),
-                false => self.wake.notified().await,
+            let timers = [self.until_flush(), has_timers.then_some(FIRST_BACKOFF)];
+            match timers.into_iter().flatten().min() {
+                Some(pause) => drop(timeout(pause, self.wake.notified()).await),
+                None => self.wake.notified().await,
             }
+        }
+    }
+
+    fn until_flush(&self) -> Option<Duration> {
+        self.queue.lock().flush.map(|(_, due)| clock::until(due))
+    }
+
+    /// Publishes the pushes that wait in Redis, if no later eviction has. Should this fail, the readers
+    /// get their marks with a renewal.
+    async fn flush_if_due(&self) {
+        let is_due = |(_, due): &mut (u64, Instant)| clock::until(*due).is_zero();
+        let Some((token, _)) = self.queue.lock().flush.take_if(is_due) else {
+            return;
+        };
+        let (actions, limit) = ([format!("f{token:016x}")], self.control.link.timeout);
+        if let Ok(Some(sent)) = self.send(&actions, Effort::Light, limit).await {
+            drop((self.waits).begin(sent.state, sent.readers, sent.riders, None));
         }
     }
 
@@ -150,8 +172,13 @@ impl Evictor {
         };
         let at = delivery.state.head.stamp;
         let cold_server = cold_server.filter(|&server| server == delivery.state.server);
-        let is_marked_here = self.apply_here(&mut batch, at);
-        if delivery.is_applied || (is_marked_here && batch.is_plain()) {
+        let is_marked_here = delivery.is_applied || self.apply_here(&batch, at);
+        if is_marked_here {
+            batch.pending = Pending::new(&control.view);
+        }
+        // The riders need this process to have applied their evictions too.
+        let needs_only_own_marks = batch.is_plain() && delivery.riders.is_empty();
+        if delivery.is_applied || (is_marked_here && needs_only_own_marks) {
             delivery.readers.retain(|reader| *reader != control.reader);
         }
         self.drain.add(batch.tags.clone(), at);
@@ -159,8 +186,14 @@ impl Evictor {
             self.conclude(batch, Outcome::NewEpoch);
             return true;
         }
-        let pause = spacing(delivery.state.readers);
-        let wait = (self.waits).begin(delivery.state, delivery.readers, cold_server);
+        let pause =
+            (spacing(delivery.state.readers) / 3).min(self.until_flush().unwrap_or(Duration::MAX));
+        let wait = (self.waits).begin(
+            delivery.state,
+            delivery.readers,
+            delivery.riders,
+            cold_server,
+        );
         // The wait goes on without its callers, in case the eviction has to be made again.
         if !self.wait_for_readers && batch.is_plain() {
             self.succeed(&batch);
@@ -171,7 +204,7 @@ impl Evictor {
                 evictor.conclude(batch, outcome);
             }
         });
-        // In a large fleet each batch costs much, so the next one is given time to grow.
+        // In a large fleet each batch is work for many readers, so the next one is given time to grow.
         if !pause.is_zero() {
             let _ = timeout(pause, concluded).await;
         }
@@ -191,20 +224,36 @@ impl Evictor {
             false => "*".into(),
         };
         self.waits.forget_early_acks();
-        for chunk in actions.chunks(CHUNK) {
+        for chunk in scripts_of(actions) {
             let args = (&reply_to, HOLD_LIFE.as_millis() as u64, chunk);
             let witness = self.queue.lock().last_eviction;
             let script = control.run(effort, limit, witness, &scripts::EVICT, args);
-            let (state, (push, readers)): (_, (String, _)) = script.await?;
-            if let Some(push) = Push::parse(&push) {
-                self.queue.lock().last_eviction = Some(push.at);
+            let (state, (message, readers, flush_after)): (_, (String, _, u64)) = script.await?;
+            let pushes = Push::all_in(&message);
+            if let Some((push, earlier)) = pushes.split_last() {
+                let mut riders = HashMap::default();
+                for push in earlier {
+                    self.inbox.take_own(push);
+                    if let ReplyTo::Evictor(id) = push.reply_to {
+                        riders.insert(id, push.at.token);
+                    }
+                }
+                {
+                    let mut queue = self.queue.lock();
+                    queue.last_eviction = Some(push.at);
+                    if flush_after > 0 {
+                        let due = clock::after(Duration::from_millis(flush_after));
+                        queue.flush = Some((push.at.token, due));
+                    }
+                }
                 let is_split = |last: Delivery| {
                     last.is_split || last.state.head.stamp.epoch != push.at.stamp.epoch
                 };
                 last = Some(Delivery {
                     state,
                     readers,
-                    is_applied: self.inbox.take_own(&push),
+                    riders,
+                    is_applied: self.inbox.take_own(push),
                     is_split: last.is_some_and(is_split),
                 });
             }
@@ -213,19 +262,15 @@ impl Evictor {
         Ok(last)
     }
 
-    /// Puts the batch's marks in this process's view, even if other evictions are missing there.
+    /// Puts the batch's marks in this process's view, although other evictions are missing there.
     /// Returns false if the view is of another epoch.
-    fn apply_here(&self, batch: &mut Batch, at: Stamp) -> bool {
+    fn apply_here(&self, batch: &Batch, at: Stamp) -> bool {
         let (view, until) = (&self.control.view, Clock::default().now() + SHARED_WINDOW);
         for (writer, tags) in &batch.backstops {
             view.backstop
                 .open(marked_by(tags), &writer.to_string(), until);
         }
-        let is_marked = view.apply_own(&batch.tags, at);
-        if is_marked {
-            batch.pending = Pending::new(view);
-        }
-        is_marked
+        view.apply_own(&batch.tags, at)
     }
 
     fn conclude(&self, mut batch: Batch, outcome: Outcome) {

@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use tokio::time::{sleep, timeout};
 
 use super::control::{Access, Control, State, epoch_text};
+use super::fleet::spacing;
 use super::inbox::Inbox;
 use super::penalty::Penalty;
 use super::reaper::Reaper;
@@ -22,6 +23,9 @@ const RENEWAL: Duration = Duration::from_millis(100);
 /// The pause after a failed renewal while the lease runs. A lease that outlasts a failover keeps the
 /// cache warm.
 const RETRY: Duration = Duration::from_millis(10);
+/// How long a renewal waits for the pushes that it was told of. It leaves time to fetch their marks
+/// before the lease runs out.
+const WAIT_FOR_PUSHES: Duration = Duration::from_millis(150);
 /// A process that has not read for this long, or at most twice that, gives its lease back.
 const IDLE: Duration = Duration::from_secs(5);
 /// A reader that is further behind skips ahead, and validates older entries in Redis.
@@ -42,18 +46,12 @@ pub(super) struct Follower {
 #[derive(Default)]
 struct Progress {
     renewals: u64,
-    pushes: u64,
+    messages: u64,
+    /// Whether the last renewal gave a lease in a large fleet, and pushes were arriving. Sending each
+    /// reader its own copy of their marks would take most of Redis's time.
+    can_rely_on_pushes: bool,
     access: Option<Access>,
     reaper: Reaper,
-}
-
-/// The pause that keeps the scripts of a fleet with this many readers from swamping Redis. It is zero
-/// for a small fleet, which should not pay for a timer that rounds up to a millisecond.
-pub(super) fn spacing(readers: u32) -> Duration {
-    match readers {
-        0..20 => Duration::ZERO,
-        _ => RENEWAL.min(Duration::from_micros(50) * readers),
-    }
 }
 
 impl Follower {
@@ -90,8 +88,8 @@ impl Follower {
 
     /// An evictor says that this process, far later than the rest, has kept so many of its evictions waiting.
     pub fn take_blame(&self, evictions: u64) {
-        let (now, pushes) = (Instant::now(), self.inbox.pushes());
-        if let Some(span) = self.penalty.lock().blame(now, evictions, pushes) {
+        let (now, messages) = (Instant::now(), self.inbox.messages());
+        if let Some(span) = self.penalty.lock().blame(now, evictions, messages) {
             tracing::warn!(
                 namespace = self.control.keys.namespace,
                 "this process keeps other processes' writes waiting, perhaps because it is paused or \
@@ -133,7 +131,10 @@ impl Follower {
                 }
                 looked = started;
             }
-            let may_lease = !self.penalty.lock().is_running(started, self.inbox.pushes());
+            let may_lease = !self
+                .penalty
+                .lock()
+                .is_running(started, self.inbox.messages());
             if std::mem::replace(&mut wants_lease, may_lease) && !may_lease {
                 self.leave(progress).await;
             }
@@ -164,13 +165,10 @@ impl Follower {
         let request = self.inbox.begin_renewal();
         let (cursor, count) = (request.cursor, progress.renewals * u64::from(wants_lease));
         let position = (epoch_text(cursor.stamp), cursor.stamp.position.0);
-        let args = (
-            &control.reader,
-            count,
-            position,
-            MAX_MARKS,
-            request.is_an_ack,
-        );
+        let relies_on_pushes =
+            std::mem::take(&mut progress.can_rely_on_pushes) && request.is_routine();
+        let flags = (request.is_an_ack, relies_on_pushes);
+        let args = (&control.reader, count, position, MAX_MARKS, flags);
         // The breaker is slower to close than a lease is to run out.
         let effort = match lease.is_held(clock::coarse()) {
             true => Effort::Probe,
@@ -194,15 +192,22 @@ impl Follower {
             );
         }
         self.note_access(progress, state.access);
+        if relies_on_pushes && state.head.stamp.epoch == cursor.stamp.epoch {
+            let applied = self.inbox.until_applied(state.head.token);
+            timeout(WAIT_FOR_PUSHES, applied).await.ok()?;
+        }
         let is_news = self.inbox.take_renewal(request, state, reply)?;
-        if wants_lease && state.access == Access::Open {
+        let is_granted = wants_lease && state.access == Access::Open;
+        if is_granted {
             control.view.extend_lease(sent);
         }
         // With no push to say who is waiting, what was just applied is acknowledged through Redis.
-        let pushes = std::mem::replace(&mut progress.pushes, self.inbox.pushes());
-        if is_news && wants_lease && pushes == progress.pushes {
+        let before = std::mem::replace(&mut progress.messages, self.inbox.messages());
+        let has_heard = before != progress.messages;
+        if is_news && wants_lease && !has_heard {
             self.inbox.owe_renewal();
         }
+        progress.can_rely_on_pushes = is_granted && has_heard && !spacing(state.readers).is_zero();
         Some(state)
     }
 

@@ -37,6 +37,7 @@ pub(super) struct Inbox {
     waits: Arc<Waits>,
     applied: Mutex<Applied>,
     has_acks: Notify,
+    has_advanced: Notify,
 }
 
 struct Applied {
@@ -52,7 +53,7 @@ struct Applied {
     acks: HashMap<u64, u64>,
     /// An evictor is waiting for a renewal to record the cursor.
     owes_renewal: bool,
-    pushes: u64,
+    messages: u64,
 }
 
 /// What a renewal is sent with.
@@ -62,6 +63,13 @@ pub(super) struct Request {
     pub is_an_ack: bool,
     /// The reply will cover these pushes, or show that they are of another history.
     early: Vec<Push>,
+}
+
+impl Request {
+    /// Whether the renewal is only for the lease.
+    pub fn is_routine(&self) -> bool {
+        !self.is_an_ack && self.early.is_empty()
+    }
 }
 
 impl Inbox {
@@ -77,13 +85,14 @@ impl Inbox {
             early: Vec::new(),
             acks: HashMap::default(),
             owes_renewal: false,
-            pushes: 0,
+            messages: 0,
         });
         Self {
             control,
             waits,
             applied,
             has_acks: Notify::new(),
+            has_advanced: Notify::new(),
         }
     }
 
@@ -91,22 +100,40 @@ impl Inbox {
         self.applied.lock().is_awaited = is_awaited;
     }
 
-    /// How many pushes have come over the subscription.
-    pub fn pushes(&self) -> u64 {
-        self.applied.lock().pushes
+    /// How many messages of pushes have come over the subscription.
+    pub fn messages(&self) -> u64 {
+        self.applied.lock().messages
     }
 
-    pub fn take_push(&self, push: Push) {
+    pub fn take_message(&self, message: &str) {
         let applied = &mut *self.applied.lock();
-        applied.pushes += 1;
-        if !self.answer(applied, &push) {
-            self.keep_for_renewal(applied, push);
+        applied.messages += 1;
+        let mut pushes = Push::all_in(message).into_iter().peekable();
+        while let Some(mut push) = pushes.next() {
+            // The evictor of the last push answers for the fleet to those of the others.
+            if pushes.peek().is_some() && push.reply_to != ReplyTo::Redis {
+                push.reply_to = ReplyTo::Nobody;
+            }
+            if !self.answer(applied, &push) {
+                self.keep_for_renewal(applied, push);
+            }
         }
+        self.has_advanced.notify_waiters();
     }
 
-    /// Applies this process's own eviction from the script's reply. False if it has to wait its turn.
+    /// Applies a push from the reply to this process's own eviction. False if it has to wait its turn.
     pub fn take_own(&self, push: &Push) -> bool {
         self.apply(&mut self.applied.lock(), push)
+    }
+
+    pub async fn until_applied(&self, token: u64) {
+        loop {
+            let advanced = self.has_advanced.notified();
+            if self.applied.lock().has(token) {
+                return;
+            }
+            advanced.await;
+        }
     }
 
     /// Returns whether the push has been applied, now or before.
@@ -191,8 +218,8 @@ impl Inbox {
             self.control.view.apply(&Update {
                 head: state.head.stamp,
                 from,
-                marks,
-                held,
+                marks: marks.iter().map(|(tag, at)| (&**tag, *at)).collect(),
+                held: held.iter().map(String::as_str).collect(),
                 is_from_new_server: servers.is_some_and(|(before, now)| before != now),
             });
             applied.advance(state.head, tokens);
@@ -229,12 +256,7 @@ impl Inbox {
         loop {
             self.has_acks.notified().await;
             let acks = std::mem::take(&mut self.applied.lock().acks);
-            let send = async |(evictor, token)| {
-                let message = format!("A{token:016x} {}", control.reader);
-                control
-                    .publish(&control.keys.own_channel(evictor), &message)
-                    .await
-            };
+            let send = |(evictor, token)| control.acknowledge(evictor, token, &control.reader);
             if join_all(acks.into_iter().map(send)).await.contains(&false) {
                 self.owe_renewal();
             }

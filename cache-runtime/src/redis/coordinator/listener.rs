@@ -2,8 +2,8 @@
 //!
 //! | Message | Meaning |
 //! |---|---|
-//! | `E...` | an eviction, as `push.rs` describes |
-//! | `A<token> <reader>` | on an evictor's own channel: the reader has applied that eviction |
+//! | `E...` | evictions, as `push.rs` describes |
+//! | `A<token> <reader>` | on an evictor's own channel: the reader has applied that eviction; `*` means that all have |
 //! | `L<epoch>:<position>` | every reader has applied this position |
 //! | `S<count> <reader>` | the reader, far later than the rest, has kept so many evictions waiting |
 //! | `l<hash, 16 hex digits>` | a lock that somebody waits for was released |
@@ -19,7 +19,7 @@ use tokio::time::{sleep, timeout};
 use super::evictor::Evictor;
 use super::follower::Follower;
 use super::hot_clusters;
-use super::push::{Push, parse_hex, parse_stamp};
+use super::push::{parse_hex, parse_stamp};
 use crate::redis::connection::Subscription;
 use crate::redis::store::Locks;
 
@@ -74,7 +74,7 @@ impl Listener {
         let (kind, rest) = message.split_at_checked(1)?;
         let hex = || parse_hex(rest.get(..16)?);
         match kind {
-            "E" => self.evictor.inbox.take_push(Push::parse(message)?),
+            "E" => self.evictor.inbox.take_message(message),
             "A" => self.evictor.waits.take_ack(hex()?, rest.get(17..)?),
             "L" => self.evictor.waits.take_least(parse_stamp(rest)?),
             "S" => {

@@ -5,6 +5,7 @@ mod check;
 mod control;
 mod evictor;
 mod exit;
+mod fleet;
 mod follower;
 mod health;
 mod hot_clusters;

@@ -24,22 +24,22 @@ pub(super) struct Penalty {
 
 struct Window {
     began: Instant,
-    /// The count of pushes when it began.
-    pushes: u64,
+    /// The count of messages of pushes when it began.
+    messages: u64,
     delayed: u64,
     pauses: u32,
     last_blame: Option<Instant>,
 }
 
 impl Penalty {
-    /// Also begins a new window when one is due. `pushes` counts all that the reader has had.
-    pub fn is_running(&mut self, now: Instant, pushes: u64) -> bool {
+    /// Also begins a new window when one is due. `messages` counts all that the reader has had.
+    pub fn is_running(&mut self, now: Instant, messages: u64) -> bool {
         let is_running = self.last.is_some_and(|(until, _)| now < until);
         self.window
             .take_if(|window| is_running || now >= window.began + WINDOW);
         self.window.get_or_insert(Window {
             began: now,
-            pushes,
+            messages,
             delayed: 0,
             pauses: 0,
             last_blame: None,
@@ -48,14 +48,14 @@ impl Penalty {
     }
 
     /// Returns the length of the penalty that this begins, if it begins one.
-    pub fn blame(&mut self, now: Instant, evictions: u64, pushes: u64) -> Option<Duration> {
-        let is_running = self.is_running(now, pushes);
+    pub fn blame(&mut self, now: Instant, evictions: u64, messages: u64) -> Option<Duration> {
+        let is_running = self.is_running(now, messages);
         let window = self.window.as_mut().filter(|_| !is_running)?;
         window.delayed = window.delayed.saturating_add(evictions);
         let previous = window.last_blame.replace(now);
         window.pauses += u32::from(previous.is_none_or(|time| now >= time + SAME_PAUSE));
         let earlier = self.last.filter(|&(until, _)| now < until + PROBATION);
-        let is_a_tax = window.delayed.saturating_mul(TOLERANCE) >= pushes - window.pushes;
+        let is_a_tax = window.delayed.saturating_mul(TOLERANCE) >= messages - window.messages;
         if !is_a_tax || (earlier.is_none() && window.pauses < PAUSES) {
             return None;
         }
@@ -69,13 +69,13 @@ impl Penalty {
 mod tests {
     use super::*;
 
-    /// Blames a reader at each of these times, for 10 evictions out of `pushes` more.
-    fn penalties(millis: &[u64], pushes: u64) -> Vec<u64> {
+    /// Blames a reader at each of these times, for 10 evictions out of `messages` more.
+    fn penalties(millis: &[u64], messages: u64) -> Vec<u64> {
         let (mut penalty, start) = (Penalty::default(), Instant::now());
         penalty.is_running(start, 0);
         let blame = |(index, &millis)| {
             let now = start + Duration::from_millis(millis);
-            let span = penalty.blame(now, 10, pushes * (index as u64 + 1));
+            let span = penalty.blame(now, 10, messages * (index as u64 + 1));
             span.map_or(0, |span| span.as_secs())
         };
         millis.iter().enumerate().map(blame).collect()

@@ -7,6 +7,9 @@
 //! <backstop row>
 //! ...
 //! ```
+//!
+//! In a large fleet one message carries several pushes, separated by tabs. Readers acknowledge only the
+//! last, and its evictor tells the others.
 
 use std::fmt::{self, Display};
 
@@ -70,8 +73,12 @@ pub(super) struct Push {
 }
 
 impl Push {
-    pub fn parse(message: &str) -> Option<Self> {
-        let (header, contents) = message.strip_prefix('E')?.split_once('\n')?;
+    pub fn all_in(message: &str) -> Vec<Self> {
+        message.split('\t').filter_map(Self::parse).collect()
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        let (header, contents) = text.strip_prefix('E')?.split_once('\n')?;
         let mut words = header.split(' ');
         Some(Self {
             at: Point::parse(words.next()?)?,
@@ -84,15 +91,15 @@ impl Push {
         })
     }
 
-    pub fn update(&self) -> Update {
+    pub fn update(&self) -> Update<'_> {
         let head = self.at.stamp;
         let mut lines = self.contents.lines().map(str::split_ascii_whitespace);
         let marks = lines.next().into_iter().flatten();
         Update {
             head,
             from: Position(head.position.0.saturating_sub(1)),
-            marks: marks.map(|tag| (tag.into(), head.position)).collect(),
-            held: lines.next().into_iter().flatten().map(Into::into).collect(),
+            marks: marks.map(|tag| (tag, head.position)).collect(),
+            held: lines.next().into_iter().flatten().collect(),
             is_from_new_server: false,
         }
     }

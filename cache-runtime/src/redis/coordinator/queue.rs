@@ -23,6 +23,8 @@ pub(super) struct Queue {
     pub sending: usize,
     pub retrying: Option<(usize, Instant)>,
     pub last_eviction: Option<Point>,
+    /// The token of a push that waits in Redis, and when this process is to have it published.
+    pub flush: Option<(u64, Instant)>,
 }
 
 fn hold_actions(action: char, holder: u64, tags: &TagSet) -> impl Iterator<Item = String> {

@@ -2,13 +2,16 @@
 
 use std::time::Instant;
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use tokio::sync::oneshot;
 
 use super::control::Server;
 use super::push::Point;
 use crate::Error;
 use crate::validity::Stamp;
+
+/// Stands for every reader, in the wait of an eviction whose push goes out with another evictor's.
+pub(super) const ALL_READERS: &str = "*";
 
 /// How a wait ends.
 pub(super) enum Outcome {
@@ -24,7 +27,8 @@ pub(super) struct Wait {
     pub at: Point,
     /// When Redis replied. Any lease from before the eviction ends within a lease of that.
     pub began: Instant,
-    pub named: usize,
+    /// The size of the fleet.
+    pub readers: u32,
     pub missing: HashSet<String>,
     /// The readers of format 1 are not named, and only time ends their leases.
     pub is_beside_old_release: bool,
@@ -34,6 +38,9 @@ pub(super) struct Wait {
     pub is_blamed: bool,
     /// The reader that was heard last.
     pub last: Option<String>,
+    /// The evictors whose pushes went out with this one, each with the token of its last. They are told
+    /// when every reader has answered.
+    pub riders: HashMap<u64, u64>,
     pub outcome: oneshot::Sender<Outcome>,
 }
 
@@ -42,8 +49,14 @@ impl Wait {
         applied.has_reached(self.at.stamp)
     }
 
+    pub fn is_answered(&self) -> bool {
+        self.missing.is_empty() && !self.is_beside_old_release
+    }
+
     pub fn hear(&mut self, reader: &str) {
-        if let Some(reader) = self.missing.take(reader) {
+        if reader == ALL_READERS {
+            self.missing.clear();
+        } else if let Some(reader) = self.missing.take(reader) {
             self.last = Some(reader);
         }
     }

@@ -4,19 +4,20 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
 use tokio::time::sleep_until;
 
 use super::control::{Access, CHUNK, Control, Server, State, epoch_text};
-use super::follower::spacing;
+use super::fleet::spacing;
 use super::lateness::Lateness;
 use super::scripts;
-use super::wait::{Outcome, Wait};
+use super::wait::{ALL_READERS, Outcome, Wait};
 use crate::observe::Observer;
 use crate::redis::connection::Effort;
 use crate::validity::{LEASE, Position, Stamp};
+use crate::worker;
 
 /// Acknowledgements are published. Asking Redis this often makes up for any that are lost.
 const POLL: Duration = Duration::from_millis(20);
@@ -60,18 +61,20 @@ impl Waits {
         &self,
         state: State,
         readers: Vec<String>,
+        riders: HashMap<u64, u64>,
         cold_server: Option<Server>,
     ) -> oneshot::Receiver<Outcome> {
         let (outcome, receiver) = oneshot::channel();
         let wait = Wait {
             at: state.head,
             began: Instant::now(),
-            named: readers.len(),
+            readers: state.readers,
             missing: readers.into_iter().collect(),
             is_beside_old_release: state.access == Access::BesideOldRelease,
             cold_server,
             is_blamed: false,
             last: None,
+            riders,
             outcome,
         };
         let (acks, least) = {
@@ -126,8 +129,17 @@ impl Waits {
     }
 
     fn end_answered(&self, open: &mut Open) {
-        let is_answered = |wait: &Wait| wait.missing.is_empty() && !wait.is_beside_old_release;
-        self.end(open, |wait| is_answered(wait).then_some(Outcome::Done));
+        for wait in open.waits.iter().filter(|wait| wait.is_answered()) {
+            self.tell_riders(wait);
+        }
+        self.end(open, |wait| wait.is_answered().then_some(Outcome::Done));
+    }
+
+    fn tell_riders(&self, wait: &Wait) {
+        for (&evictor, &token) in &wait.riders {
+            let control = self.control.clone();
+            worker::spawn(async move { control.acknowledge(evictor, token, ALL_READERS).await });
+        }
     }
 
     fn end(&self, open: &mut Open, outcome_of: impl Fn(&Wait) -> Option<Outcome>) {
@@ -155,12 +167,12 @@ impl Waits {
                 .lock()
                 .waits
                 .front()
-                .map(|wait| (wait.began, wait.named));
-            let Some((began, named)) = oldest else {
+                .map(|wait| (wait.began, wait.readers));
+            let Some((began, readers)) = oldest else {
                 self.has_waits.notified().await;
                 continue;
             };
-            let (age, period) = (began.elapsed(), POLL + 2 * spacing(named as u32));
+            let (age, period) = (began.elapsed(), POLL + 6 * spacing(readers));
             let until_due = period.checked_sub(age).unwrap_or(period);
             let due = began + age + until_due.min(LEASE.saturating_sub(age));
             sleep_until(due.into()).await;
@@ -232,7 +244,10 @@ impl Waits {
         {
             let waits = &mut self.open.lock().waits;
             let is_late = |wait: &Wait| wait.began + period <= due;
-            let Some(oldest) = waits.front().filter(|wait| is_late(wait)) else {
+            let named = waits
+                .iter()
+                .find(|wait| !wait.missing.contains(ALL_READERS));
+            let Some(oldest) = named.filter(|wait| is_late(wait)) else {
                 return lateness.add([].iter(), period, due.elapsed());
             };
             // The placeholder has no host, and nobody to tell.
@@ -242,7 +257,7 @@ impl Waits {
                 period,
                 due.elapsed(),
             );
-            for reader in lateness.slow(oldest.named) {
+            for reader in lateness.slow(oldest.readers as usize) {
                 let is_delayed = |wait: &&mut Wait| is_late(wait) && wait.missing.contains(reader);
                 let delayed = waits.iter_mut().filter(is_delayed);
                 let is_new = |wait: &mut Wait| !std::mem::replace(&mut wait.is_blamed, true);

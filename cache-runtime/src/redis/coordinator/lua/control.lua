@@ -10,13 +10,6 @@ local RENEWAL_MILLIS = 300
 local OLD_QUIET_MILLIS = 2000
 local SEEN_STEP_MILLIS = 25
 
-local function keep(field, value)
-  if kept[field] ~= value then
-    kept[field] = value
-    redis.call('HSET', state, field, integer(value))
-  end
-end
-
 -- Whatever was evicted may be back, so a new epoch begins. Leases of the old one may still be
 -- running: the placeholder never acknowledges, which makes evictors wait them out.
 local function reset()
@@ -24,7 +17,6 @@ local function reset()
   epoch, head, token, floor = string.sub(random, 1, 16), 0, string.sub(random, 17, 32), 0
   redis.call('UNLINK', unpack(KEYS, 1, 9))
   redis.call('HSET', state, 'format', FORMAT, 'server', server, 'epoch', epoch, 'head', 0, 'token', token, 'floor', 0)
-  kept.seen_head = 0
   for _, field in ipairs(KEPT) do
     redis.call('HSET', state, field, integer(kept[field]))
   end
@@ -101,7 +93,6 @@ local function control(operation)
     notice_old_release()
     if math.abs(millis - kept.seen) >= SEEN_STEP_MILLIS then
       keep('seen', millis)
-      keep('seen_head', head)
       evict_for_the_dead()
     end
     local reply = operation()

@@ -5,7 +5,8 @@
 -- acknowledged holds a lease, and the next evictor must still wait for it.
 --
 -- args  1 the epoch and 2 the position of an eviction that is a lease old, or 0; then up to 1,000 readers
--- Reply for each reader its cursor, or the head if it is no longer listed
+-- Reply for each reader its cursor, or the head if it is no longer listed. The reader '*' stands for
+--       them all, and has the least cursor.
 
 return control(function()
   local position, reply = tonumber(args[2]), {}
@@ -18,7 +19,7 @@ return control(function()
   end
   if #args > 2 then
     for i, cursor in ipairs(redis.call('ZMSCORE', readers, unpack(args, 3))) do
-      reply[i] = tonumber(cursor) or head
+      reply[i] = args[i + 2] == '*' and least_cursor() or tonumber(cursor) or head
     end
   end
   return reply

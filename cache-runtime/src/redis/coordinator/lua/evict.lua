@@ -1,15 +1,16 @@
 -- Evicts tags, places and releases holds, and ends intents. Running it twice only evicts twice.
 --
--- args  1 where readers are to acknowledge, 2 a hold's lifetime in milliseconds, then up to 1,000 of:
---       'e<tag>' evict, 'h<tag> <holder>' hold, 'k<tag> <holder>' keep holding, 'r<tag> <holder>' release,
---       'b<writer> <tag> ...' open the backstop's window for these tags, 'i<intent>' end the intent
--- Reply {the push, {reader, ...}}: the readers that may have a lease. Both are empty if nothing was marked.
+-- args  1 where readers are to acknowledge, 2 a hold's lifetime in milliseconds, then these, with up
+--       to 1,000 tags to mark in all:
+--       'e<tag> ...' evict, 'h<tag> <holder>' hold, 'k<tag> <holder>' keep holding, 'r<tag> <holder>' release,
+--       'b<writer> <tag> ...' open the backstop's window for these tags, 'i<intent>' end the intent,
+--       'f<token>' flush the pushes that wait, if the one with this token is among them
+-- Reply {message, {reader, ...}, milliseconds}: the message that ends in this eviction's push, and the
+--       readers that may have a lease. If the push waits, the readers are {'*'}, and the caller is to flush
+--       after the milliseconds, unless they are 0. The message is empty if there was nothing to mark or flush.
 
 -- Longer than a window, for readers that hear of it late.
 local BACKSTOP_MILLIS = 5000
--- Past this many acknowledgements in one step of `seen`, readers acknowledge by renewing. That is
--- slower, but one renewal answers every evictor, so the load on Redis stops growing.
-local MAX_DIRECT_ACKS = 2500
 
 -- Removes up to two old rows for each one that it adds.
 local function open_window(subject)
@@ -24,15 +25,19 @@ local function open_window(subject)
 end
 
 return control(function()
-  local tags, windows = {}, {}
+  local tags, windows, ended, is_flush = {}, {}, {}, false
   for i = 3, #args do
     local action, subject = string.sub(args[i], 1, 1), string.sub(args[i], 2)
     if action == 'e' then
-      tags[#tags + 1] = subject
+      for tag in string.gmatch(subject, '[^ ]+') do
+        tags[#tags + 1] = tag
+      end
     elseif action == 'b' then
       windows[#windows + 1] = open_window(subject)
     elseif action == 'i' then
-      redis.call('ZREM', intents, subject)
+      ended[#ended + 1] = subject
+    elseif action == 'f' then
+      is_flush = string.find(redis.call('HGET', state, 'unpublished') or '', subject, 1, true)
     else
       local tag, is_new = string.match(subject, '^%S+'), false
       if action == 'r' then
@@ -48,11 +53,13 @@ return control(function()
       end
     end
   end
-  if #tags + #windows == 0 then
-    return {'', {}}
+  if #ended > 0 then
+    redis.call('ZREM', intents, unpack(ended))
   end
+  if #tags + #windows == 0 and not is_flush then
+    return {'', {}, 0}
+  end
+  local message, flush_after = publish(mark(tags, windows, args[1]), is_flush)
   -- The member '' has the highest score.
-  local named = redis.call('ZRANGE', readers, 0, -2)
-  local is_busy = (head - kept.seen_head) * #named > MAX_DIRECT_ACKS
-  return {mark(tags, windows, is_busy and '*' or args[1]), named}
+  return {message, flush_after and {'*'} or redis.call('ZRANGE', readers, 0, -2), flush_after or 0}
 end)

@@ -1,7 +1,10 @@
 -- Recording evictions and publishing them, and ending the holds and intents that have lapsed.
 
 -- A push with more than this leaves its contents out, and the readers fetch them.
-local MAX_PUSH_BYTES = 8192
+local MAX_PUSH_BYTES = 65536
+-- Each message makes every reader answer. In a fleet this large, pushes are gathered for so long for each
+-- reader, which bounds the share of Redis's time that this takes. `fleet.rs` has the same numbers.
+local LARGE_FLEET, MILLIS_FOR_EACH_READER = 20, 0.05
 -- Past this many kinds, a trimmed mark raises the floor of the whole namespace.
 local MAX_FLOORS = 1024
 local MAX_TAGS = 1000
@@ -37,6 +40,27 @@ local function held_among(tags)
   return found
 end
 
+-- Publishes a push after those that have waited, and returns that message. If it is too soon for
+-- another message, the push waits too. Then this returns the push alone, and for how many milliseconds
+-- the caller is to wait before it flushes, or 0 if another evictor has that duty.
+local function publish(push, is_flush)
+  local count, waiting = redis.call('ZCARD', readers) - 1, redis.call('HGET', state, 'unpublished')
+  local message = waiting and waiting .. '\t' .. push or push
+  if count >= LARGE_FLEET then
+    local left = math.min(count * MILLIS_FOR_EACH_READER, 100) - math.abs(millis - kept.published)
+    if left > 0 and not is_flush and #message < MAX_PUSH_BYTES then
+      redis.call('HSET', state, 'unpublished', message)
+      return push, waiting and 0 or math.ceil(left)
+    end
+    keep('published', millis)
+  end
+  if waiting then
+    redis.call('HDEL', state, 'unpublished')
+  end
+  redis.call('PUBLISH', channel, message)
+  return message
+end
+
 -- Marks the tags at a new position, and returns the push that tells the readers so. `push.rs`
 -- describes the push and `reply_to`.
 local function mark(tags, windows, reply_to)
@@ -63,9 +87,7 @@ local function mark(tags, windows, reply_to)
   if #contents > MAX_PUSH_BYTES then
     before, contents = '-', '\n'
   end
-  local push = 'E' .. point() .. ' ' .. before .. ' ' .. reply_to .. '\n' .. contents
-  redis.call('PUBLISH', channel, push)
-  return push
+  return 'E' .. point() .. ' ' .. before .. ' ' .. reply_to .. '\n' .. contents
 end
 
 -- The caller must mark the tag: a hold ends only by becoming an eviction.
@@ -93,7 +115,7 @@ local function evict_for_the_dead()
     end
   end
   if #tags > 0 then
-    mark(tags, {}, '-')
+    publish(mark(tags, {}, '-'), true)
   end
 end
 

@@ -1,17 +1,13 @@
 -- Renews a reader's lease if access is open, records its cursor, and sends what it has not applied.
 --
 -- args  1 the reader, 2 its count of renewals, or 0 if it wants no lease, 3 its epoch, 4 its cursor,
---       5 the most marks to send, 6 '1' to publish the least cursor of all readers, if this raises it
+--       5 the most marks to send, 6 '1' to publish the least cursor of all readers, if this raises it,
+--       7 '1' to send no marks of the reader's own epoch, since it will wait for their pushes
 -- Reply {from, {tag, position, ...}, {held tag, ...}, {backstop row, ...}, {token, ...}}: every mark
 --       after `from`, which of those are held, the windows that came with them, and the latest tokens
 --       from the cursor on. If `from` is not the cursor there is a gap, and all held tags are sent.
 
 local MAX_TOKENS = 128
-
-local function least_cursor()
-  local first = redis.call('ZRANGE', readers, 0, 0, 'WITHSCORES')
-  return first[1] == '' and head or tonumber(first[2])
-end
 
 local function record(reader, count, cursor)
   local _, latest = read_row(reader)
@@ -36,8 +32,8 @@ return control(function()
   local cursor = is_current and tonumber(args[4]) or 0
   record(args[1], tonumber(args[2]), cursor)
   keep('renewed', kept.seen)
-  if is_current and cursor == head then
-    return {cursor, {}, {}, {}, {}}
+  if is_current and (cursor == head or args[7] == '1') then
+    return {head, {}, {}, {}, {}}
   end
 
   local from, news, tags = math.max(cursor, floor), {}, {}

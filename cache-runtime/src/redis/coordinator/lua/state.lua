@@ -1,6 +1,6 @@
 -- The start of every control script: the keys, and whether their contents can be trusted.
 --
--- KEYS  state     hash: the fields that `read_state` lists
+-- KEYS  state     hash: the fields that `read_state` lists, and the pushes that are 'unpublished'
 --       marks     sorted set: tag -> position of its last eviction
 --       floors    hash: '<kind>:*' or '*' -> position of the last such mark that was trimmed
 --       tokens    sorted set: token -> position, for the latest positions
@@ -40,15 +40,28 @@ local access = OPEN
 local kept = {}
 local KEPT = {
   'seen', -- when a script last ran, to within a few milliseconds
-  'seen_head', -- the head at that time
+  'published', -- when pushes were last published, in a large fleet
   'renewed', -- when a reader last asked for a lease, unless one has left since
   'resumed', -- when the last silence ended
   'grace', -- 1 if that silence was an outage
   'old_until', -- when format 1 will count as gone, unless it acts again
 }
 
+-- '%d' is much quicker, but overflows on a 32-bit server.
 local function integer(number)
-  return string.format('%.0f', number)
+  return string.format(number < 2147483648 and '%d' or '%.0f', number)
+end
+
+local function keep(field, value)
+  if kept[field] ~= value then
+    kept[field] = value
+    redis.call('HSET', state, field, integer(value))
+  end
+end
+
+local function least_cursor()
+  local first = redis.call('ZRANGE', readers, 0, 0, 'WITHSCORES')
+  return first[1] == '' and head or tonumber(first[2])
 end
 
 local function point()
