@@ -5,10 +5,14 @@ use syn::{Error, Result};
 
 use crate::function::Function;
 use crate::function::inputs::Role;
+use crate::function::style::Style;
 use crate::options::cacheable::Options;
 use crate::options::list::{nearest, quoted};
 
 pub(crate) fn cacheable(function: &Function, options: &Options) -> Result<()> {
+    if function.style == Style::Blocking {
+        blocking(function, options)?;
+    }
     let skip = &options.optional.skip;
     skip.iter()
         .enumerate()
@@ -26,6 +30,31 @@ pub(crate) fn evicts(function: &Function) -> Result<()> {
         )),
         None => Ok(()),
     }
+}
+
+/// Refuses the options that need a task, a future or Redis.
+fn blocking(function: &Function, options: &Options) -> Result<()> {
+    let faults = [
+        (options.background(), "a load in the background is a task"),
+        (
+            options.first_given(&["entry"]),
+            "a handle holds the call's future",
+        ),
+        (
+            options.first_given(&["shared", "replicas"]),
+            "a synchronous read never waits for Redis, so its entries stay in the process",
+        ),
+    ];
+    let Some((option, reason)) = faults
+        .into_iter()
+        .find_map(|(option, reason)| Some((option?, reason)))
+    else {
+        return Ok(());
+    };
+    let name = &function.sig.ident;
+    let message =
+        format!("`{name}` is not async: expected `async fn {name}` with `{option}`\n{reason}");
+    Err(Error::new(option.span(), message))
 }
 
 fn skipped(function: &Function, name: &Ident, earlier: &[Ident]) -> Result<()> {

@@ -20,7 +20,7 @@ use syn::{DeriveInput, Error, Result, parse_macro_input};
 
 use crate::function::{Function, Item};
 
-/// Caches an async function's result until its TTL passes or one of its clusters is evicted.
+/// Caches a function's result until its TTL passes or one of its clusters is evicted.
 ///
 /// ```
 /// use cache_runtime::{Cluster, cacheable};
@@ -43,18 +43,19 @@ use crate::function::{Function, Item};
 /// Every input is in the key, `self` included, unless `skip` names it. Any value that is `Clone`, `Send`
 /// and `Sync` is cached. One with `Serialize`, `Deserialize` and `PartialEq` is also shared between
 /// processes, if it decodes unchanged. `Err` and `None` are not cached unless an option says so.
-/// Concurrent calls that miss run the body once, in all processes together.
+/// Concurrent calls that miss run the body once, in all processes together. A synchronous function
+/// keeps its entries in the process, where every process's evictions reach them.
 ///
 /// | To | Write |
 /// |---|---|
 /// | Say what evicts it (required) | `cluster = Project(id)`, a tuple of clusters, or `cluster = none` |
 /// | Bound its life (required) | `ttl = "5m"`, a `Duration`, or `\|value\| Duration` |
 /// | Change the key | `skip(self)`, `key(self.locale)` |
-/// | Choose what is cached | `unless = \|value\| bool`, `none_ttl = "30s"`, `err_ttl = \|error\| Option<Duration>` |
+/// | Choose what is cached | `when = page == 1`, `unless = \|value\| bool`, `none_ttl = "30s"`, `err_ttl = \|error\| Option<Duration>` |
 /// | Reload ahead of the callers | `refresh = "80%"`, `stale = "30s"`, `early = false` |
 /// | Outlast a failure | `stale_if_error = "10m"`, `soft_timeout = "100ms"`, `offline = "1m"` |
 /// | Bound the waiting for a load | `wait = "5s"`, `max_waiters = 1000`, `overload = fail`, `outlive_caller` |
-/// | Keep one entry for each id | `batch(id in ids)` |
+/// | Keep one entry for each id | `batch(id in ids)`, `batch(id in ids, by = \|row\| row.id)` |
 /// | Evict or peek at one entry | `entry = title_entry` |
 /// | Change how values are kept | `local`, `shared`, `weight = \|value\| bytes`, `capacity = 100`, `trust_serde`, `codec = json`, `replicas = 3` |
 /// | Retire old entries | `version = 2` |
@@ -73,7 +74,7 @@ pub fn cacheable(options: TokenStream, item: TokenStream) -> TokenStream {
     })
 }
 
-/// Evicts clusters when an async function has run, before its caller goes on.
+/// Evicts clusters when a function has run, before its caller goes on.
 ///
 /// ```
 /// use cache_runtime::{Cluster, evicts};
@@ -159,7 +160,7 @@ fn attribute(
         Ok(item) => expand(item),
         Err(error) => Err(Error::new(
             error.span(),
-            format!("`#[{name}]` is not on a function: expected an `async fn`"),
+            format!("`#[{name}]` is not on a function: expected a `fn` or an `async fn`"),
         )),
     };
     expansion.map_or_else(

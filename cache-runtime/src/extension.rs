@@ -12,6 +12,26 @@ pub use crate::credentials::CredentialsCallback;
 #[doc(hidden)]
 pub use crate::tls::{Socket, Tls, Verify};
 
+/// Keeps the result of the running cached body, and of those around it, for its own caller: it is neither
+/// stored nor given to callers that wait for it. Outside a cached body this does nothing.
+///
+/// ```
+/// #[cache_runtime::cacheable(cluster = none, ttl = "1m")]
+/// async fn ticket() -> u128 {
+///     cache_runtime::extension::keep_private();
+///     fastrand::u128(..)
+/// }
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() {
+/// assert_ne!(ticket().await, ticket().await);
+/// # }
+/// ```
+pub fn keep_private() {
+    if let Some(dependencies) = Context::current().dependencies {
+        dependencies.sources().is_private = true;
+    }
+}
+
 /// Gathers what a part of a cached body depends on, apart from the entry that the body is loading.
 ///
 /// The entry gets these dependencies only through [`pass_on`](Self::pass_on). Outside a cached body, nothing is

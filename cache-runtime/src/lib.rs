@@ -1,4 +1,4 @@
-//! Caching for async services, in memory and on Redis, with one promise: **once an eviction has
+//! Caching for services, in memory and on Redis, with one promise: **once an eviction has
 //! returned, no later call in any process sees the old value.**
 //!
 //! Reads say which [clusters](trait@Cluster) their results belong to, and writes say which they change:
@@ -36,7 +36,8 @@
 //! |---|---|
 //! | `redis` (default) | Sharing through Redis |
 //! | `bloom`, `write-behind` (default) | The Bloom filter, and write-behind queues |
-//! | `chrono`, `jiff`, `rust_decimal`, `serde_json`, `time`, `uuid` | That crate's types as keys |
+//! | `chrono`, `jiff`, `rust_decimal`, `serde_json`, `time`, `url`, `uuid` | That crate's types as keys |
+//! | `tonic` | Caching the message of a `tonic::Response` |
 //! | `sqlx`, `sqlx-08`, `diesel-async`, `sea-orm` | Caching through that library's connections, while [no transaction is open](DatabaseHandle) |
 //! | `bincode`, `json` | That [`codec`] for values |
 //! | `admin` | What `cachectl` does, as a library |
@@ -51,6 +52,7 @@ extern crate self as cache_runtime;
 // A module imports only from its own group and those above it. `tests/layers.rs` rules out cycles.
 
 // Building blocks, which know nothing of a cache.
+mod blocking;
 mod clock;
 #[cfg(feature = "redis")]
 mod credentials;
@@ -111,12 +113,13 @@ pub mod write_behind;
 #[allow(missing_docs)]
 pub mod __private;
 
+pub use blocking::block_on;
 #[cfg(feature = "bloom")]
 pub use bloom::{BloomFilter, Scan};
 pub use cache::{Builder, Cache};
 pub use cache_macros::{CacheKey, Cluster, cacheable, evicts};
 pub use cluster::{All, Cluster, Kind, Tag, Target, Targets, each};
-pub use context::{bypass, depends_on, spawn};
+pub use context::{bypass, depends_on, spawn, spawn_blocking, was_hit};
 #[cfg(feature = "redis")]
 pub use credentials::Credentials;
 pub use error::{Cause, Error, Unavailable};

@@ -108,7 +108,7 @@ fn implement(input: &DeriveInput, options: &Options) -> TokenStream {
             let probe = generate!(at span => #runtime::__private::Probe::<#id_type>::new());
             let [display, write] =
                 ["display_id", "write_id"].map(|method| Ident::new(method, span));
-            ids.push(generate!(at span => #probe.#display(&self.#member)));
+            ids.push(generate!(at span => &#probe.#display(&self.#member)));
             writes.push(generate!(at span => #probe.#write(&self.#member, __key);));
         }
     }

@@ -61,13 +61,40 @@ pub(crate) fn expand(input: DeriveInput) -> Result<TokenStream> {
     } else {
         quote!(self)
     };
+    let newtype = newtype(&input, &runtime);
     Ok(quote! {
+        #newtype
+
         #[automatically_derived]
         impl #impl_generics #runtime::CacheKey for #name #type_generics #where_clause {
             #[inline]
             #[allow(unused_variables)]
             fn write_key(&self, #key: &mut #runtime::KeyWriter) {
                 #key.nested(|#key| match #subject { #(#arms)* })
+            }
+        }
+    })
+}
+
+/// Lets a struct of one field be a cluster's id, if that field is `Display`.
+fn newtype(input: &DeriveInput, runtime: &Path) -> Option<TokenStream> {
+    let Data::Struct(data) = &input.data else {
+        return None;
+    };
+    let fields: Vec<_> = data.fields.members().zip(&data.fields).collect();
+    let [(member, Field { ty, .. })] = &fields[..] else {
+        return None;
+    };
+    let (name, mut generics) = (&input.ident, input.generics.clone());
+    // Without the `for`, a bound that does not hold would be an error here.
+    let bound = parse_quote!(for<'__id> #ty: ::core::fmt::Display);
+    generics.make_where_clause().predicates.push(bound);
+    let (impl_generics, type_generics, where_clause) = generics.split_for_impl();
+    Some(quote! {
+        #[automatically_derived]
+        impl #impl_generics #runtime::__private::Newtype for #name #type_generics #where_clause {
+            fn write_id(&self, formatter: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+                ::core::fmt::Display::fmt(&self.#member, formatter)
             }
         }
     })

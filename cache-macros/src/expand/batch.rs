@@ -1,12 +1,22 @@
 //! The two halves of a `batch` function: the one that keys an id, and the one that loads the missing.
 
 use proc_macro2::{Delimiter, Group, TokenStream};
-use syn::{Error, Result, Type};
+use syn::spanned::Spanned;
+use syn::{Error, Result, Type, parse_quote};
 
-use super::generate;
+use super::{Runtime, body, generate};
 use crate::function::Function;
 use crate::function::inputs::{Input, Role, bare_type};
 use crate::options::batch::Batch;
+
+/// With `by`, the function with a body that groups its rows by id.
+pub(super) fn grouped(function: &Function, batch: &Batch, runtime: &Runtime) -> Option<Function> {
+    let (by, output) = (batch.by.as_ref()?, &function.output);
+    let runtime = runtime.at(output.span());
+    let rows = generate!(at output.span() => <#output as #runtime::__private::Rows<_>>);
+    let convert = generate!(#rows::group(__output, #by));
+    Some(body::then(function, parse_quote!(#rows::Grouped), &convert))
+}
 
 /// The function without its list of ids. Its body begins by taking the missing ones in their place,
 /// and goes on with what `prelude` makes for that function.
@@ -50,7 +60,7 @@ pub(super) fn without_ids(
         },
         list => (generate!(#list), generate!(__ids)),
     };
-    let (bind, body) = (super::body::bind(&ids, &value), &function.body);
+    let (bind, body) = (body::bind(&ids, &value), &function.body);
     let prelude = prelude(&rest);
     let statements = generate!(let __ids: #owned = __missing.take(); #bind #prelude #[allow(unused_braces)] #body);
     rest.body = Group::new(Delimiter::Brace, statements);

@@ -1,12 +1,51 @@
 //! The user's body, as a future that behaves like the plain function's.
 
 use proc_macro2::{Group, TokenStream};
-use syn::parse_quote;
 use syn::spanned::Spanned;
+use syn::{Type, parse_quote};
 
 use super::{Runtime, generate};
 use crate::function::Function;
 use crate::function::inputs::{Input, Role};
+use crate::function::style::Style;
+use crate::function::tokens::regroup;
+
+/// The function with a body that gives its output, and not a future of it. What the body does before it
+/// makes that future then happens at the first poll, and only on a miss.
+pub(super) fn awaited(function: &Function) -> Function {
+    let Some(future) = function.future.clone() else {
+        return function.clone();
+    };
+    let maker = Function {
+        output: future,
+        future: None,
+        ..function.clone()
+    };
+    then(&maker, function.output.clone(), &generate!(__output.await))
+}
+
+/// The function with another output, which `convert` makes of the body's `__output`.
+pub(super) fn then(function: &Function, output: Type, convert: &TokenStream) -> Function {
+    let block = block(function, TokenStream::new(), &function.body);
+    let statements = generate! {
+        #[allow(clippy::async_yields_async)]
+        let __output = async move #block.await;
+        #convert
+    };
+    Function {
+        output,
+        body: regroup(&function.body, statements),
+        ..function.clone()
+    }
+}
+
+/// The output of `future`, for which a synchronous function blocks.
+pub(super) fn wait(function: &Function, future: &TokenStream, runtime: &Runtime) -> TokenStream {
+    match function.style {
+        Style::Blocking => generate!(#runtime::block_on(#future)),
+        _ => generate!(#future.await),
+    }
+}
 
 /// An async block that owns all the inputs.
 pub(super) fn owning(function: &Function) -> TokenStream {

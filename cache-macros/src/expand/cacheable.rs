@@ -5,10 +5,12 @@ use syn::spanned::Spanned;
 use syn::{Result, Type, parse_quote};
 
 use super::{
-    Runtime, batch, body, borrow, detach, form, generate, handle, handles, key, mentions, name_at,
+    Runtime, batch, body, borrow, detach, form, generate, handle, handles, ids, key, mentions,
+    name_at, response, view,
 };
 use crate::function::Function;
-use crate::function::inputs::{Input, Role, bare_type};
+use crate::function::inputs::{Input, Role, arguments, bare_type, is_named};
+use crate::function::style::Style;
 use crate::function::tokens::regroup;
 use crate::options::batch::{Batch, Entry};
 use crate::options::cacheable::Options;
@@ -20,18 +22,27 @@ pub(crate) fn expand(
     fingerprint: u64,
 ) -> Result<TokenStream> {
     let runtime = Runtime(options.optional.runtime.as_ref());
+    let awaited = body::awaited(function);
+    let batch = options.optional.batch.as_ref();
+    let adapted = match batch {
+        Some(batch) => batch::grouped(&awaited, batch, &runtime),
+        None => response::buffered(&awaited),
+    };
     let expansion = Expansion {
-        function,
+        function: adapted.as_ref().unwrap_or(&awaited),
         options,
         runtime: &runtime,
     };
     let site = expansion.site(fingerprint);
-    let mut items = function.with_body(match &options.optional.batch {
+    let statements = match batch {
         Some(batch) => expansion.batch(batch, &site)?,
         None => expansion.single(&site)?,
-    });
+    };
+    let keyed = key::keyed_inputs(function, &options.optional);
+    let conversions = keyed.filter_map(|input| view::conversion(input, &runtime));
+    let mut items = function.with_body(generate!(#(#conversions)* #statements));
     if let Some(entry) = &options.optional.entry {
-        items.extend(expansion.handle(entry)?);
+        items.extend(expansion.handle(&awaited, entry)?);
     }
     Ok(items)
 }
@@ -51,18 +62,20 @@ impl Expansion<'_> {
             let tags = self.entry_tags();
             generate!(.tagged(#tags))
         });
+        let (ask_when, is_wanted, when) = self.when();
         let call = generate! {
             let __site = #site;
             let __shape = #shape;
             let __form = #form;
-            if !__handles.sees_uncommitted() {
+            #ask_when
+            if #is_wanted !__handles.sees_uncommitted() {
                 if let ::core::option::Option::Some(__hit) =
                     #runtime::__private::lookup(__shape, __form, __site, __cache, &__key)
                 {
                     return __hit;
                 }
             }
-            (#runtime::__private::Call::new(__site, __cache, &__key, __clusters, __handles) #tagged, #policy #refusal)
+            (#runtime::__private::Call::new(__site, __cache, &__key, __clusters, __handles) #tagged #when, #policy #refusal)
         };
         let call = self.keyed(self.function, &self.cache(), &call);
         let mut function = self.function.clone();
@@ -77,31 +90,36 @@ impl Expansion<'_> {
                 let __handles = #handles;
                 #call
             };
-            #run.await
+            #run
         })
     }
 
     fn batch(&self, batch: &Batch, site: &TokenStream) -> Result<TokenStream> {
         let (runtime, cache, form, policy) =
             (self.runtime, self.cache(), self.value_form(), self.policy());
-        let Batch { id, ids } = batch;
+        let Batch { id, ids, by } = batch;
         let rest = batch::without_ids(self.function, batch, |rest| {
             self.key_check(rest, Some(batch))
         })?;
-        let (output, refusal) = (&rest.output, self.refusal());
+        let (output, refusal) = (rest.output_with(parse_quote!(_)), self.refusal());
         let new = {
             let runtime = runtime.at(output.span());
             generate!(at output.span() => #runtime::__private::Batch::<#output>::new)
         };
+        let (ask_when, is_wanted, when) = self.when();
         let add = generate! {
             #runtime::CacheKey::write_key(#id, &mut __key);
-            if __batch.lacks(#id, __form, __site, __cache, &__key) {
-                let __call = #runtime::__private::Call::new(__site, __cache, &__key, __clusters, __handles);
+            #ask_when
+            if __batch.lacks(#id, __form, __site, __cache, &__key, #is_wanted true) {
+                let __call = #runtime::__private::Call::new(__site, __cache, &__key, __clusters, __handles) #when;
                 __batch.add(#id, __call, #policy);
             }
         };
         let add = self.keyed(&rest, &generate!(__cache), &add);
-        let run = self.run(&rest, "__batch", &TokenStream::new())?;
+        let mut run = self.run(&rest, "__batch", &TokenStream::new())?;
+        if by.is_some() {
+            run = generate!(#runtime::__private::Rows::flatten(#run, #ids.iter()));
+        }
         let handles = self.handles();
         Ok(generate! {
             let __handles = #handles;
@@ -113,20 +131,20 @@ impl Expansion<'_> {
                 }
             }
             let __missing = __batch.missing();
-            #run.await
+            #run
         })
     }
 
-    fn handle(&self, entry: &Entry) -> Result<TokenStream> {
+    fn handle(&self, function: &Function, entry: &Entry) -> Result<TokenStream> {
         let (tags, cache) = (self.entry_tags(), self.cache());
         let parts = generate!((#tags, #cache.cloned()));
-        handle::function(self.function, entry, &parts, self.runtime)
+        handle::function(function, entry, &parts, self.runtime)
     }
 
     /// The tags that an entry carries and its handle evicts.
     fn entry_tags(&self) -> TokenStream {
         let (runtime, name) = (self.runtime, self.function.name());
-        let texts = key::as_text(self.function, &self.options.optional, runtime);
+        let texts = key::as_text(self.function, self.options, runtime);
         let tags = generate! {
             let __tag = #runtime::__private::entry_tag(::core::module_path!(), #name, &__key);
             let mut __key = #runtime::KeyWriter::for_tag();
@@ -146,7 +164,7 @@ impl Expansion<'_> {
         }
         let id = batch
             .map(|Batch { id, .. }| generate!(#runtime::CacheKey::write_key(#id, &mut __key);));
-        let each = batch.map(|Batch { id, ids }| generate!(for #id in #ids.iter()));
+        let each = batch.map(|Batch { id, ids, .. }| generate!(for #id in #ids.iter()));
         let confirm = generate!(#id #runtime::__private::confirm_key(&__key););
         let check = self.keyed(function, &generate!(()), &confirm);
         Some(
@@ -164,6 +182,25 @@ impl Expansion<'_> {
         };
         let inputs = self.function.inputs.iter().filter(is_judged);
         handles::judge(inputs, options.in_transaction.as_ref(), self.runtime)
+    }
+
+    /// For the option `when`: the statement that evaluates it, the start of a condition that needs it,
+    /// and the method call that tells the `Call`.
+    fn when(&self) -> (TokenStream, TokenStream, TokenStream) {
+        let parts = |when| {
+            let ask = generate!(let __is_wanted: bool = #when;);
+            (
+                ask,
+                generate!(__is_wanted &&),
+                generate!(.when(__is_wanted)),
+            )
+        };
+        self.options
+            .optional
+            .when
+            .as_ref()
+            .map(parts)
+            .unwrap_or_default()
     }
 
     fn cache(&self) -> TokenStream {
@@ -188,9 +225,10 @@ impl Expansion<'_> {
         then: &TokenStream,
     ) -> TokenStream {
         let (options, runtime) = (self.options, self.runtime);
-        let key = key::statements(function, &options.optional, runtime);
+        let key = key::statements(function, options, runtime);
         let clusters = options.clusters.iter().rfold(generate!(()), |rest, cluster| {
-            let (runtime, borrowed) = (runtime.at(cluster.span()), borrow(cluster));
+            let borrowed = borrow(&ids::cloned(cluster, function, runtime));
+            let runtime = runtime.at(cluster.span());
             generate!(at cluster.span() => (#runtime::__private::write_cluster(#borrowed, &mut __key), #rest))
         });
         // `match` keeps the temporaries that clusters borrow, and drops them before the body runs.
@@ -205,7 +243,7 @@ impl Expansion<'_> {
         })
     }
 
-    /// The future in which the variable `runner` runs `function`'s body.
+    /// The output, for which the variable `runner` may run `function`'s body.
     fn run(&self, function: &Function, runner: &str, call: &TokenStream) -> Result<TokenStream> {
         let (body, span, method) = match self.options.background() {
             Some(option) => {
@@ -217,7 +255,8 @@ impl Expansion<'_> {
         let [runner, method] =
             [runner, method].map(|name| Ident::new(name, Span::mixed_site().located_at(span)));
         let run = generate!(at span => #runner.#method(#call __body));
-        Ok(body::run(&body, &run, self.runtime))
+        let run = body::run(&body, &run, self.runtime);
+        Ok(body::wait(function, &run, self.runtime))
     }
 
     fn refusal(&self) -> Option<TokenStream> {
@@ -241,6 +280,7 @@ impl Expansion<'_> {
             let name = entry.name.to_string();
             generate!(.with_handle().handle(#name))
         });
+        let blocking = (function.style == Style::Blocking).then(|| generate!(.blocking()));
         let dependencies = mentions::dependencies(function.body.stream());
         let clusters = mentions::of(
             options.clusters.iter().chain(&dependencies),
@@ -249,13 +289,30 @@ impl Expansion<'_> {
         );
         generate!({
             static __FUNCTION: #runtime::__private::Function =
-                #runtime::__private::Function::new(::core::module_path!(), #name, #fingerprint) .clusters(#clusters) #(#constants)* #handle;
+                #runtime::__private::Function::new(::core::module_path!(), #name, #fingerprint) .clusters(#clusters) #(#constants)* #handle #blocking;
             #runtime::__private::register!(#runtime::__private::Declared::Read(&__FUNCTION));
             #runtime::__private::Site::of(&__FUNCTION, &|| ())
         })
     }
 
+    /// The shape of the output, looking into the wrappers that handlers return.
     fn shape(&self) -> TokenStream {
+        let (runtime, shape) = (self.runtime, self.outer_shape());
+        if self.function.has_opaque_output() {
+            return shape;
+        }
+        // A `local` value gains nothing from being unwrapped, and its `weight` may name the wrapper.
+        let question = match is_json(&self.function.output) && !self.options.optional.local {
+            true => generate!(json_shape),
+            false => generate!(response_shape),
+        };
+        generate!({
+            let __shape = #shape;
+            #runtime::__private::Probe::value(__shape).#question(__shape)
+        })
+    }
+
+    fn outer_shape(&self) -> TokenStream {
         let Self {
             function,
             options,
@@ -312,4 +369,17 @@ impl Expansion<'_> {
         }
         policy
     }
+}
+
+/// Whether the value, inside any `Result` and `Option`, is written `Json<..>`.
+fn is_json(output: &Type) -> bool {
+    let Type::Path(ty) = bare_type(output) else {
+        return false;
+    };
+    let is_outer = |last: &syn::PathSegment| {
+        last.ident == "Option" || last.ident.to_string().ends_with("Result")
+    };
+    is_named(output, "Json")
+        || (ty.path.segments.last().is_some_and(is_outer)
+            && arguments(&ty.path).next().is_some_and(is_json))
 }

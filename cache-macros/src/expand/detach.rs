@@ -6,7 +6,7 @@ use syn::{Error, Lifetime, Result, Type, TypeReference};
 
 use super::{Runtime, body, generate};
 use crate::function::Function;
-use crate::function::inputs::{Input, Role, bare_type, optional};
+use crate::function::inputs::{Input, Role, bare_type, last_argument};
 use crate::function::tokens::{regroup, rename};
 
 const SELF: &str = "__self";
@@ -79,7 +79,7 @@ fn passage(input: &Input, option: &Ident) -> Result<Passage> {
             "its pattern hides what it borrows; give the whole argument a name"
         }
         ty if is_lent(ty) => return Ok(Passage::Copied),
-        ty if optional(ty).is_some_and(is_lent) => return Ok(Passage::CopiedIfSome),
+        ty if last_argument(ty, "Option").is_some_and(is_lent) => return Ok(Passage::CopiedIfSome),
         _ => "a copy of it would still borrow from the caller",
     };
     let message = format!(

@@ -5,17 +5,19 @@ use quote::ToTokens;
 use syn::parse_quote;
 use syn::spanned::Spanned;
 
-use super::{Runtime, body, borrow, generate, handles, mentions};
+use super::{Runtime, body, borrow, generate, handles, ids, mentions};
 use crate::function::Function;
 use crate::function::inputs::{Input, Role};
+use crate::function::style::Style;
 use crate::function::tokens;
 use crate::options::evicts::Options;
 
 pub(crate) fn expand(function: &Function, options: &Options) -> TokenStream {
     let runtime = Runtime(options.runtime.as_ref());
+    let function = &body::awaited(function);
     let declared = function.output_with(parse_quote!(()));
     let targets = options.targets.iter().map(|target| {
-        let (span, borrowed) = (target.span(), borrow(target));
+        let (span, borrowed) = (target.span(), borrow(&ids::cloned(target, function, &runtime)));
         let runtime = runtime.at(span);
         generate!(at span => #runtime::__private::Probe::<#declared>::new().add_target(#borrowed, &mut __targets);)
     });
@@ -54,14 +56,18 @@ pub(crate) fn expand(function: &Function, options: &Options) -> TokenStream {
         #run
     });
     let refills = &options.refills;
+    let output = body::wait(function, &write, &runtime);
     function.with_body(if refills.is_empty() {
-        generate!(#write.await)
+        output
     } else {
+        let wait = (function.style != Style::Blocking).then(|| generate!(.await));
+        let refill = generate!(#runtime::__private::refill(async { #(let _ = #refills #wait;)* }));
+        let refill = body::wait(function, &refill, &runtime);
         generate! {
             #kept
-            let __output = #write.await;
+            let __output = #output;
             if #runtime::__private::Probe::of(&__output).ok(&__output).is_some() {
-                #runtime::__private::refill(async { #(let _ = #refills.await;)* }).await;
+                #refill;
             }
             __output
         }
@@ -70,6 +76,7 @@ pub(crate) fn expand(function: &Function, options: &Options) -> TokenStream {
 
 fn mutation(function: &Function, options: &Options, runtime: &Runtime) -> TokenStream {
     let name = function.name();
+    let blocking = (function.style == Style::Blocking).then(|| generate!(.blocking()));
     let on_ok = options.on_ok.map(|_| generate!(.on_ok()));
     let again_after = options
         .again_after
@@ -83,7 +90,7 @@ fn mutation(function: &Function, options: &Options, runtime: &Runtime) -> TokenS
     );
     generate!({
         static __MUTATION: #runtime::__private::Mutation =
-            #runtime::__private::Mutation::new(::core::module_path!(), #name).targets(#targets) #on_ok #again_after #targets_output;
+            #runtime::__private::Mutation::new(::core::module_path!(), #name).targets(#targets) #blocking #on_ok #again_after #targets_output;
         #runtime::__private::register!(#runtime::__private::Declared::Write(&__MUTATION));
         &__MUTATION
     })

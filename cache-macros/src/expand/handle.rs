@@ -5,6 +5,7 @@ use syn::{Error, FnArg, GenericParam, Pat, PatIdent, ReceiverKind, Result, parse
 
 use super::{Runtime, generate};
 use crate::function::Function;
+use crate::function::style::Style;
 use crate::options::batch::Entry;
 
 /// `keyed` is an expression for the entry's tags and the chosen cache.
@@ -14,7 +15,7 @@ pub(super) fn function(
     keyed: &TokenStream,
     runtime: &Runtime,
 ) -> Result<TokenStream> {
-    if function.sig.asyncness.is_none() {
+    if function.style == Style::Boxed {
         let message = "`entry` adds a function, which a trait has no place for: expected it on a free function or an inherent method";
         return Err(Error::new(entry.name.span(), message));
     }

@@ -5,22 +5,18 @@ use quote::ToTokens;
 use syn::Type;
 use syn::spanned::Spanned;
 
-use super::{Runtime, borrow, generate};
+use super::{Runtime, borrow, generate, view};
 use crate::function::Function;
 use crate::function::inputs::{Input, Role, bare_type};
-use crate::options::cacheable::Optional;
+use crate::options::cacheable::{Optional, Options};
 use crate::options::source;
 
-pub(super) fn statements(
-    function: &Function,
-    options: &Optional,
-    runtime: &Runtime,
-) -> TokenStream {
+pub(super) fn statements(function: &Function, options: &Options, runtime: &Runtime) -> TokenStream {
     each_part(function, options, runtime, |_, write| write)
 }
 
 /// As `statements`, but a part that implements `Display` is written as its text.
-pub(super) fn as_text(function: &Function, options: &Optional, runtime: &Runtime) -> TokenStream {
+pub(super) fn as_text(function: &Function, options: &Options, runtime: &Runtime) -> TokenStream {
     each_part(function, options, runtime, |part, write| {
         generate! {
             let __is_written = match #part {
@@ -34,94 +30,120 @@ pub(super) fn as_text(function: &Function, options: &Optional, runtime: &Runtime
 /// `adapt` gets a reference to each part of the key, and the statements that write that part.
 fn each_part(
     function: &Function,
-    options: &Optional,
+    options: &Options,
     runtime: &Runtime,
     adapt: impl Fn(TokenStream, TokenStream) -> TokenStream,
 ) -> TokenStream {
-    let is_keyed = |input: &&Input| {
-        input.role != Role::Ignored && !options.skip.iter().any(|name| input.is_named(name))
+    let writer = Writer {
+        function,
+        runtime,
+        needs_portable: options.first_given(&["entry", "shared", "replicas"]),
     };
-    let inputs = function.inputs.iter().filter(is_keyed).filter_map(|input| {
-        let (attrs, write) = (&input.attrs, write_input(input, runtime)?);
+    let inputs = keyed_inputs(function, &options.optional).filter_map(|input| {
+        let (attrs, write) = (&input.attrs, writer.input(input)?);
         let write = adapt(borrow(&input.name), write);
         Some(generate!(#(#attrs)* { #write }))
     });
-    let extras = options.keys.iter().map(|expr| {
-        let write = write_with_advice(
-            expr,
-            "",
-            "derive `CacheKey` for the type, or key its `.to_string()`",
-            runtime,
-        );
+    let extras = options.optional.keys.iter().map(|expr| {
+        let write = writer.with_advice(expr, &[DERIVE, "or key its `.to_string()`"]);
         let write = adapt(borrow(expr), write);
         generate!({ #write })
     });
     inputs.chain(extras).collect()
 }
 
-fn write_input(input: &Input, runtime: &Runtime) -> Option<TokenStream> {
-    let name = &input.name;
-    let value = borrow(name);
-    Some(match &input.key {
-        Some(key) => {
-            let writer = Ident::new(key.writer?, key.word.span());
-            let runtime = runtime.at(name.span());
-            generate!(at name.span() => #runtime::__private::#writer(#value, &mut __key);)
-        }
-        None if is_builtin(&input.ty) => {
-            generate!(#runtime::CacheKey::write_key(#value, &mut __key);)
-        }
-        None => {
-            let advice = match input.role {
-                Role::Receiver => {
-                    "if the result depends on some fields only, write `skip(self), key(self.field)`"
-                }
-                _ => {
-                    "derive `CacheKey` for the type, or mark the argument `#[key(serde)]` or `#[key(display)]`"
-                }
-            };
-            write_with_advice(
-                name,
-                &format!(", or `skip({name})` if the result does not depend on it"),
-                advice,
-                runtime,
-            )
-        }
+/// The inputs that `skip` does not name.
+pub(super) fn keyed_inputs<'a>(
+    function: &'a Function,
+    options: &'a Optional,
+) -> impl Iterator<Item = &'a Input> {
+    function.inputs.iter().filter(|input| {
+        input.role != Role::Ignored && !options.skip.iter().any(|name| input.is_named(name))
     })
 }
 
-/// Writes `value` through a trait of its own, since only that lets the compiler's error name the
-/// argument and not just its type.
-fn write_with_advice(
-    value: &impl ToTokens,
-    alternative: &str,
-    advice: &str,
-    runtime: &Runtime,
-) -> TokenStream {
-    let name = source(value).replace('{', "{{").replace('}', "}}");
-    let message = format!(
-        "`{name}` cannot be part of the key: expected `{{Self}}` to implement `CacheKey`{alternative}"
-    );
-    let borrowed = borrow(value);
-    let write = generate!(at value.span() => __Keyed::__write(#borrowed, &mut __key););
-    generate! {
-        #[diagnostic::on_unimplemented(message = #message, label = "not a `CacheKey`", note = #advice)]
-        trait __Keyed {
-            fn __write(&self, key: &mut #runtime::KeyWriter);
+const DERIVE: &str = "add `#[derive(CacheKey)]` to the type";
+
+struct Writer<'a> {
+    function: &'a Function,
+    runtime: &'a Runtime<'a>,
+    /// The option, if any, that needs a key which other processes understand.
+    needs_portable: Option<&'a Ident>,
+}
+
+impl Writer<'_> {
+    fn input(&self, input: &Input) -> Option<TokenStream> {
+        let (name, runtime) = (&input.name, self.runtime);
+        let value = borrow(name);
+        if let Some(key) = &input.key {
+            let writer = Ident::new(key.writer?, key.word.span());
+            let runtime = runtime.at(name.span());
+            return Some(
+                generate!(at name.span() => #runtime::__private::#writer(#value, &mut __key);),
+            );
         }
-        #[diagnostic::do_not_recommend]
-        impl<__T: #runtime::CacheKey + ?::core::marker::Sized> __Keyed for __T {
-            #[inline]
-            fn __write(&self, key: &mut #runtime::KeyWriter) {
-                #runtime::CacheKey::write_key(self, key);
+        if is_builtin(&input.ty) {
+            return Some(generate!(#runtime::CacheKey::write_key(#value, &mut __key);));
+        }
+        let view = view::write(&input.ty, self.function, runtime);
+        if let Some(write) = view.filter(|_| input.role == Role::Argument) {
+            return Some(generate!(let __part = #value; #write));
+        }
+        let other_fix = match input.role {
+            Role::Receiver => {
+                "or key the fields that the result depends on, as in `skip(self), key(self.tenant)`"
             }
+            _ => "or mark the argument `#[key(serde)]` or `#[key(display)]`",
+        };
+        let skip = format!(
+            "write `skip({name})` alone only if it cannot change the result, as a connection pool cannot"
+        );
+        Some(self.with_advice(name, &[DERIVE, other_fix, &skip]))
+    }
+
+    /// Writes `value` through a trait of its own, since only that lets the compiler's error name the
+    /// argument and not just its type.
+    fn with_advice(&self, value: &impl ToTokens, notes: &[&str]) -> TokenStream {
+        let (runtime, span) = (self.runtime, value.span());
+        let name = source(value).replace('{', "{{").replace('}', "}}");
+        let (part, alternative) = match self.needs_portable {
+            Some(option) => (
+                generate!(at span => __part),
+                format!("which `{option}` needs"),
+            ),
+            None => {
+                let runtime = runtime.at(span);
+                (
+                    generate!(at span => &*#runtime::__private::Probe::of(&__part).keyed(__part)),
+                    "or `Hash`, `Eq` and `Clone`".into(),
+                )
+            }
+        };
+        let message = format!(
+            "`{name}` cannot be part of the key: expected `{{Self}}` to implement `CacheKey`, {alternative}"
+        );
+        let borrowed = borrow(value);
+        let write =
+            generate!(at span => match #borrowed { __part => __Keyed::__write(#part, &mut __key) });
+        generate! {
+            #[diagnostic::on_unimplemented(message = #message, label = "not a `CacheKey`", #(note = #notes),*)]
+            trait __Keyed {
+                fn __write(&self, key: &mut #runtime::KeyWriter);
+            }
+            #[diagnostic::do_not_recommend]
+            impl<__T: #runtime::CacheKey + ?::core::marker::Sized> __Keyed for __T {
+                #[inline]
+                fn __write(&self, key: &mut #runtime::KeyWriter) {
+                    #runtime::CacheKey::write_key(self, key);
+                }
+            }
+            #write
         }
-        #write
     }
 }
 
 /// The commonest arguments cannot fail to be keys, so they compile without that trait.
-fn is_builtin(ty: &Type) -> bool {
+pub(super) fn is_builtin(ty: &Type) -> bool {
     const NAMES: [&str; 16] = [
         "u8", "u16", "u32", "u64", "u128", "usize", "i8", "i16", "i32", "i64", "i128", "isize",
         "bool", "char", "str", "String",

@@ -4,11 +4,11 @@
 use proc_macro2::{Delimiter, Ident, TokenStream, TokenTree};
 use syn::ext::IdentExt;
 use syn::punctuated::Punctuated;
-use syn::{Block, Expr, GenericArgument, Pat, Path, PathArguments, Stmt, Token, Type};
+use syn::{Block, Expr, Pat, Path, Stmt, Token, Type};
 
 use super::{Runtime, generate};
 use crate::function::Function;
-use crate::function::inputs::Role;
+use crate::function::inputs::{Role, arguments};
 use crate::options::source;
 
 /// Methods whose result names what their argument does, and those that keep their receiver's.
@@ -79,19 +79,9 @@ fn success(output: &Type) -> &Type {
     match output {
         Type::Group(inner) => success(&inner.elem),
         Type::Path(name) if maker(&name.path).ends_with("Result") => {
-            first_argument(&name.path).unwrap_or(output)
+            arguments(&name.path).next().unwrap_or(output)
         }
         _ => output,
-    }
-}
-
-fn first_argument(path: &Path) -> Option<&Type> {
-    let PathArguments::AngleBracketed(generics) = &path.segments.last()?.arguments else {
-        return None;
-    };
-    match generics.args.first()? {
-        GenericArgument::Type(argument) => Some(argument),
-        _ => None,
     }
 }
 
@@ -178,7 +168,7 @@ impl Walk<'_> {
             Type::Path(name) => {
                 let path = maker(&name.path);
                 if is_among(last(&path), WRAPPERS)
-                    && let Some(item) = first_argument(&name.path)
+                    && let Some(item) = arguments(&name.path).next()
                 {
                     return self.ty(item, expr);
                 }

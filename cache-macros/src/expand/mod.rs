@@ -8,8 +8,11 @@ pub(crate) mod evicts;
 mod form;
 mod handle;
 mod handles;
+mod ids;
 mod key;
 mod mentions;
+mod response;
+mod view;
 
 use proc_macro2::{Ident, Span, TokenStream, TokenTree};
 use quote::{ToTokens, quote, quote_spanned};

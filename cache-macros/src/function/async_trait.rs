@@ -5,13 +5,12 @@
 
 use proc_macro2::{Group, TokenTree};
 use syn::parse::Parser;
-use syn::visit::Visit;
-use syn::{AssocType, FnArg, Pat, ReceiverKind, Signature, Type};
+use syn::{FnArg, Pat, ReceiverKind, Signature};
 
 use super::tokens::{is_block, is_ident, is_punct, regroup, rename};
 
-/// The future's output and the async block.
-pub(super) fn unbox(sig: &mut Signature, block: &Group) -> Option<(Type, Group)> {
+/// The async block, if the body is nothing but that block in a box.
+pub(super) fn unbox(sig: &mut Signature, block: &Group) -> Option<Group> {
     let tokens: Vec<_> = block.stream().into_iter().collect();
     let [path @ .., pin, TokenTree::Group(argument)] = tokens.as_slice() else {
         return None;
@@ -23,22 +22,8 @@ pub(super) fn unbox(sig: &mut Signature, block: &Group) -> Option<(Type, Group)>
     let is_path = path
         .iter()
         .all(|token| matches!(token, TokenTree::Ident(_)) || is_punct(token, ':'));
-    if !(is_path && is_ident(pin, "pin") && is_ident(keyword, "async")) {
-        return None;
-    }
-    let mut output = FutureOutput(None);
-    output.visit_return_type(&sig.output);
-    Some((output.0?, restore_inputs(sig, body)))
-}
-
-struct FutureOutput(Option<Type>);
-
-impl Visit<'_> for FutureOutput {
-    fn visit_assoc_type(&mut self, assoc: &AssocType) {
-        if assoc.ident == "Output" {
-            self.0.get_or_insert_with(|| assoc.ty.clone());
-        }
-    }
+    (is_path && is_ident(pin, "pin") && is_ident(keyword, "async"))
+        .then(|| restore_inputs(sig, body))
 }
 
 /// Puts the arguments' patterns back in the signature, where options and keys can see them.

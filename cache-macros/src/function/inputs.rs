@@ -4,8 +4,8 @@ use proc_macro2::{Ident, Span};
 use syn::ext::IdentExt;
 use syn::visit_mut::{self, VisitMut};
 use syn::{
-    Attribute, Error, FnArg, Pat, PatIdent, ReceiverKind, Result, Signature, Token, Type,
-    parse_quote,
+    Attribute, Error, FnArg, GenericArgument, Pat, PatIdent, Path, PathArguments, ReceiverKind,
+    Result, Signature, Token, Type, parse_quote,
 };
 
 use crate::options::source;
@@ -204,21 +204,27 @@ pub(crate) fn bare_type(ty: &Type) -> &Type {
     }
 }
 
-/// The `T` of a type written `Option<T>`.
-pub(crate) fn optional(ty: &Type) -> Option<&Type> {
-    let Type::Path(ty) = bare_type(ty) else {
-        return None;
-    };
-    let last = ty
-        .path
-        .segments
-        .last()
-        .filter(|last| last.ident == "Option")?;
-    match &last.arguments {
-        syn::PathArguments::AngleBracketed(arguments) => match arguments.args.first()? {
-            syn::GenericArgument::Type(inner) => Some(inner),
-            _ => None,
-        },
+/// Whether a type's path ends in `name`.
+pub(crate) fn is_named(ty: &Type, name: &str) -> bool {
+    matches!(bare_type(ty), Type::Path(ty) if ty.path.segments.last().is_some_and(|last| last.ident == name))
+}
+
+/// The `T` of a type written `Name<T>` or `Name<'a, T>`.
+pub(crate) fn last_argument<'a>(ty: &'a Type, name: &str) -> Option<&'a Type> {
+    match bare_type(ty) {
+        Type::Path(path) if is_named(ty, name) => arguments(&path.path).last(),
         _ => None,
     }
+}
+
+/// The types between the angle brackets at the end of a path.
+pub(crate) fn arguments(path: &Path) -> impl Iterator<Item = &Type> {
+    let generics = match path.segments.last().map(|last| &last.arguments) {
+        Some(PathArguments::AngleBracketed(generics)) => Some(&generics.args),
+        _ => None,
+    };
+    (generics.into_iter().flatten()).filter_map(|argument| match argument {
+        GenericArgument::Type(ty) => Some(ty),
+        _ => None,
+    })
 }

@@ -4,6 +4,7 @@
 
 mod async_trait;
 pub(crate) mod inputs;
+pub(crate) mod style;
 pub(crate) mod tokens;
 
 use proc_macro2::{Delimiter, Group, TokenStream};
@@ -13,6 +14,7 @@ use syn::visit_mut::{self, VisitMut};
 use syn::{Attribute, Error, FnArg, Result, ReturnType, Signature, Token, Type, Visibility};
 
 use self::inputs::Input;
+use self::style::Style;
 use self::tokens::regroup;
 
 /// A function as it was written.
@@ -76,18 +78,19 @@ impl Item {
     }
 }
 
-/// An async function with a body.
+/// A function with a body.
 #[derive(Clone)]
 pub(crate) struct Function {
     pub(crate) attrs: Vec<Attribute>,
     pub(crate) vis: Visibility,
     pub(crate) sig: Signature,
     pub(crate) inputs: Vec<Input>,
-    /// The type that awaiting a call gives.
+    /// The type that a call gives, once it is awaited if it is a future.
     pub(crate) output: Type,
     pub(crate) body: Group,
-    /// `#[async_trait]` has already turned it into a function that returns a boxed future.
-    boxed: bool,
+    pub(crate) style: Style,
+    /// The type of the body's value, if that is a future of the output.
+    pub(crate) future: Option<Type>,
 }
 
 impl Function {
@@ -108,17 +111,22 @@ impl Function {
         };
         let block = hoist_inner_attributes(&block, &mut attrs)?;
 
-        let boxed = sig.asyncness.is_none();
-        let (output, body) = match (&sig.output, boxed) {
-            (_, true) => async_trait::unbox(&mut sig, &block).ok_or_else(|| {
-                let message = format!(
-                    "`{name}` is not async: expected `async fn {name}` under `#[{attribute}]`"
-                );
-                Error::new(name.span(), message)
-            })?,
-            (ReturnType::Type(_, output), _) => ((**output).clone(), block),
-            (ReturnType::Default, _) => (syn::parse_quote_spanned!(name.span()=> ()), block),
+        if let Some(keyword) = &sig.constness {
+            let message = format!("`{name}` is `const`: expected a function that runs at run time");
+            return Err(Error::new(keyword.span, message));
+        }
+        let returned = match &sig.output {
+            ReturnType::Type(_, returned) => (**returned).clone(),
+            ReturnType::Default => syn::parse_quote_spanned!(name.span()=> ()),
         };
+        let (style, output) = match sig.asyncness {
+            Some(_) => (Style::Async, returned.clone()),
+            None => style::of_future(&returned).unwrap_or((Style::Blocking, returned.clone())),
+        };
+        let unboxed = (style == Style::Boxed)
+            .then(|| async_trait::unbox(&mut sig, &block))
+            .flatten();
+        let makes_future = matches!(style, Style::Future | Style::Boxed) && unboxed.is_none();
         // `#[instrument]` would log an argument that we had given a name.
         let is_instrumented = attrs.iter().any(|attr| {
             attr.path()
@@ -133,8 +141,9 @@ impl Function {
             sig,
             inputs,
             output,
-            body,
-            boxed,
+            body: unboxed.unwrap_or(block),
+            style,
+            future: makes_future.then_some(returned),
         })
     }
 
@@ -163,14 +172,16 @@ impl Function {
     }
 
     /// The function, with `statements` in place of its body.
-    pub(crate) fn with_body(&self, mut statements: TokenStream) -> TokenStream {
+    pub(crate) fn with_body(&self, statements: TokenStream) -> TokenStream {
         let Self {
             attrs, vis, sig, ..
         } = self;
-        if self.boxed {
+        let statements = match self.style {
+            Style::Async | Style::Blocking => statements,
+            Style::Future => quote!(async move { #statements }),
             // The shape that `#[async_trait]` made, which further attributes look for in turn.
-            statements = quote!(::std::boxed::Box::pin(async move { #statements }));
-        }
+            Style::Boxed => quote!(::std::boxed::Box::pin(async move { #statements })),
+        };
         let mut block = Group::new(Delimiter::Brace, statements);
         block.set_span(self.body.span());
         quote!(#(#attrs)* #vis #sig #block)

@@ -15,6 +15,7 @@ const KNOWN: &[(&str, &str)] = &[
     ("ttl", "ttl = \"5m\""),
     ("skip", "skip(self)"),
     ("key", "key(self.locale)"),
+    ("when", "when = page == 1"),
     ("unless", "unless = |value| value.is_empty()"),
     ("none_ttl", "none_ttl = \"30s\""),
     (
@@ -60,6 +61,7 @@ pub(crate) struct Optional {
     pub(crate) keys: Vec<Expr>,
     /// Each constant, with the name that it has both as an option and in the runtime.
     pub(crate) constants: Vec<(Ident, TokenStream)>,
+    pub(crate) when: Option<Expr>,
     pub(crate) unless: Option<Expr>,
     pub(crate) err_ttl: Option<Expr>,
     pub(crate) weight: Option<Expr>,
@@ -79,7 +81,11 @@ impl Options {
     /// The option, if any, that makes the body run in the background.
     pub(crate) fn background(&self) -> Option<&Ident> {
         let options = ["refresh", "stale", "soft_timeout", "outlive_caller"];
-        options.into_iter().find_map(|name| self.list.given(name))
+        self.first_given(&options)
+    }
+
+    pub(crate) fn first_given(&self, names: &[&str]) -> Option<&Ident> {
+        names.iter().find_map(|name| self.list.given(name))
     }
 }
 
@@ -155,6 +161,7 @@ impl Optional {
             "refresh" => constant(&(option.percentage()? / 100.0)),
             "skip" => self.skip = option.list(skipped)?,
             "key" => self.keys = option.list(Expr::parse)?,
+            "when" => self.when = Some(option.value()?),
             "unless" => self.unless = Some(option.callback()?),
             "err_ttl" => self.err_ttl = Some(option.callback()?),
             "weight" => self.weight = Some(option.callback()?),

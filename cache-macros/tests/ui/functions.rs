@@ -1,6 +1,6 @@
 use cache_runtime::{cacheable, evicts};
 
-#[cacheable(cluster = none, ttl = "5m")]
+#[cacheable(cluster = none, ttl = "5m", stale = "1m")]
 fn not_async(#[key(unordered)] ids: Vec<u64>) -> usize {
     ids.len()
 }
@@ -8,6 +8,9 @@ fn not_async(#[key(unordered)] ids: Vec<u64>) -> usize {
 fn its_caller_adds_no_error() -> usize {
     not_async(Vec::new())
 }
+
+#[cacheable(cluster = none, ttl = "5m")]
+const fn constant() {}
 
 #[evicts(None)]
 struct NotAFunction;

@@ -29,4 +29,13 @@ async fn skipped_and_keyed(#[key(unordered)] _ids: Vec<u64>) {}
 #[cacheable(cluster = none, ttl = "5m")]
 async fn unknown_way(#[key(sorted)] _ids: Vec<u64>) {}
 
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Label;
+
+#[cacheable(cluster = none, ttl = "5m", shared)]
+async fn unshareable_key(label: Label) {}
+
+#[cacheable(cluster = none, ttl = "5m")]
+async fn shows_more_than_text(name: impl AsRef<str> + Iterator) {}
+
 fn main() {}

@@ -44,8 +44,9 @@ use crate::{CacheKey, KeyWriter};
             `each(iterator)`, or a type that implements `Target`"
 )]
 pub trait Target {
-    /// Whether the type alone shows that it names a strict cluster.
-    #[doc(hidden)]
+    /// Set this if the type can name a strict cluster. It is then a compile error to evict it from a
+    /// function that cannot return [`Unavailable`](crate::Unavailable). Otherwise such a function logs a
+    /// warning at its first call, and panics instead of writing while Redis is away.
     const STRICT: bool = false;
 
     /// Adds what this names to `targets`.

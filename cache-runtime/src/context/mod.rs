@@ -3,22 +3,26 @@
 
 mod collector;
 mod dependencies;
+pub(crate) mod entered;
+mod functions;
 mod pending;
 mod request;
 
 use std::cell::{Cell, RefCell};
 use std::pin::Pin;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::task::{self, Poll};
 
 pub(crate) use self::collector::{Collector, OwnCall, ScopeState};
 pub(crate) use self::dependencies::{Dependencies, Sources};
+pub use self::functions::{bypass, depends_on, spawn, spawn_blocking, was_hit};
 pub(crate) use self::pending::{AGAIN_AFTER, Doubt, PendingEviction};
 pub(crate) use self::request::{RequestState, Writing};
 use crate::clock::CacheTime;
 use crate::cluster::TagList;
 use crate::validity::Stamp;
-use crate::{Cache, Tag, Target, Targets};
+use crate::{Cache, Tag, Targets};
 
 // Not a tokio task-local, whose future is compiled anew, at length, for each cached body.
 thread_local! {
@@ -41,6 +45,8 @@ pub(crate) struct Context {
     /// streamed response.
     pub is_distant: bool,
     pub bypass: bool,
+    /// Set by [`was_hit`], and raised when a call runs its body.
+    pub has_loaded: Option<Arc<AtomicBool>>,
     /// Set while an entry handle refreshes the call that is about to be made.
     pub refresh: Option<Arc<Refresh>>,
 }
@@ -95,9 +101,22 @@ impl Drop for Entered<'_> {
 
 impl Context {
     pub fn current() -> Self {
-        match IS_INSIDE.get() {
+        let mut context = match IS_INSIDE.get() {
             true => CONTEXT.with_borrow(Self::clone),
             false => Self::default(),
+        };
+        if context.cache.is_none() && entered::any() {
+            context.cache = entered::current();
+        }
+        context
+    }
+
+    /// The context of a task that works on behalf of the current code.
+    fn for_task() -> Self {
+        Self {
+            writes: None,
+            is_distant: true,
+            ..Self::current()
         }
     }
 
@@ -158,18 +177,20 @@ impl Context {
     }
 
     /// Borrows the scope's cache for a memory hit. Returns `None` where a hit has more to do than return:
-    /// in a cached body, a write scope, `bypass`, or a request with uncommitted writes.
+    /// in a cached body, a write scope, `bypass`, or a request with uncommitted writes. So it does where
+    /// a test's cache may be the default.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn lend_plain_scope() -> Option<Lent> {
         match IS_INSIDE.get() {
             true => Self::lend_from_inside(),
-            false => Some(Lent(None)),
+            false => (!entered::any()).then_some(Lent(None)),
         }
     }
 
     fn lend_from_inside() -> Option<Lent> {
         CONTEXT.with_borrow_mut(|context| {
             let is_plain = context.dependencies.is_none()
+                && (context.cache.is_some() || !entered::any())
                 && context.refresh.is_none()
                 && !context.is_uncached()
                 && !context.has_unseen_writes();
@@ -240,99 +261,4 @@ impl Cache {
             .await
         }
     }
-}
-
-/// Says that the result being loaded also belongs to these clusters.
-///
-/// Use it for clusters that only the body can know. Outside a cached body it does nothing, and that
-/// includes a task which the body started in another way than by [`spawn`].
-///
-/// ```
-/// use cache_runtime::{Cluster, cacheable, depends_on};
-///
-/// #[derive(Cluster)]
-/// struct Project(u64);
-/// #[derive(Cluster)]
-/// struct User(u64);
-/// # async fn owner_of(_: u64) -> (u64, String) { (1, String::new()) }
-///
-/// #[cacheable(cluster = Project(id), ttl = "5m")]
-/// async fn owner_name(id: u64) -> String {
-///     let (user, name) = owner_of(id).await;
-///     depends_on(User(user));
-///     name
-/// }
-/// ```
-pub fn depends_on(targets: impl Target) {
-    if let Some(dependencies) = Context::current().dependencies {
-        dependencies.add(&Targets::of(&targets));
-    }
-}
-
-/// Runs a future in which cached calls run their bodies, and neither read nor fill any cache.
-/// Evictions in it work as usual.
-///
-/// ```
-/// # use cache_runtime::{bypass, cacheable};
-/// #[cacheable(cluster = none, ttl = "1m")]
-/// async fn roll() -> u128 {
-///     fastrand::u128(..)
-/// }
-///
-/// # #[tokio::main(flavor = "current_thread")] async fn main() {
-/// let cached = roll().await;
-/// assert_ne!(bypass(roll()).await, cached);
-/// assert_eq!(roll().await, cached);
-/// # }
-/// ```
-pub async fn bypass<F: Future>(future: F) -> F::Output {
-    Context {
-        bypass: true,
-        ..Context::current()
-    }
-    .enter(future)
-    .await
-}
-
-/// `tokio::spawn` for a task that works on behalf of its caller.
-///
-/// The task uses the caller's cache and is part of its request. In a cached body, the clusters of
-/// the task's cached calls become the outer entry's, provided that the body awaits the task.
-///
-/// It is not part of the caller's `deferred` or `#[evicts]` call, which it may outlive. For a worker that
-/// lives on after the request, use `tokio::spawn`: this task stores no value of a cluster that has been
-/// evicted since the request began.
-///
-/// ```
-/// use cache_runtime::{Cluster, cacheable, spawn};
-///
-/// #[derive(Cluster)]
-/// struct Project(u64);
-///
-/// #[cacheable(cluster = Project(id), ttl = "5m")]
-/// async fn name(id: u64) -> String {
-///     format!("project {id}")
-/// }
-///
-/// // Evicting either project evicts this entry too.
-/// #[cacheable(cluster = none, ttl = "5m")]
-/// async fn both() -> Result<[String; 2], tokio::task::JoinError> {
-///     let (one, other) = (spawn(name(1)), spawn(name(2)));
-///     Ok([one.await?, other.await?])
-/// }
-/// ```
-///
-/// # Panics
-/// Outside a tokio runtime.
-#[track_caller]
-pub fn spawn<F>(future: F) -> tokio::task::JoinHandle<F::Output>
-where
-    F: Future<Output: Send> + Send + 'static,
-{
-    let context = Context {
-        writes: None,
-        is_distant: true,
-        ..Context::current()
-    };
-    tokio::spawn(context.enter(future))
 }

@@ -16,6 +16,8 @@ pub struct Function {
     pub(crate) name: &'static str,
     /// A hash of the function's tokens.
     pub(crate) fingerprint: u64,
+    /// The function is not async.
+    pub(crate) is_blocking: bool,
     pub(crate) version: u64,
     pub(crate) wait: Duration,
     pub(crate) max_waiters: usize,
@@ -52,6 +54,7 @@ impl Function {
             module,
             name,
             fingerprint,
+            is_blocking: false,
             version: 0,
             wait: Duration::from_secs(5),
             max_waiters: 10_000,
@@ -91,6 +94,7 @@ impl Function {
         sample(sample: bool) => sample = sample;
         clusters(clusters: &'static [Mention]) => clusters = clusters;
         handle(name: &'static str) => handle = Some(name);
+        blocking() => is_blocking = true;
         shared() => must_share = true;
         with_handle() => has_handle = true;
     }

@@ -11,6 +11,8 @@ use super::warning::Warnings;
 pub struct Mutation {
     pub(crate) module: &'static str,
     pub(crate) name: &'static str,
+    /// The function is not async.
+    pub(crate) is_blocking: bool,
     pub(crate) on_ok: bool,
     pub(crate) again_after: Option<Duration>,
     pub(crate) targets_output: bool,
@@ -24,6 +26,7 @@ impl Mutation {
         Self {
             module,
             name,
+            is_blocking: false,
             on_ok: false,
             again_after: None,
             targets_output: false,
@@ -34,6 +37,7 @@ impl Mutation {
 
     setters! {
         targets(targets: &'static [Mention]) => targets = targets;
+        blocking() => is_blocking = true;
         on_ok() => on_ok = true;
         again_after(delay: Duration) => again_after = Some(delay);
         /// It has `|ok|` targets.

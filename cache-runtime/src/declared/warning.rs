@@ -11,6 +11,7 @@ pub(crate) enum Warning {
     ValueTooLarge,
     LossyValue,
     UnshareableType,
+    UnshareableKey,
     UnweighedValues,
     OtherKeyInBackground,
     TtlZero,
@@ -21,6 +22,7 @@ pub(crate) enum Warning {
     StrayId,
     ReadOnConnection,
     WriteInTransaction,
+    CannotRefuse,
 }
 
 impl Warning {
@@ -37,6 +39,14 @@ impl Warning {
             Self::UnshareableType => {
                 "cached in this process only: to be shared, its value needs `Serialize`, \
                  `Deserialize` and `PartialEq`; derive them, or add `local`"
+            }
+            Self::UnshareableKey => {
+                "cached in this process only: to be shared, each input needs `CacheKey`; derive \
+                 it, turn on cache-runtime's feature for the type's crate, or add `local`"
+            }
+            Self::CannotRefuse => {
+                "it names a strict cluster, so it panics if Redis is away; return a `Result` whose \
+                 error implements `From<Unavailable>`, and set `STRICT` in its `impl Target`"
             }
             Self::UnweighedValues => {
                 "its values cannot be weighed, so only the last 1,000 are kept; add \

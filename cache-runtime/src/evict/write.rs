@@ -5,7 +5,7 @@ use std::pin::Pin;
 use super::decide::Ending;
 use super::scope::WriteScope;
 use crate::context::Context;
-use crate::declared::Mutation;
+use crate::declared::{Mutation, Warning};
 use crate::handle::{Commit, Handles};
 use crate::{Cache, Targets, Unavailable};
 
@@ -28,6 +28,9 @@ impl<R> Write<R> {
         failed: fn(&R) -> bool,
         refuse: Option<fn(Unavailable) -> R>,
     ) -> Self {
+        if refuse.is_none() && !targets.strict.is_empty() {
+            mutation.warn(Warning::CannotRefuse);
+        }
         Self {
             mutation,
             commit: handles.commit::<R>(),
@@ -63,6 +66,8 @@ impl<R> Write<R> {
                     None => cannot_refuse(mutation),
                 },
             };
+            // What a synchronous body waits for cannot be seen.
+            (scope.collector).with(|state| state.waited_elsewhere = mutation.is_blocking);
             let output = {
                 let mut unnamed = OutputTargets::<R, _>::new(&scope, from_output);
                 let output = scope.enclose(scope.watch(body)).await;
@@ -76,7 +81,10 @@ impl<R> Write<R> {
                 false => Ending::Ok,
             };
             scope.end(ending).await;
-            cache.0.races.pause().await;
+            // The test that races a write may be on the thread that this one blocks.
+            if !mutation.is_blocking {
+                cache.0.races.pause().await;
+            }
             output
         })
     }
@@ -119,7 +127,7 @@ impl<R, T: FnOnce(Option<&R>, &mut Targets)> Drop for OutputTargets<'_, R, T> {
     }
 }
 
-/// Reached only through a hand-written `Target`, whose type does not show that it is strict.
+/// Reached only through a hand-written `Target`, which does not set `STRICT`.
 fn cannot_refuse(mutation: &Mutation) -> ! {
     panic!(
         "`{}` did not run, because a strict cluster could not be held; return a `Result` whose \

@@ -26,6 +26,8 @@
 //! }
 //! ```
 //!
+//! A function that is not async has the same code, with `block_on` in place of `await`.
+//!
 //! `#[evicts(Project(id), |ok| Group(ok.group), on = ok)]` becomes:
 //!
 //! ```text
@@ -81,7 +83,7 @@ pub use crate::evict::{Write, refill};
 pub use crate::handle::{Ask, Handles};
 pub use crate::key::expansion::*;
 pub use crate::load::{
-    Batch, Call, Fallible, FallibleOptional, Optional, OutputShape, Plain, Policy, Ttl,
+    Batch, Call, Fallible, FallibleOptional, Optional, OutputShape, Plain, Policy, Rows, Ttl,
     confirm_key, entry_tag, is_background_reload, lookup, pause_if_other_key, portable_entry_tag,
 };
 pub use crate::value::Wire;

@@ -1,8 +1,8 @@
 //! Questions about the user's types, which a macro cannot answer from tokens.
 //!
 //! Method lookup skips an `impl` whose bounds do not hold and tries the `Deref` target next. So a
-//! method of [`Probe`] is the answer for the most particular types, and its namesakes on [`Second`]
-//! and [`Last`] are the answers for the rest. All three are empty, and cost nothing at run time.
+//! method of [`Probe`] is the answer for the most particular types, and its namesakes on [`Second`],
+//! [`Third`] and [`Last`] are the answers for the rest. All four are empty, and cost nothing at run time.
 
 use std::marker::PhantomData;
 use std::ops::Deref;
@@ -20,24 +20,28 @@ macro_rules! advice {
 
 mod depth;
 mod input;
+mod key;
 mod lazy;
 mod output;
+mod response;
 mod target;
 mod value;
 
 pub use depth::Shallow;
 pub use input::{Copied, is_portable};
-pub use target::{add_from_output, write_cluster};
+pub use key::converted;
+pub use target::{Newtype, add_from_output, write_cluster};
 
 pub struct Probe<T>(Second<T>);
-pub struct Second<T>(Last<T>);
+pub struct Second<T>(Third<T>);
+pub struct Third<T>(Last<T>);
 pub struct Last<T>(PhantomData<fn() -> T>);
 
 impl<T> Probe<T> {
     #[allow(clippy::new_without_default)]
     #[inline]
     pub const fn new() -> Self {
-        Self(Second(Last(PhantomData)))
+        Self(Second(Third(Last(PhantomData))))
     }
 
     #[inline]
@@ -51,20 +55,17 @@ impl<T> Probe<T> {
     }
 }
 
-impl<T> Deref for Probe<T> {
-    type Target = Second<T>;
+macro_rules! levels {
+    ($($level:ident then $next:ident),*) => {$(
+        impl<T> Deref for $level<T> {
+            type Target = $next<T>;
 
-    #[inline]
-    fn deref(&self) -> &Second<T> {
-        &self.0
-    }
+            #[inline]
+            fn deref(&self) -> &$next<T> {
+                &self.0
+            }
+        }
+    )*};
 }
 
-impl<T> Deref for Second<T> {
-    type Target = Last<T>;
-
-    #[inline]
-    fn deref(&self) -> &Last<T> {
-        &self.0
-    }
-}
+levels!(Probe then Second, Second then Third, Third then Last);

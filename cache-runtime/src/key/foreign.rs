@@ -8,6 +8,11 @@ super::scalars::key_as! {
     <uuid::Uuid> => |id| id.as_u128();
 }
 
+#[cfg(feature = "url")]
+super::scalars::key_as! {
+    <url::Url> => |url| url.as_str();
+}
+
 #[cfg(feature = "rust_decimal")]
 super::scalars::key_as! {
     <rust_decimal::Decimal> => |n| (n.mantissa(), n.scale(), n.is_sign_negative());

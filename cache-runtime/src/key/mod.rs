@@ -5,6 +5,7 @@
 
 mod canonical;
 mod collections;
+mod equality;
 pub mod expansion;
 mod foreign;
 mod scalars;
@@ -13,6 +14,7 @@ mod tests;
 mod words;
 mod writer;
 
+pub use equality::{Comparable, Serial};
 pub(crate) use words::Words;
 pub use writer::KeyWriter;
 
@@ -48,12 +50,12 @@ pub use writer::KeyWriter;
 /// }
 /// ```
 #[diagnostic::on_unimplemented(
-    message = "`{Self}` is not a cache key: derive `CacheKey`, mark it `#[key(serde)]` or \
-               `#[key(display)]`, or name it in `skip(..)`",
+    message = "`{Self}` is not a cache key: derive `CacheKey`, or mark it `#[key(serde)]` or \
+               `#[key(display)]`",
     label = "every input is part of the key",
     note = "skip only what cannot change the result, such as a connection pool; a field is \
             skipped with `#[key(skip)]`",
-    note = "cache-runtime has features for `uuid`, `chrono`, `time`, `jiff`, `rust_decimal` and \
+    note = "cache-runtime has features for `uuid`, `chrono`, `time`, `jiff`, `rust_decimal`, `url` and \
             `serde_json`"
 )]
 pub trait CacheKey {

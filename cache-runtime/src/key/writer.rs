@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::words::{SHORT, WORD, Words, tail};
 
 /// The longest key that is cached.
-const MAX_BYTES: usize = 1 << 20;
+pub(super) const MAX_BYTES: usize = 1 << 20;
 /// Twice what `serde_json` parses, and far from the end of a thread's stack.
 const MAX_DEPTH: u16 = 256;
 const INLINE: usize = 128;
@@ -31,6 +31,8 @@ pub struct KeyWriter {
     depth: u16,
     /// Whether every map is sorted, even one that may keep the order of insertion.
     pub(super) sorts_all_maps: bool,
+    /// Whether some part means nothing to another process.
+    pub(crate) is_local: bool,
     spilled: Vec<u8>,
 }
 
@@ -48,6 +50,7 @@ impl KeyWriter {
             len: 0,
             depth: 0,
             sorts_all_maps: false,
+            is_local: false,
             spilled: Vec::new(),
         }
     }

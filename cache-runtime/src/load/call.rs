@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use super::shared::SharedEntry;
 use crate::cache::Core;
@@ -25,6 +26,8 @@ pub struct Call {
     pub(crate) is_cached: bool,
     /// The call is in a transaction, or its request has written its clusters.
     pub(crate) sees_uncommitted: bool,
+    /// The entry stays in this process: the function is synchronous, or an input is keyed by `==`.
+    pub(crate) is_local: bool,
     /// `overload = fail`.
     pub(crate) refuses: bool,
     /// When the call was made.
@@ -69,6 +72,10 @@ impl Call {
         let sees_uncommitted =
             handles.sees_uncommitted() || context.is_writing(|| TagList::new(&targets.tags));
         is_cached &= !sees_uncommitted;
+        let timeout = match function.is_blocking {
+            true => Duration::ZERO,
+            false => cache.0.settings.timeout,
+        };
         Self {
             id: EntryId::new(site, key.bytes().unwrap_or_default()),
             refresh: context.refresh.take(),
@@ -76,6 +83,7 @@ impl Call {
             targets,
             is_cached,
             sees_uncommitted,
+            is_local: function.is_blocking || key.is_local,
             refuses: false,
             made_at: cache.0.clock.now(),
             is_done_waiting: false,
@@ -84,9 +92,15 @@ impl Call {
             ticket: None,
             heartbeat: None,
             permit: None,
-            shared: SharedEntry::new(cache.0.settings.timeout),
+            shared: SharedEntry::new(timeout),
             cache,
         }
+    }
+
+    /// The option `when`.
+    pub fn when(mut self, is_wanted: bool) -> Self {
+        self.is_cached &= is_wanted;
+        self
     }
 
     /// Takes what only the typed side knows. `shape` is absent for a `local` function.
@@ -95,7 +109,15 @@ impl Call {
         if self.is_cached {
             let core = &self.cache.0;
             core.coordinator.begin_reading();
-            shape.inspect(|shape| self.shared.locate(core, &self.id, shape, &self.targets));
+            match shape {
+                Some(shape) if !self.is_local => {
+                    self.shared.locate(core, &self.id, shape, &self.targets);
+                }
+                Some(_) if core.is_shared() && !self.function().is_blocking => {
+                    self.function().warn(Warning::UnshareableKey);
+                }
+                _ => {}
+            }
         }
     }
 
@@ -157,9 +179,7 @@ impl Call {
 
     /// Makes the entry that is being loaded around this call depend on what this call returns.
     pub(crate) fn pass_up(&self, hit: &Hit) {
-        if let Some(outer) = &self.context.dependencies {
-            outer.add_entry(&hit.entry.header, hit.stamp);
-        }
+        pass_up(self.context.dependencies.as_deref(), hit);
     }
 
     /// The value to return in place of an error.
@@ -225,5 +245,11 @@ pub(super) fn serve(
     if hit.source != Source::Singleflight && core.clock.has_passed(header.expiry.expires) {
         count(Event::ExpiredServed);
     }
-    outer.inspect(|outer| outer.add_entry(header, hit.stamp));
+    pass_up(outer, hit);
+}
+
+fn pass_up(outer: Option<&Dependencies>, hit: &Hit) {
+    if let Some(outer) = outer {
+        outer.add_entry(&hit.entry.header, hit.stamp);
+    }
 }

@@ -42,7 +42,8 @@ impl Call {
     ) -> Option<Filled> {
         let (function, limit) = (self.function(), self.core().settings.max_value_size);
         let is_stored = header.expiry.born < header.expiry.expires;
-        let is_shared = is_stored && (self.core().is_shared() || function.must_share);
+        let is_shared =
+            is_stored && !self.is_local && (self.core().is_shared() || function.must_share);
         let needs_bytes = is_shared || !repr.can_copy();
         if needs_bytes && repr.wire.is_none() && !repr.is_local {
             function.warn(Warning::UnshareableType);

@@ -24,12 +24,14 @@ mod steps;
 mod tests;
 mod tiers;
 mod wait;
+mod wrapping;
 
-pub use batch::Batch;
+pub use batch::{Batch, Rows};
 pub use call::Call;
 pub use entry_tag::{entry_tag, portable_entry_tag};
 pub use lookup::lookup;
 pub(crate) use peek::peek;
 pub use policy::{Policy, Ttl};
 pub use reload::{confirm_key, is_background_reload, pause_if_other_key};
-pub use shape::{Fallible, FallibleOptional, Optional, OutputShape, Plain};
+pub use shape::{Fallible, FallibleOptional, Optional, OutputShape, Part, Plain};
+pub use wrapping::{Inside, Wrapping};

@@ -303,7 +303,7 @@ impl<S: OutputShape> Policy<S> {
     }
 
     fn fill(&self, call: &Call, load: &Load, output: &S::Output) -> Option<Filled> {
-        if !load.is_cached() {
+        if !load.is_cached() || !S::may_store(output) {
             return None;
         }
         match S::split(output) {

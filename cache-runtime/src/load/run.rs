@@ -1,6 +1,7 @@
 //! One run of a body: its position, its context, and the header of its result.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use parking_lot::MutexGuard;
@@ -27,6 +28,7 @@ pub(crate) struct Load {
     pub(super) dependencies: Arc<Dependencies>,
     pub(super) is_cached: bool,
     pub(super) started: CacheTime,
+    request_began: Option<CacheTime>,
     /// The entry that is still being served meanwhile.
     pub replaces: Option<Arc<Entry>>,
     /// The hit that the result is only to be compared with.
@@ -63,6 +65,13 @@ impl Load {
 
     /// Runs the body in the caller's task, gathering what it depends on.
     pub fn run<F: Future>(&self, body: F) -> impl Future<Output = F::Output> + use<F> {
+        // No caller waits for a background reload, which is the load that has expected keys by now.
+        if let Some(has_loaded) = &self.context.has_loaded
+            && self.sample.is_none()
+            && self.sources().expected_keys.is_none()
+        {
+            has_loaded.store(true, Relaxed);
+        }
         // What a body records on the current span is meant for its caller's.
         let span = match self.sample.is_some() || Span::current().is_none() {
             true => self.span.clone(),
@@ -152,18 +161,18 @@ impl Call {
         if let Some((earlier, _)) = request {
             stamp = stamp.and_then(|stamp| stamp.earlier(earlier));
         }
-        let load = self.load_at(stamp);
-        load.sources().reads_since = request.map_or(load.started, |(_, began)| began);
+        let mut load = self.load_at(stamp);
+        load.request_began = request.map(|(_, began)| began);
+        load.sources().reads_since = load.request_began.unwrap_or(load.started);
         self.announce(&load);
         load
     }
 
     /// Tells the waiters how old the data of the load that they wait for can be.
     pub(super) fn announce(&mut self, load: &Load) {
-        let request = self.context.request_began(&self.cache);
         if let Some(ticket) = &mut self.ticket {
             let stamp = load.sources().stamp;
-            ticket.begin(stamp, request.map(|(_, began)| began));
+            ticket.begin(stamp, load.request_began);
         }
     }
 
@@ -207,6 +216,7 @@ impl Call {
             dependencies,
             is_cached: self.is_cached,
             started: now,
+            request_began: None,
             replaces: None,
             heartbeat: self.heartbeat.clone(),
             span: Span::none(),

@@ -10,6 +10,17 @@ pub enum Part<V, E> {
     Failed(E),
 }
 
+impl<V, E> Part<V, E> {
+    #[inline]
+    pub(super) fn map<U>(self, change: impl FnOnce(V) -> U) -> Part<U, E> {
+        match self {
+            Self::Value(value) => Part::Value(change(value)),
+            Self::Absent => Part::Absent,
+            Self::Failed(error) => Part::Failed(error),
+        }
+    }
+}
+
 pub trait OutputShape: Copy {
     type Output;
     type Value;
@@ -19,6 +30,11 @@ pub trait OutputShape: Copy {
 
     /// `None` if this shape has no such part.
     fn join(part: Part<Self::Value, Self::Error>) -> Option<Self::Output>;
+
+    /// False if no other caller may be given this output.
+    fn may_store(_: &Self::Output) -> bool {
+        true
+    }
 }
 
 macro_rules! shape {

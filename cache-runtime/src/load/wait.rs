@@ -105,9 +105,11 @@ impl Call {
 
     /// Takes a permit if one is free, and returns whether the call may load.
     pub(super) fn try_permit(&mut self) -> bool {
-        // A nested load that waited for a permit could wait for its own caller's.
+        // A nested load that waited for a permit could wait for its own caller's, and a
+        // synchronous one for that of a task which it is blocking.
         let permits = self.cache.0.permits.as_ref();
-        let Some(permits) = permits.filter(|_| self.context.dependencies.is_none()) else {
+        let can_wait = self.context.dependencies.is_none() && !self.function().is_blocking;
+        let Some(permits) = permits.filter(|_| can_wait) else {
             return true;
         };
         self.permit = self.permit.take().or_else(|| permits.try_acquire());

@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 
 use crate::backend::InProcess;
 use crate::cluster::TagList;
+use crate::context::entered;
 use crate::declared::{Function, registry};
 use crate::observe::{Counts, Event};
 use crate::validity::{Proof, Stamp, Verdict};
@@ -19,8 +20,8 @@ use crate::{Builder, Cache, Tag, Target, Targets};
 ///
 /// If it is made in a runtime whose time is paused, it follows that runtime's clock.
 ///
-/// It dereferences to a [`Cache`]. Run the test in its [`scope`](Cache::scope), or hand a clone of
-/// the `Cache` to code that has the `cache` option.
+/// It dereferences to a [`Cache`]. [`enter`](Self::enter) it, run the test in its
+/// [`scope`](Cache::scope), or hand a clone of the `Cache` to code that has the `cache` option.
 ///
 /// ```
 /// use std::time::Duration;
@@ -88,6 +89,27 @@ impl TestCache {
             .expect("a test's cache is in memory, and its settings in range");
         let start = Mutex::new((cache.0.view.head(), Vec::new()));
         Self { cache, start }
+    }
+
+    /// Makes this the default cache, until it is dropped, on this thread and in the current tokio runtime.
+    /// That reaches every task and server that the test spawns there, and no other `#[tokio::test]`.
+    ///
+    /// ```
+    /// use cache_runtime::{cacheable, testing::TestCache};
+    ///
+    /// #[cacheable(cluster = none, ttl = "5m")]
+    /// async fn answer() -> u32 { 42 }
+    ///
+    /// # #[tokio::main] async fn main() {
+    /// let cache = TestCache::new().enter();
+    /// tokio::spawn(answer()).await.unwrap();
+    /// cache.assert_loads("answer", 1);
+    /// # }
+    /// ```
+    #[must_use = "the cache is the default only until it is dropped"]
+    pub fn enter(self) -> Self {
+        entered::add(&self.cache);
+        self
     }
 
     /// Ages the entries by `span`, and makes the delayed evictions that fall due.
@@ -237,6 +259,12 @@ impl Deref for TestCache {
 
     fn deref(&self) -> &Cache {
         &self.cache
+    }
+}
+
+impl Drop for TestCache {
+    fn drop(&mut self) {
+        entered::remove(&self.cache);
     }
 }
 

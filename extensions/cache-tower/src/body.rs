@@ -13,8 +13,9 @@ pin_project_lite::pin_project! {
     /// The body of a response from [`CacheService`](crate::CacheService). If it is streamed, its end
     /// waits for the request's evictions.
     pub struct ResponseBody<B: Body> {
+        // Absent in a 304.
         #[pin]
-        inner: B,
+        inner: Option<B>,
         state: State<Polled<B>>,
     }
 }
@@ -27,7 +28,7 @@ enum State<T> {
 }
 
 impl<B: Body> ResponseBody<B> {
-    pub(crate) fn new(inner: B, request: Option<Request>) -> Self {
+    pub(crate) fn new(inner: Option<B>, request: Option<Request>) -> Self {
         let state = request.map_or(State::Ended, State::Streaming);
         Self { inner, state }
     }
@@ -35,7 +36,7 @@ impl<B: Body> ResponseBody<B> {
 
 impl<B: Body + Default> Default for ResponseBody<B> {
     fn default() -> Self {
-        Self::new(B::default(), None)
+        Self::new(Some(B::default()), None)
     }
 }
 
@@ -44,11 +45,13 @@ impl<B: Body> Body for ResponseBody<B> {
     type Error = B::Error;
 
     fn poll_frame(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Polled<B>> {
-        let mut this = self.project();
+        let this = self.project();
+        let Some(mut inner) = this.inner.as_pin_mut() else {
+            return Poll::Ready(None);
+        };
         if let State::Streaming(request) = this.state {
-            let polled = ready!(request.in_scope(|| this.inner.as_mut().poll_frame(context)));
-            if matches!(&polled, Some(Ok(frame)) if frame.is_data()) && !this.inner.is_end_stream()
-            {
+            let polled = ready!(request.in_scope(|| inner.as_mut().poll_frame(context)));
+            if matches!(&polled, Some(Ok(frame)) if frame.is_data()) && !inner.is_end_stream() {
                 return Poll::Ready(polled);
             }
             if let State::Streaming(request) = std::mem::replace(this.state, State::Ended) {
@@ -56,7 +59,7 @@ impl<B: Body> Body for ResponseBody<B> {
             }
         }
         let State::Ending(evictions, last) = this.state else {
-            return this.inner.poll_frame(context);
+            return inner.poll_frame(context);
         };
         ready!(evictions.as_mut().poll(context));
         let last = last.take().flatten();
@@ -65,13 +68,14 @@ impl<B: Body> Body for ResponseBody<B> {
     }
 
     fn is_end_stream(&self) -> bool {
-        matches!(self.state, State::Ended) && self.inner.is_end_stream()
+        matches!(self.state, State::Ended) && self.inner.as_ref().is_none_or(B::is_end_stream)
     }
 
     fn size_hint(&self) -> SizeHint {
-        match self.state {
-            State::Ending(..) => SizeHint::default(),
-            _ => self.inner.size_hint(),
+        match (&self.state, &self.inner) {
+            // A length of 0 would become a `Content-Length` that is false of the page.
+            (State::Ending(..), _) | (_, None) => SizeHint::default(),
+            (_, Some(inner)) => inner.size_hint(),
         }
     }
 }

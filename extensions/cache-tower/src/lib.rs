@@ -15,14 +15,25 @@
 //! `Server::builder()` and tower's `ServiceBuilder` it is before it.
 //!
 //! Each request runs as in [`Cache::request`], and so does its response's body if that is streamed.
+//! A `GET` whose `If-None-Match` names the `ETag` of its response gets a 304, unless the body is streamed.
+//!
+//! With the default feature `axum`, `CachedResponse` caches a whole response as its bytes.
 
 mod body;
+#[cfg(feature = "axum")]
+mod cached;
+mod conditional;
+#[cfg(feature = "axum")]
+mod stored;
 
 use std::task::{Context, Poll};
 
 pub use body::ResponseBody;
 use cache_runtime::Cache;
 use cache_runtime::transaction::Request;
+#[cfg(feature = "axum")]
+pub use cached::CachedResponse;
+use conditional::Known;
 use futures_util::future::BoxFuture;
 use http::Response;
 use http_body::Body;
@@ -92,6 +103,7 @@ where
         let clone = self.inner.clone();
         let mut inner = std::mem::replace(&mut self.inner, clone);
         let cache = self.cache.clone();
+        let known = Known::of(&incoming);
         Box::pin(async move {
             let mut request = Request::begin(cache.unwrap_or_else(Cache::current)).await;
             let result = request.enclose(async move { inner.call(incoming).await });
@@ -106,7 +118,10 @@ where
                 request.end().await;
                 None
             };
-            Ok(result?.map(|body| ResponseBody::new(body, rest)))
+            let (mut head, body) = result?.into_parts();
+            let is_unchanged = rest.is_none() && known.answer(&mut head);
+            let body = ResponseBody::new((!is_unchanged).then_some(body), rest);
+            Ok(Response::from_parts(head, body))
         })
     }
 }

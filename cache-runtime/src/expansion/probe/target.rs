@@ -1,16 +1,17 @@
 //! Clusters' ids, and the targets that a strict cluster may not be.
 
-use std::fmt::Display;
+use std::fmt::{self, Display, Formatter};
 
 use super::output::Refusable;
-use super::{Last, Probe, Second};
+use super::{Last, Probe, Second, Third};
 use crate::declared::add_kinds_of;
 use crate::key::expansion::with_display;
 use crate::{CacheKey, KeyWriter, Target, Targets};
 
 advice!(Id: [Display],
     message = "`{Self}` cannot be a cluster's id: expected a type that implements `Display`",
-    label = "an id is written as text, such as the `42` of `project:42`"
+    label = "an id is written as text, such as the `42` of `project:42`",
+    note = "for a struct around one id, `#[derive(CacheKey)]` is enough"
 );
 
 // Unlike `Target` itself, this does not bury the advice under a list of tuples.
@@ -42,8 +43,34 @@ impl<T: PlainId> Probe<T> {
 }
 
 impl<T: Display> Second<T> {
+    pub fn display_id<'a>(&self, id: &'a T) -> &'a dyn Display {
+        id
+    }
+
     pub fn write_id(&self, id: &T, key: &mut KeyWriter) {
         with_display(id, key);
+    }
+}
+
+/// A struct around one id. `derive(CacheKey)` implements it.
+pub trait Newtype {
+    fn write_id(&self, formatter: &mut Formatter<'_>) -> fmt::Result;
+}
+
+impl<T: Newtype + ?Sized> Newtype for &T {
+    fn write_id(&self, formatter: &mut Formatter<'_>) -> fmt::Result {
+        T::write_id(self, formatter)
+    }
+}
+
+impl<T: Newtype> Third<T> {
+    pub fn display_id<'a>(&self, newtype: &'a T) -> impl Display + use<'a, T> {
+        fmt::from_fn(move |formatter| newtype.write_id(formatter))
+    }
+
+    #[inline]
+    pub fn write_id(&self, newtype: &T, key: &mut KeyWriter) {
+        with_display(&self.display_id(newtype), key);
     }
 }
 

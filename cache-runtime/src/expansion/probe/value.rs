@@ -17,7 +17,8 @@ advice!(Cacheable: [Serialize + DeserializeOwned + PartialEq],
     message = "`{Self}` cannot be cached: expected a value that is `Clone`, `Send` and `Sync`",
     label = "each hit is a copy of this",
     note = "add `#[derive(Clone)]` to the type, or return it in an `Arc`",
-    note = "with `Serialize`, `Deserialize` and `PartialEq` a value is shared between processes, and needs no `Clone`"
+    note = "with `Serialize`, `Deserialize` and `PartialEq` a value is shared between processes, and needs no `Clone`",
+    note = "a handler can return `impl IntoResponse`, and a `tonic::Response` needs the feature `tonic`"
 );
 
 advice!(Shareable: [Serialize + DeserializeOwned + PartialEq],

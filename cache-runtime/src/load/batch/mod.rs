@@ -2,6 +2,7 @@
 
 mod claim;
 mod output;
+mod rows;
 mod spelling;
 
 use std::pin::Pin;
@@ -12,6 +13,7 @@ use parking_lot::Mutex;
 
 use self::claim::{Find, Refused, Reload, Stage, claim, together};
 pub use self::output::Batched;
+pub use self::rows::Rows;
 use super::call::Call;
 use super::lookup::lookup;
 use super::run::Load;
@@ -102,7 +104,8 @@ impl<O: Batched> Batch<O> {
         self
     }
 
-    /// Whether `id` is yet to be answered, after the memory hit has had its chance.
+    /// Whether `id` is yet to be answered, after the memory hit has had its chance. `is_wanted` is
+    /// the option `when`.
     pub fn lacks(
         &mut self,
         id: &O::Id,
@@ -110,11 +113,12 @@ impl<O: Batched> Batch<O> {
         site: Site,
         cache: Option<&Cache>,
         key: &KeyWriter,
+        is_wanted: bool,
     ) -> bool {
         if !self.seen.insert(id.clone()) {
             return false;
         }
-        if self.handles.sees_uncommitted() {
+        if !is_wanted || self.handles.sees_uncommitted() {
             return true;
         }
         let Some(Ok(value)) = lookup(self.shape(), repr, site, cache, key) else {

@@ -6,6 +6,7 @@ use std::hash::{BuildHasher, Hash};
 #[diagnostic::on_unimplemented(
     message = "`batch` cannot take `{Self}` apart: expected a `HashMap` or `BTreeMap` from id to value, or a `Result` of one",
     label = "each id's value is cached by itself",
+    note = "for a `Vec` of rows, write `batch(id in ids, by = |row| row.id)`",
     note = "the id must be `Clone`, `Eq` and `Hash`"
 )]
 pub trait Batched: Sized {
