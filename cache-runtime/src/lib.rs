@@ -43,8 +43,11 @@
 //! | `admin` | What `cachectl` does, as a library |
 //! | `journal` | A shared list, for extensions that keep an index of their own |
 
-// The parts that only the Redis tier calls stay compiled, and so checked, without it.
-#![cfg_attr(not(feature = "redis"), allow(dead_code, unused_imports))]
+// The parts that only a default feature calls stay compiled, and so checked, without it.
+#![cfg_attr(
+    not(all(feature = "bloom", feature = "redis", feature = "write-behind")),
+    allow(dead_code, unused_imports)
+)]
 
 // Lets this crate's own tests use the macros.
 extern crate self as cache_runtime;

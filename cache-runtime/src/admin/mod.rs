@@ -59,7 +59,7 @@ pub struct Admin {
 enum Evictor {
     Running(Cache),
     /// A cache creates its namespace, so none is built until there is something to evict.
-    OnDemand(Builder),
+    OnDemand(Box<Builder>),
 }
 
 impl Builder {
@@ -75,7 +75,7 @@ impl Builder {
             kinds: KindReader::new(endpoint.clone(), &self.settings),
             redis: Inspector::new(endpoint, &self.settings, observer),
             // How many marks to keep is the services' choice, which this must not undercut.
-            evictor: Evictor::OnDemand(self.local_capacity(0).max_marks(100_000_000)),
+            evictor: Evictor::OnDemand(self.local_capacity(0).max_marks(100_000_000).into()),
         })
     }
 }
