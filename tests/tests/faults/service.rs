@@ -110,7 +110,7 @@ impl Service {
         self.database.load().await
     }
 
-    #[evicts(Row(id), cache = self.cache)]
+    #[evicts(Row(id), in_transaction = false, cache = self.cache)]
     pub async fn write(&self, id: u64) -> u64 {
         self.change()
     }

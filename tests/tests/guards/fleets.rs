@@ -4,7 +4,7 @@ use cache_runtime::Cache;
 use cache_tests::{PATIENCE, Proxy, eventually};
 use futures_util::future::join_all;
 
-use crate::world::{NAMESPACE, Row, World, connect, control_key};
+use crate::world::{LEASE, NAMESPACE, Row, World, connect, control_key};
 
 /// With so many readers, messages are 3 ms apart.
 const BYSTANDERS: usize = 60;
@@ -77,7 +77,7 @@ async fn an_eviction_whose_push_goes_out_with_another_still_waits_for_every_read
             .await;
             stall(link);
             let heal = async {
-                tokio::time::sleep(2 * crate::world::LEASE).await;
+                tokio::time::sleep(2 * LEASE).await;
                 link.heal();
             };
             tokio::join!(fleet.write_in_a_crowd(), heal).0
@@ -89,4 +89,27 @@ async fn an_eviction_whose_push_goes_out_with_another_still_waits_for_every_read
         !world.redis.query::<bool>(&state)
     })
     .await;
+}
+
+#[tokio::test]
+#[ignore = "needs Redis: run scripts/test"]
+async fn a_renewal_that_relies_on_pushes_gives_no_lease_without_them() {
+    let fleet = Fleet::start().await;
+    let world = &fleet.world;
+    let keep_pushing = async {
+        loop {
+            fleet.others[0].evict(Row(1)).await.unwrap();
+            tokio::time::sleep(LEASE / 50).await;
+        }
+    };
+    let write_unheard = async {
+        tokio::time::sleep(LEASE).await;
+        fleet.link.stall_subscribers();
+        world.write().await;
+        world.assert_fresh(&fleet.reader).await;
+    };
+    tokio::select! {
+        () = keep_pushing => {}
+        () = write_unheard => {}
+    }
 }

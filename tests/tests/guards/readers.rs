@@ -151,6 +151,25 @@ async fn a_late_reply_to_a_renewal_gives_no_lease() {
     assert_ne!(world.table.read(&reader).now_or_never(), Some(0));
 }
 
+/// A new process loads the row after `meanwhile`, and before the commit that an eviction came ahead of.
+async fn commit_late(meanwhile: impl AsyncFnOnce(&World)) {
+    let world = World::start(Cache::builder()).await;
+    world.writer.evict(Row(0)).await.unwrap();
+    meanwhile(&world).await;
+    let (reader, _link) = world.reader(Cache::builder()).await;
+    world.table.commit();
+    eventually("the backstop ends the entry", || async {
+        world.table.read(&reader).await == 1
+    })
+    .await;
+}
+
+#[tokio::test]
+#[ignore = "needs Redis: run scripts/test"]
+async fn the_backstop_stays_open_over_a_new_epoch() {
+    commit_late(async |world| drop(world.redis.command(&["DEBUG", "CHANGE-REPL-ID"]))).await;
+}
+
 #[tokio::test]
 async fn a_caller_does_not_share_a_load_that_began_before_a_write() {
     let (table, cache) = (Table::default(), Cache::memory());

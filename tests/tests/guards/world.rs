@@ -3,7 +3,8 @@
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
 
-use cache_runtime::{Builder, Cache, Cluster, cacheable};
+use cache_runtime::transaction::evict_committed;
+use cache_runtime::{Builder, Cache, Cluster, Target, cacheable};
 use cache_tests::{PATIENCE, Proxy, Redis, eventually};
 use futures_util::future::LocalBoxFuture;
 
@@ -63,7 +64,7 @@ impl World {
             redis,
             table: Table::default(),
         };
-        world.writer.evict(Row(0)).await.unwrap();
+        world.evict(Row(0)).await;
         world
     }
 
@@ -86,13 +87,18 @@ impl World {
 
     pub async fn write(&self) {
         self.table.commit();
-        self.writer.evict(Row(0)).await.unwrap();
+        self.evict(Row(0)).await;
+    }
+
+    /// It has no backstop, which would soon end a stale entry and so hide a broken guard.
+    pub async fn evict(&self, targets: impl Target) {
+        evict_committed(&self.writer, targets).await.unwrap();
     }
 
     /// Evicts so many other rows, after whatever was evicted before.
     pub async fn bury(&self, count: u64) {
         let others: Vec<_> = (1..=count).map(Row).collect();
-        self.writer.evict(others).await.unwrap();
+        self.evict(others).await;
     }
 
     pub async fn assert_fresh(&self, cache: &Cache) {

@@ -223,17 +223,17 @@ async fn nested_strict(row: usize) -> u64 {
     strict(row).await
 }
 
-#[evicts(Row(row), handle(row), refill = plain(row))]
+#[evicts(Row(row), handle(row), in_transaction = false, refill = plain(row))]
 async fn write_through(row: usize) -> u64 {
     update(row).await
 }
 
-#[evicts(Row(row), handle(row))]
+#[evicts(Row(row), handle(row), in_transaction = false)]
 async fn write(row: usize) -> u64 {
     update(row).await
 }
 
-#[evicts(Row((row + 1) % PLAIN_ROWS))]
+#[evicts(Row((row + 1) % PLAIN_ROWS), in_transaction = false)]
 async fn write_nested(row: usize) -> u64 {
     write(row).await
 }

@@ -141,8 +141,15 @@ impl Evictor {
         let Some((token, _)) = self.queue.lock().flush.take_if(is_due) else {
             return;
         };
-        let (actions, limit) = ([format!("f{token:016x}")], self.control.link.timeout);
-        if let Ok(Some(sent)) = self.send(&actions, Effort::Light, limit).await {
+        self.send_unawaited(&[format!("f{token:016x}")]).await;
+    }
+
+    /// For actions that no caller waits for. Their push may still have riders.
+    async fn send_unawaited(&self, actions: &[String]) {
+        let limit = self.control.link.timeout;
+        if let Ok(Some(sent)) = self.send(actions, Effort::Light, limit).await
+            && !sent.riders.is_empty()
+        {
             drop((self.waits).begin(sent.state, sent.readers, sent.riders, None));
         }
     }
@@ -231,7 +238,11 @@ impl Evictor {
             let (state, (message, readers, flush_after)): (_, (String, _, u64)) = script.await?;
             let pushes = Push::all_in(&message);
             if let Some((push, earlier)) = pushes.split_last() {
-                let mut riders = HashMap::default();
+                let is_split = last.as_ref().is_some_and(|last| {
+                    last.is_split || last.state.head.stamp.epoch != push.at.stamp.epoch
+                });
+                let carried = last.take().filter(|_| !is_split);
+                let mut riders = carried.map(|last| last.riders).unwrap_or_default();
                 for push in earlier {
                     self.inbox.take_own(push);
                     if let ReplyTo::Evictor(id) = push.reply_to {
@@ -246,15 +257,12 @@ impl Evictor {
                         queue.flush = Some((push.at.token, due));
                     }
                 }
-                let is_split = |last: Delivery| {
-                    last.is_split || last.state.head.stamp.epoch != push.at.stamp.epoch
-                };
                 last = Some(Delivery {
                     state,
                     readers,
                     riders,
                     is_applied: self.inbox.take_own(push),
-                    is_split: last.is_some_and(is_split),
+                    is_split,
                 });
             }
             limit = control.link.timeout;
@@ -313,7 +321,6 @@ impl Evictor {
             let queue = self.queue.lock();
             [queue.hold_renewals(), queue.intents_to_end(&self.intents)].concat()
         };
-        let limit = self.control.link.timeout;
-        let _ = self.send(&actions, Effort::Light, limit).await;
+        self.send_unawaited(&actions).await;
     }
 }

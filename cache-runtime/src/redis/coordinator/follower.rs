@@ -194,7 +194,11 @@ impl Follower {
         self.note_access(progress, state.access);
         if relies_on_pushes && state.head.stamp.epoch == cursor.stamp.epoch {
             let applied = self.inbox.until_applied(state.head.token);
-            timeout(WAIT_FOR_PUSHES, applied).await.ok()?;
+            if timeout(WAIT_FOR_PUSHES, applied).await != Ok(true) {
+                progress.messages = self.inbox.messages();
+                self.inbox.owe_renewal();
+                return Some(state);
+            }
         }
         let is_news = self.inbox.take_renewal(request, state, reply)?;
         let is_granted = wants_lease && state.access == Access::Open;

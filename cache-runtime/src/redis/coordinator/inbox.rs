@@ -126,11 +126,15 @@ impl Inbox {
         self.apply(&mut self.applied.lock(), push)
     }
 
-    pub async fn until_applied(&self, token: u64) {
+    /// Waits for the push with this token. False if a gap has come, which only a renewal can fill.
+    pub async fn until_applied(&self, token: u64) -> bool {
         loop {
             let advanced = self.has_advanced.notified();
-            if self.applied.lock().has(token) {
-                return;
+            {
+                let applied = self.applied.lock();
+                if applied.has(token) || !applied.early.is_empty() {
+                    return applied.has(token);
+                }
             }
             advanced.await;
         }

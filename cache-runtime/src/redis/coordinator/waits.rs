@@ -99,21 +99,21 @@ impl Waits {
     /// A reader has applied everything up to the eviction with this token.
     pub fn take_ack(&self, token: u64, reader: &str) {
         let open = &mut *self.open.lock();
-        match open.waits.iter().find(|wait| wait.at.token == token) {
-            Some(wait) => {
-                let applied = wait.at.stamp;
-                let covered = open
-                    .waits
-                    .iter_mut()
-                    .filter(|wait| wait.is_covered_by(applied));
-                covered.for_each(|wait| wait.hear(reader));
-                self.end_answered(open);
-            }
-            None if open.early_acks.len() < MAX_EARLY_ACKS => {
-                open.early_acks.push((token, reader.into()));
-            }
-            None => {}
+        if !self.credit(open, token, reader) && open.early_acks.len() < MAX_EARLY_ACKS {
+            open.early_acks.push((token, reader.into()));
         }
+    }
+
+    /// Returns false if no wait has this token.
+    fn credit(&self, open: &mut Open, token: u64, reader: &str) -> bool {
+        let wait = open.waits.iter().find(|wait| wait.at.token == token);
+        let Some(applied) = wait.map(|wait| wait.at.stamp) else {
+            return false;
+        };
+        let covered = (open.waits.iter_mut()).filter(|wait| wait.is_covered_by(applied));
+        covered.for_each(|wait| wait.hear(reader));
+        self.end_answered(open);
+        true
     }
 
     /// Redis has recorded that every reader has applied everything up to `least`.
@@ -129,16 +129,18 @@ impl Waits {
     }
 
     fn end_answered(&self, open: &mut Open) {
-        for wait in open.waits.iter().filter(|wait| wait.is_answered()) {
-            self.tell_riders(wait);
-        }
+        let answered = open.waits.iter_mut().filter(|wait| wait.is_answered());
+        let riders = Vec::from_iter(answered.flat_map(|wait| std::mem::take(&mut wait.riders)));
         self.end(open, |wait| wait.is_answered().then_some(Outcome::Done));
-    }
-
-    fn tell_riders(&self, wait: &Wait) {
-        for (&evictor, &token) in &wait.riders {
-            let control = self.control.clone();
-            worker::spawn(async move { control.acknowledge(evictor, token, ALL_READERS).await });
+        for (evictor, token) in riders {
+            if evictor == self.control.id {
+                self.credit(open, token, ALL_READERS);
+            } else {
+                let control = self.control.clone();
+                worker::spawn(
+                    async move { control.acknowledge(evictor, token, ALL_READERS).await },
+                );
+            }
         }
     }
 

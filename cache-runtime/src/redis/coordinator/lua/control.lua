@@ -9,13 +9,20 @@ local RENEWAL_MILLIS = 300
 -- How long format 1 must have been quiet to count as gone. It keeps its time in whole seconds.
 local OLD_QUIET_MILLIS = 2000
 local SEEN_STEP_MILLIS = 25
+-- As many as a renewal sends.
+local MAX_KEPT_WINDOWS = 4096
 
 -- Whatever was evicted may be back, so a new epoch begins. Leases of the old one may still be
 -- running: the placeholder never acknowledges, which makes evictors wait them out.
 local function reset()
   local random = redis.sha1hex(ARGV[1] .. server .. integer(micros))
   epoch, head, token, floor = string.sub(random, 1, 16), 0, string.sub(random, 17, 32), 0
+  -- A commit may still be on its way, so the backstop's windows stay open, from the epoch's start.
+  local windows = redis.pcall('ZRANGE', backstop, -MAX_KEPT_WINDOWS, -1)
   redis.call('UNLINK', unpack(KEYS, 1, 9))
+  for _, row in ipairs(windows) do
+    redis.call('ZADD', backstop, 0, row)
+  end
   redis.call('HSET', state, 'format', FORMAT, 'server', server, 'epoch', epoch, 'head', 0, 'token', token, 'floor', 0)
   for _, field in ipairs(KEPT) do
     redis.call('HSET', state, field, integer(kept[field]))

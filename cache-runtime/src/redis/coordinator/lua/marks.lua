@@ -115,7 +115,8 @@ local function evict_for_the_dead()
     end
   end
   if #tags > 0 then
-    publish(mark(tags, {}, '-'), true)
+    -- The evictors of any pushes that wait need an answer.
+    publish(mark(tags, {}, redis.call('HEXISTS', state, 'unpublished') == 1 and '*' or '-'), true)
   end
 end
 

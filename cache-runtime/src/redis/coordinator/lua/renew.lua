@@ -45,7 +45,12 @@ return control(function()
     from = news[#news]
   end
   local held_tags = is_current and from == cursor and held_among(tags) or redis.call('HKEYS', held)
-  local windows = redis.call('ZRANGE', backstop, integer(head), '(' .. integer(cursor), 'BYSCORE', 'REV', 'LIMIT', 0, limit)
+  local after = is_current and '(' .. integer(cursor) or 0
+  local windows = redis.call('ZRANGE', backstop, integer(head), after, 'BYSCORE', 'REV', 'LIMIT', 0, limit)
+  -- A window on the whole namespace stands for the older ones that are left out.
+  if #windows == limit then
+    windows[limit] = string.match(windows[limit], '^%S+ %S+') .. ' *'
+  end
   local latest = redis.call('ZRANGE', tokens, -math.min(head - cursor + 1, MAX_TOKENS), -1)
   return {from, news, held_tags, windows, latest}
 end)
