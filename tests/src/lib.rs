@@ -24,6 +24,7 @@
 mod certificates;
 mod child;
 mod cluster;
+mod distance;
 mod gateway;
 mod host;
 #[cfg(doctest)]
@@ -41,6 +42,7 @@ mod wait;
 
 pub use certificates::Certificates;
 pub use cluster::Cluster;
+pub use distance::Distance;
 pub use gateway::Gateway;
 pub use host::Host;
 pub use pgbouncer::PgBouncer;

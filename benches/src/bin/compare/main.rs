@@ -6,7 +6,6 @@
 mod build_time;
 mod chart;
 mod child;
-mod distance;
 mod evictions;
 mod footprint;
 mod hits;
@@ -22,8 +21,8 @@ mod values;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
+use cache_tests::Distance::{Loopback, Network};
 use child::Child;
-use distance::Distance::{Loopback, Network};
 use report::Row;
 
 type Group = fn(&[String]) -> Result<()>;

@@ -4,11 +4,10 @@ use std::sync::OnceLock;
 
 use anyhow::{Result, ensure};
 use cache_runtime::cacheable;
-use cache_tests::Redis;
+use cache_tests::{Distance, Redis};
 use cached::AsyncRedisCache;
 use cached::macros::concurrent_cached;
 
-use crate::distance::Distance;
 use crate::recipe::Recipe;
 use crate::report::{Better, Row};
 use crate::timing::{RUNTIME, install, on_redis, race, throughput};

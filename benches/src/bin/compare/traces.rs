@@ -7,7 +7,7 @@ use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use anyhow::{Result, ensure};
 use cache_runtime::{Cache, cacheable, evicts};
-use cache_tests::Redis;
+use cache_tests::{Distance, Redis};
 use multi_tier_cache::serialization::MsgPackSerializer;
 use multi_tier_cache::{
     CacheManager, CacheSerializer, CacheStrategy, InvalidationConfig, L1Cache, L2Cache,
@@ -16,7 +16,6 @@ use multi_tier_cache::{
 use serde::{Deserialize, Serialize};
 
 use crate::child::{Child, wait_for_parent};
-use crate::distance::Distance;
 use crate::report::{Better, Row};
 use crate::timing::{RUNTIME, median, on_redis};
 use crate::trace_file::{TRACES, read_trace};

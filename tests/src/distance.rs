@@ -6,14 +6,17 @@ use std::sync::mpsc;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use cache_tests::Redis;
+use crate::Redis;
 
-/// Added in each direction. The tests' `Proxy` would round it up to tokio's whole milliseconds.
+/// Added in each direction. `Proxy` would round it up to tokio's whole milliseconds.
 const DELAY: Duration = Duration::from_micros(250);
 
+/// How far a benchmark is from its Redis.
 #[derive(Clone, Copy)]
 pub enum Distance {
+    /// Nothing is added.
     Loopback,
+    /// A relay adds 0.25 ms each way.
     Network,
 }
 
