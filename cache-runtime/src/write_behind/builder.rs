@@ -71,13 +71,15 @@ impl Builder {
         self
     }
 
-    /// The most pushes in a batch. A full one is flushed at once. The default is 10,000.
+    /// The most pushes in a batch. A batch is also full once it has 4 MiB, or half the
+    /// [capacity](Self::capacity). A full one is flushed at once. The default is 10,000.
     pub fn batch_size(mut self, count: usize) -> Self {
         self.settings.batch_size = count;
         self
     }
 
     /// The bytes that queued writes may take: each its encoding and 23 more. The default is 64 MiB.
+    /// A write really takes about 100 bytes more than that, in Redis and again in its process.
     pub fn capacity(mut self, bytes: usize) -> Self {
         self.settings.capacity = bytes;
         self
@@ -113,9 +115,10 @@ impl Builder {
 
     /// Opens the queue in Redis, and takes turns with the other processes at flushing it.
     ///
-    /// `merge` folds a later value into an earlier one of the same key. `flush` runs on the current
-    /// tokio runtime, in this cache's [scope](Cache::scope). If Redis is away, the queue starts all the
-    /// same, and works once Redis is back.
+    /// `merge` folds a later value into an earlier one of the same key, and may run more than once for
+    /// a write. `flush` runs on the current tokio runtime, in this cache's [scope](Cache::scope). If
+    /// Redis is away, the queue starts all the same. It works once Redis is back, unless Redis's policy
+    /// then turns out to be unsafe, in which case pushes are refused.
     ///
     /// # Errors
     /// If a setting is out of range, the cache has no Redis, or Redis's `maxmemory-policy` could drop

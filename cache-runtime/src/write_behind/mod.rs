@@ -20,6 +20,46 @@
 //! ```
 //!
 //! With [`Builder::start`] the queue is in Redis, and outlives the process.
+//!
+//! One flusher has the turn at a time, and no batch starts before the one ahead of it is flushed or
+//! set aside. That keeps each key's order. A statement of a flusher whose turn has run out can still
+//! reach the store late, which [`Batch::id`] or [`Batch::sequence`] makes harmless.
+//!
+//! # When Redis loses data
+//!
+//! Each process holds its pushes until they are flushed, and gives them back to a Redis that has lost
+//! them. A process that is silent for its *lease*, a third of [`Builder::flush_timeout`] but from 1 to
+//! 10 s, counts as gone. Time during which no process reaches Redis does not count. The writes of a
+//! process that is gone depend on Redis alone:
+//!
+//! | Event | The unflushed writes that it loses |
+//! |---|---|
+//! | A restart without persistence, or `FLUSHALL` | All |
+//! | A crash with snapshots only | Those since the last snapshot |
+//! | A crash with `appendfsync everysec` | Those of a second or two |
+//! | A crash with `appendfsync always` | None |
+//! | A failover | Those not yet replicated, which `min-replicas-to-write` and `min-replicas-max-lag` bound |
+//!
+//! Starting a queue logs which risk the server has. The count in [`Error::WritesLost`] is an estimate:
+//! the unflushed writes that the pusher was last known to have, up to a quarter of a second before it
+//! ended, and those missing from batches that are set aside. It is not taken back if a paused process
+//! returns with the writes.
+//!
+//! When Redis has lost data, a write may count twice, without a report, in these cases:
+//!
+//! - No process outlives the event, and a snapshot brings the write back after its flush.
+//! - It is flushed while its process is silent past its lease, and no process that saw the flush is
+//!   back before it is flushed again.
+//! - Its process misses the reply to the push, stays silent past its lease, and sends the push again.
+//! - Its process misses the reply to the push, Redis loses the push, and Redis is later restored from
+//!   an earlier backup that has it.
+//!
+//! A process that returns too late loses its writes, with a report, in these:
+//!
+//! - Their [incomplete](SetAside::is_incomplete) batch was put back, or was flushed because no more
+//!   batches could be set aside.
+//! - The queue has had 1,000 newer ledger entries. Each new connection and each batch set aside makes
+//!   one or two.
 
 mod batch;
 mod builder;
@@ -61,6 +101,11 @@ where
     V: Serialize + DeserializeOwned + PartialEq,
 {
     /// Returns once the write is queued. If the queue is full, it [waits](Builder::wait) for room.
+    ///
+    /// The write must take at most 1 MiB, and decode to an equal value. A push tries to reach Redis
+    /// for 5 s, or for the cache's `timeout` if that is longer, and is queued once even if its command
+    /// has to be sent again. It fails at once when Redis is known to be away, and while a full Redis
+    /// can free nothing.
     ///
     /// # Errors
     /// After [`Error::QueueFull`], [`Error::QueueClosed`] or [`Error::InvalidWrite`] the write is not

@@ -1,6 +1,12 @@
 //! Measures the time from a commit to the first fresh read, while 2,000 rows change a second.
 //!
 //! It starts its own servers, so `initdb`, `postgres` and `redis-server` must be on PATH.
+//!
+//! `cargo run -p cache-cli --example cdc_delay` commits for ten seconds, ten rows at a time. It times each
+//! commit's return to the first read that misses in another cache, polling every millisecond. The manual's
+//! figures are the range of three runs of a debug build on two AMD EPYC cores, with Postgres 15
+//! (`fsync = off`) and Redis 7.0 on loopback. In that set-up, one update of a million rows raised the peak
+//! memory (`VmHWM`) of `cachectl cdc` from 19 MB to 20 MB.
 
 use std::time::{Duration, Instant};
 

@@ -1,4 +1,18 @@
 //! Caches each pair's `a` in a scope of its own, asks `b`, and prints the share of each label that hit.
+//!
+//! ```sh
+//! cargo run --release -p cache-semantic --features tls-ring --example evaluate -- [--judge] PAIRS.jsonl
+//! ```
+//!
+//! Each line of the file is `{"a": "...", "b": "...", "same": true}`.
+//!
+//! The manual's rates are per pair, with all-MiniLM-L6-v2, on two sets:
+//!
+//! - `tests/model-labelled-pairs.jsonl`. A model wrote and labelled these after the rules were finished, and aimed
+//!   the different ones at weak spots.
+//! - The second 3,000 of 6,000 Quora Question Pairs, with Quora's labels, as sampled by GPTCache. The judge's weights
+//!   and threshold come from the first 3,000. Its gain over a fixed cosine threshold is 1.38 times on the second half
+//!   (90% interval 1.2 to 1.8), and 1.12 on the first.
 
 mod common;
 

@@ -1,4 +1,12 @@
 //! Times semantic hits among 100,000 entries of one scope, leaving the embedding out, and counts those found.
+//!
+//! ```sh
+//! cargo run --release -p cache-semantic --example lookup
+//! ```
+//!
+//! The cache is in the process, and the vectors are synthetic: 384 dimensions, in 100 crowded topics. The manual's
+//! median comes from one AMD EPYC core, where the 99th percentile was 1.5 ms. Redis would add a round trip for the
+//! index, one to read an answer that is not in memory, and those of storing an entry.
 
 use std::collections::HashMap;
 use std::time::{Duration, Instant};

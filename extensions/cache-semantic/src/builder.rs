@@ -70,7 +70,8 @@ impl<V> Builder<V> {
         }
     }
 
-    /// Replaces the embedder's own matcher, as a rule with one from [`Matcher::calibrate`].
+    /// Replaces the embedder's own matcher, as a rule with one from [`Matcher::calibrate`]. With a judge,
+    /// a higher threshold calls it less often.
     pub fn matcher(self, matcher: Matcher) -> Self {
         Self { matcher, ..self }
     }
@@ -155,6 +156,8 @@ impl<V> Builder<V> {
     /// This `share` of would-be semantic hits asks the model anyway, and a near miss, which asks it in any
     /// case, is compared too. An entry that was wrong serves only above that score from then on. One that was
     /// right at three scores below the threshold, and never wrong, serves from the highest of them.
+    ///
+    /// A threshold per entry is vCache's idea (arXiv 2502.03771).
     pub fn verify(
         self,
         share: f64,

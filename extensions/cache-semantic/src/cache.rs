@@ -87,6 +87,8 @@ where
     ///   parameters. It has to be equal and of the same type, so a `&str` and a `String` share no answers.
     /// - `prompt` is matched by meaning. A blank one is not cached.
     ///
+    /// A caller waits up to two minutes for another caller's model call.
+    ///
     /// The answer is not stored if `model` depended on a cluster outside the scope that is not
     /// [`shareable`](Builder::shareable), or if it is [vetoed](Builder::unless).
     ///

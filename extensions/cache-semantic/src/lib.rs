@@ -3,6 +3,10 @@
 //! Every answer belongs to the clusters of its scope. No search leaves them, and `#[evicts]` ends their answers
 //! under the same promise as any other entry's.
 //!
+//! Each process searches its own copy of a scope's vectors. Processes share them through one capped Redis stream
+//! per scope and exact part, which evicting a cluster of the scope deletes. A vector is only a hint: the answer is
+//! then read as any entry is, so a stale vector cannot serve an evicted answer.
+//!
 //! ```no_run
 //! use std::time::Duration;
 //!

@@ -1,6 +1,13 @@
 //! Redis, the flushers and the store are killed at random, while a deploy changes the value's type.
 //!
-//! `CACHE_TEST_CRASHES` sets the number of crashes, and `CACHE_TEST_SEED` chooses them.
+//! `CACHE_TEST_CRASHES` sets the number of crashes, and `CACHE_TEST_SEED` chooses them. The manual's
+//! figure comes from this run, which took 16 minutes on two shared cores:
+//!
+//! ```sh
+//! CACHE_TEST_SEED=11 CACHE_TEST_CRASHES=1000 scripts/test --test write_behind -- random_crashes --nocapture
+//! ```
+//!
+//! The pushes outrun the flushes, so on a starved machine a long run can end in `Unflushed`.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};

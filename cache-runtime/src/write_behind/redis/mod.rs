@@ -11,6 +11,11 @@
 //! 3. A batch is flushed only once every living pusher has it in its copy. So a write that is given
 //!    back returns to the batch that the store may have seen, under the same id. If the pusher is
 //!    late with it, the batch is set aside until then.
+//!
+//! `lua/state.lua` lists the keys. The format has version 2, and a release refuses a later one. A queue
+//! of format 1 is migrated when it is opened, and its batches keep their ids and sequences. Processes of
+//! format 1 can go on pushing, though nobody holds their writes for them. They stop flushing until a
+//! minute after the last process of format 2 has gone, and then flush only their own format.
 
 mod ledger;
 mod member;

@@ -27,6 +27,10 @@ pub struct Report {
 /// Compares the rules with the database, and with the kinds that the services have recorded. It
 /// changes nothing in Postgres or Redis, and may run beside a follower.
 ///
+/// A kind that is recorded with another number of ids is a problem, and so is one that is not recorded.
+/// The latter is only a warning if no service has recorded any kind. It is also one if some cached
+/// function names its clusters at run time, as with a `Tag`, and no recorded name is close to it.
+///
 /// `slot` is the name given to [`Builder::slot`](super::Builder::slot), if any.
 ///
 /// ```no_run

@@ -1,6 +1,31 @@
 //! Change data capture: evicts for every committed change to a table, whoever made it.
 //!
 //! A [`Follower`] reads Postgres's logical replication stream, and [`Rules`] say what each row evicts.
+//!
+//! The follower confirms a change to Postgres only once it and every change before it are evicted. So it
+//! can be killed at any moment, and the slot keeps the changes while Redis or Postgres is away. A running
+//! follower lets Postgres recycle its WAL even when its tables are idle.
+//!
+//! # Replica identities
+//!
+//! [`check()`] advises an identity that makes no write fail, in view of the table's columns and of other
+//! programs' publications.
+//!
+//! - The default one holds the primary key. It is the only one that a new partition inherits, so the
+//!   partitions of a table without a primary key are published one by one, each once it has an identity.
+//! - `USING INDEX` holds a unique index of `NOT NULL` columns, such as `(id, group_id)`. It is advised on
+//!   Postgres 18, unless a column may be `NULL` or too long for an index.
+//! - `FULL` holds every column, and writes each old row to the WAL. It is refused for a table with a
+//!   virtual generated column. On Postgres 18, stored generated columns are published.
+//!
+//! The guard is an event trigger with a function in the schema `cache_cdc`. When DDL drops a table's key
+//! or identity index, or adds a virtual column under `FULL`, the guard takes the table out of the
+//! publication in the same transaction, with a warning. The follower puts it back once it fits.
+//!
+//! # Encodings
+//!
+//! An id that is not valid UTF-8 evicts its whole kind. Once Postgres has failed to convert a row from
+//! another encoding, so does every id that is not ASCII, until the follower restarts.
 
 mod catalog;
 mod check;
@@ -104,6 +129,9 @@ impl Builder {
 
     /// Evicts everything a second time, at least this much later, and at most an hour. Set it above
     /// the lag of any replica that cached functions read.
+    ///
+    /// The second eviction comes between one and two such delays later. That of a whole kind comes up
+    /// to 5 s later still, and a restart does not forget it.
     pub fn again_after(mut self, delay: Duration) -> Self {
         self.again_after = delay.min(Duration::from_secs(3600));
         self
@@ -157,6 +185,7 @@ impl Builder {
 
 impl Follower {
     /// Starts to describe a follower. `database` must lead to the primary, and not to a pooler.
+    /// The login is a password or a client certificate, and `sslmode` and its files work as in sqlx.
     pub fn builder(cache: &Cache, database: PgConnectOptions, rules: Rules) -> Builder {
         Builder {
             cache: cache.clone(),

@@ -26,6 +26,25 @@ const VERSION: u32 = 1;
 /// .parse()?;
 /// # Ok::<(), cache_postgres::cdc::Error>(())
 /// ```
+///
+/// The file is TOML of up to 1 MiB, in UTF-8 or UTF-16. Unknown keys are errors. It may begin with
+/// `version = 1`.
+///
+/// A bare word that seems meant for a column, such as `ID`, `$id` or `project_id`, is refused. Put it in
+/// single quotes if it is the id itself. Quote a kind that is not in snake case too: `'Legacy':{id}`.
+///
+/// | Column | The id, which must equal what the cluster's `Display` writes |
+/// |---|---|
+/// | integers, `numeric(n)` | `-42` |
+/// | `text`, `varchar`, enums | The text or the label, whatever its characters |
+/// | `char(n)` | The text, both with and without its padding |
+/// | `uuid` | Lower case, with hyphens |
+/// | `boolean` | `true`, `false` |
+/// | `date` | `2024-02-01` |
+/// | a domain | As its base type |
+///
+/// Other types, generated columns and nondeterministic collations are refused, since their text may
+/// differ from Rust's.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Rules {
     pub(super) tables: Vec<Rule>,
