@@ -62,6 +62,23 @@ use crate::function::{Function, Item};
 /// | Override what is inferred | `cache = self.cache`, `crate = path`, `in_transaction = false`, `sample = false` |
 ///
 /// `docs/attributes.md`, in the repository, describes each option.
+///
+/// # Details
+///
+/// The key also holds the clusters, the function's path, its `Self` type and its generic arguments. A
+/// cluster that owns its id, such as `User(name)` with a `String`, gets a clone of the argument. Fields
+/// that an argument's struct pattern leaves unnamed are dropped after the other inputs, not among them.
+///
+/// A value whose `Serialize` or `Deserialize` panics is not shared, and the call still succeeds unless
+/// panics abort. `==` alone checks a value in a generic function without a `Debug` bound, behind
+/// `impl Trait`, and in `get_or_load`. With `local`, the options' closures get a `Json<T>` and not its `T`.
+///
+/// A clone of a hash map or set, of `Bytes` or of an `Arc` keeps its spare capacity. For a value with one
+/// of those, memory keeps the decoded copy instead, even without Redis. Its hits then have an `Arc` of
+/// their own, and its hash maps an order of their own. That needs a copy that passes the check, and a type
+/// that is built from standard types alone, or is `Debug`, can be traced through `Deserialize` and has no
+/// room for a field that serde does not show. Any other value, and one with `local`, `trust_serde` or
+/// `weight`, is cloned with its spare capacity.
 #[proc_macro_attribute]
 pub fn cacheable(options: TokenStream, item: TokenStream) -> TokenStream {
     attribute("cacheable", item, |item| {

@@ -38,7 +38,12 @@ impl Builder {
         self
     }
 
-    /// Shares the cache through the server, Sentinel set or Redis Cluster at this URL.
+    /// Shares the cache through the server, Sentinel set or Redis Cluster at this URL. Quotes and
+    /// white space around it are ignored, and errors and logs show it without its login.
+    ///
+    /// With Sentinel, the sentinel that knows of the latest failover is believed. A writer that moves
+    /// to a new primary while the old one still answers evicts the whole namespace there, in case its
+    /// last evictions went to the old one.
     #[cfg(feature = "redis")]
     pub fn redis(mut self, url: impl Into<String>) -> Self {
         self.url = Some(url.into());
@@ -50,7 +55,8 @@ impl Builder {
     /// The callback is asked before the first connection, whenever Redis refuses the login, and
     /// [from time to time](Credentials::valid_for). When its answer changes, open connections log in
     /// again. It runs on a thread of its own, inside a tokio runtime. While it fails, its last answer
-    /// is used, and its error is logged.
+    /// is used, and its error is logged. A server that keeps refusing is tried after pauses that
+    /// double up to 5 s.
     ///
     /// ```no_run
     /// use cache_runtime::{Cache, Credentials};
@@ -96,7 +102,8 @@ impl Builder {
     }
 
     /// How many evicted clusters are remembered. An entry in Redis that is older than all of them
-    /// is a miss. The default is 250,000.
+    /// is a miss. An id with an upper-case letter counts twice, since its lower case is evicted too.
+    /// The default is 250,000.
     pub fn max_marks(mut self, count: usize) -> Self {
         self.settings.max_marks = count;
         self
@@ -110,7 +117,8 @@ impl Builder {
         self
     }
 
-    /// The longest that one call waits for Redis, over all its commands. The default is 500 ms.
+    /// The longest that one call waits for Redis, over all its commands. A Redis whose round trip is
+    /// longer counts as unreachable. The default is 500 ms.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.settings.timeout = timeout;
         self
@@ -120,7 +128,22 @@ impl Builder {
     /// function must then raise its `version` when something that it calls changes its result.
     ///
     /// By default a process shares entries only with copies of its own executable. Evictions reach
-    /// every build either way.
+    /// every build either way. The executable is known by the id that the linker gives it. One that
+    /// has none is hashed at start-up; on Linux, `-C link-arg=-Wl,--build-id` adds the id.
+    ///
+    /// Builds with the same id share a function's entries if they agree on its path, code and options,
+    /// and on the shape of its value: the names, order and types of all fields and variants, and the
+    /// size of each struct. A function never carries over if it is generic over a closure, or if its
+    /// module has another function of the same name and text.
+    ///
+    /// The shape is traced by feeding made-up input to `Deserialize`, so a program with
+    /// `panic = "abort"` traces nothing. Tracing cannot see into `flatten`, `untagged`, `tag`,
+    /// `serde_json::Value` or most decimals. Such a value carries a digest of all that it serialized,
+    /// and a build in which it decodes to anything else has a miss. Two builds that differ only there
+    /// get right values, but replace each other's entries while both run.
+    ///
+    /// A new field goes unnoticed if it is `#[serde(skip)]` and fits in its struct's padding, or if
+    /// it is in an untraced part and is not serialized, as with `skip_serializing_if`.
     pub fn build_id(mut self, id: impl Into<String>) -> Self {
         self.settings.build_id = Some(id.into());
         self

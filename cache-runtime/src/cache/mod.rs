@@ -82,7 +82,8 @@ impl Cache {
     /// Finishes pending evictions, waiting for up to five seconds, and stops reading, so that other
     /// processes' writes do not wait for this one. Later calls run their bodies, and still evict.
     ///
-    /// Before that, it shuts down its write-behind queues.
+    /// Before that, it shuts down its write-behind queues. Clusters whose `again_after` is more than
+    /// five seconds off stay uncached for 30 s instead of being evicted again.
     ///
     /// # Errors
     /// If some evictions could not be delivered, or some queued writes flushed.

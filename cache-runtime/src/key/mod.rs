@@ -35,6 +35,22 @@ pub use writer::KeyWriter;
 /// }
 /// ```
 ///
+/// | These share a key | These do not |
+/// |---|---|
+/// | `&str`, `String`, `Arc<str>` | `("ab", "c")` and `("a", "bc")` |
+/// | A slice, array, `Vec` or `VecDeque` of the same items | `0.0` and `-0.0`; the decimals `1.0` and `1.00` |
+/// | Hash and B-tree maps, or sets, of the same entries in any order | One instant at two offsets, or in two zones |
+/// | A type before and after its named fields or variants are reordered | A type before and after one is renamed |
+///
+/// Under serde_json's `preserve_order`, the order of an object's members counts too, unless the field
+/// is `#[key(unordered)]`. That attribute works through references and `Option`, and duplicates still
+/// count. `#[key(serde)]` sorts a `HashMap` or `BTreeMap`, keys any other map or a flattened one in the
+/// order that it has, and leaves out what serde skips. If `Serialize` or `Display` fails, the call runs
+/// uncached.
+///
+/// Keys are the same on every platform, except for a `Path` or `OsStr` that is not Unicode. A key of up
+/// to 128 bytes needs no allocation.
+///
 /// By hand, write everything that a cached body could tell apart. Where what you write depends on
 /// the value, first write which case it is.
 ///

@@ -2,6 +2,7 @@
 //!
 //! The record is a field of the control state, so it lasts for one epoch. A process writes it when
 //! it connects, and again when one of its own requests reveals a new epoch. It never polls.
+//! The field `kinds` holds up to 64 KiB of words such as `label_set:2`.
 
 use std::sync::Arc;
 use std::time::Duration;

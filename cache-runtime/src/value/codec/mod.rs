@@ -1,4 +1,7 @@
 //! The formats that values are stored in. A function chooses one with `codec = ..`.
+//!
+//! A header of one or nine bytes precedes what the codec writes. The built-in codecs treat bytes that are
+//! cut short, padded, too deep or that claim a false length as a miss, without allocating for the claim.
 
 mod binary;
 #[cfg(feature = "bincode")]
