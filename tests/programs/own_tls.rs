@@ -31,6 +31,7 @@ async fn run(url: &str) {
         aws_lc_rs::default_provider().install_default().unwrap();
     }
     // This panics if the build has two providers and none is installed.
+    #[allow(deprecated, reason = "applications and their libraries still call it")]
     let _ = rustls::ClientConfig::builder();
 
     if cfg!(any(feature = "tls", feature = "tls-ring")) {
