@@ -3,8 +3,11 @@
 //! A [`Coordinator`] orders evictions, and every cache has one. A [`Store`] shares entries between
 //! processes, and a cache may have none. The memory hit uses neither, so both are trait objects.
 
+mod backlog;
 mod change;
+mod habits;
 mod in_process;
+mod standing;
 mod store;
 mod store_clock;
 
@@ -14,9 +17,12 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 use tokio::sync::oneshot;
 
+pub(crate) use self::backlog::{Backlog, Room, WeakBacklog};
 pub(crate) use self::change::{Change, Receipt};
+pub(crate) use self::habits::Habits;
 pub(crate) use self::in_process::InProcess;
-pub(crate) use self::store::{Address, Fetched, Lock, LockAttempt, LockState, Record, Store};
+pub(crate) use self::standing::Standing;
+pub(crate) use self::store::{Address, Bid, Fetched, Lock, LockState, Record, Store};
 pub(crate) use self::store_clock::StoreClock;
 use crate::clock::Instant;
 use crate::cluster::{TagList, TagSet};
@@ -53,6 +59,12 @@ pub(crate) trait Coordinator: Any + Send + Sync {
 
     /// Applies the validity rule to an entry that the view cannot vouch for.
     fn validate(&self, tags: TagList, stamp: Stamp) -> Reply<'_, Verdict>;
+
+    /// What `head` and `validate` answer from, for a caller that is still fetching the entry. Only a
+    /// cache with a store asks.
+    fn standing(&self, _tags: TagList) -> Reply<'_, Standing> {
+        Box::pin(async { Err(NoAnswer) })
+    }
 
     /// False while the circuit breaker is open, when a request would get no answer.
     fn is_up(&self) -> bool;

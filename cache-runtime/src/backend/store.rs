@@ -7,7 +7,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 
-use super::{Reply, StoreClock};
+use super::{Backlog, Habits, Reply, Room, StoreClock};
 use crate::Targets;
 use crate::clock::StoreTime;
 use crate::cluster::TagList;
@@ -26,18 +26,22 @@ pub(crate) trait Store: Send + Sync {
     /// Reads any one of an entry's `copies`.
     fn get<'a>(&'a self, address: &'a Address, copies: usize) -> Reply<'a, Fetched>;
 
-    /// Keeps `copies` of a record for `ttl`, and then releases the lock.
-    fn put<'a>(
-        &'a self,
-        address: &'a Address,
+    /// Reads an entry and tries to take its lock, in one round trip.
+    fn claim<'a>(&'a self, address: &'a Address, bid: Bid) -> Reply<'a, (LockState, Fetched)>;
+
+    /// Where `put` gets its room.
+    fn backlog(&self) -> &Backlog;
+
+    /// Keeps `copies` of a record for `ttl`, and then releases the lock. Both happen in the background.
+    fn put(
+        &self,
+        address: &Address,
         copies: usize,
         record: Record,
         ttl: Duration,
         lock: Option<Lock>,
-    ) -> Reply<'a, ()>;
-
-    /// Tries to take an entry's lock, which is then renewed for `tenure`.
-    fn try_lock<'a>(&'a self, address: &'a Address, tenure: Duration) -> Reply<'a, LockAttempt>;
+        room: Room,
+    );
 
     /// Ends when the lock may have been released. Call it before trying the lock, so that a release
     /// just afterwards is not missed.
@@ -48,11 +52,13 @@ pub(crate) trait Store: Send + Sync {
 }
 
 /// Where one entry lives, and what identifies it there.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Address {
     pub key: Arc<str>,
     pub hash: u64,
     pub digest: [u8; 32],
+    /// Those of its function.
+    pub habits: Arc<Habits>,
 }
 
 /// An entry as a store holds it.
@@ -73,23 +79,28 @@ pub(crate) struct Record {
 
 pub(crate) enum Fetched {
     Missing,
-    /// Something that is not this entry's record. It has the id that a lock attempt would report.
-    Corrupt(Option<u32>),
+    /// Something that is not this entry's record. It has an id by which a claim can pass it over.
+    Corrupt(u32),
     Found(Record),
 }
 
 /// A store's own guard of a lock. Dropping it releases the lock.
 pub(crate) struct Lock(pub Box<dyn Any + Send + Sync>);
 
-pub(crate) struct LockAttempt {
-    pub state: LockState,
-    /// The id of the record that was there at that moment.
-    pub entry: Option<u32>,
-    /// The entry's place holds another program's data.
-    pub is_foreign: bool,
+/// The terms of a claim.
+#[derive(Clone, Copy)]
+pub(crate) struct Bid {
+    /// For how long the lock is renewed.
+    pub tenure: Duration,
+    /// The id of a record that is of no use to the caller, and so counts as missing.
+    pub seen: Option<u32>,
+    /// A record from before this stamp is returned, but the lock is tried too.
+    pub oldest_valid: Option<Stamp>,
 }
 
 pub(crate) enum LockState {
+    /// The record that was found may well be valid.
+    Untried,
     Taken(Lock),
     /// Another load, which `owner` names, has it for this long unless it renews it.
     Busy {

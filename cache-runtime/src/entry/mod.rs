@@ -13,8 +13,8 @@ use smallbox::{SmallBox, smallbox};
 use smallvec::SmallVec;
 
 pub(crate) use self::expiry::Expiry;
-pub(crate) use self::repr::Encoded;
 pub use self::repr::{Copier, ValueRepr};
+pub(crate) use self::repr::{Encoded, Encoder};
 use crate::clock::CacheTime;
 use crate::declared::Warning;
 use crate::declared::{Function, Site};

@@ -6,15 +6,19 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::{Entry, Header};
-use crate::value::{Measure, Printer, Surveyor, Top, Wire};
+use crate::value::{Loss, Measure, Printer, Surveyor, Top, Unstorable, Wire};
 
 /// The payload of an entry that holds a value's bytes instead of the value.
 pub(crate) struct Encoded(pub Bytes);
+
+/// Makes and checks the bytes of an entry's value, on whichever thread calls it.
+pub(crate) type Encoder = Box<dyn FnOnce() -> Result<Vec<u8>, Unstorable> + Send + Sync>;
 
 /// Proof that a type can be kept in memory as it is.
 pub struct Copier<T> {
     open: fn(&dyn Any) -> Option<T>,
     seal: fn(&T, Header) -> Arc<Entry>,
+    encoder: fn(Wire<T>, Arc<Entry>, usize, usize) -> Encoder,
 }
 
 impl<T: Clone + Send + Sync + 'static> Copier<T> {
@@ -24,6 +28,12 @@ impl<T: Clone + Send + Sync + 'static> Copier<T> {
         Self {
             open: |payload| payload.downcast_ref().cloned(),
             seal: |value, header| Entry::new(header, value.clone()),
+            encoder: |wire, entry, limit, heap| {
+                Box::new(move || {
+                    let value = entry.payload().downcast_ref().ok_or(Loss::Unwritable)?;
+                    Ok(wire.encode_measured(value, limit, Some(heap))?.0)
+                })
+            },
         }
     }
 }
@@ -148,6 +158,11 @@ impl<T> ValueRepr<T> {
             ..header.holding(heap.unwrap_or(0))
         };
         Some((self.copier?.seal)(value, header))
+    }
+
+    /// For an entry that `seal` has made of a value which holds `heap` bytes.
+    pub(crate) fn encoder(&self, entry: Arc<Entry>, limit: usize, heap: usize) -> Option<Encoder> {
+        Some((self.copier?.encoder)(self.wire?, entry, limit, heap))
     }
 
     pub(crate) fn measure(&self, value: &T) -> Measure {

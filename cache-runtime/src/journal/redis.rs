@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use ::redis::RedisResult;
 
+use crate::cluster::TagList;
 use crate::redis::connection::{Connection, Request};
 use crate::redis::has_set;
 use crate::redis::store::RedisStore;
@@ -80,15 +81,16 @@ impl RedisStore {
     ) {
         let journal = self.journal_key(id, targets);
         let life = ttl.as_millis().max(1) as u64;
-        self.enlist(&journal, targets.iter().map(|tag| tag.as_str()), life);
-        self.send_one(Append {
-            journal,
+        let append = Append {
+            journal: journal.clone(),
             capacity,
             life,
             stamp,
             record: record.into(),
-        })
-        .await;
+        };
+        if self.send_one(append).await.is_some() {
+            self.enlist(journal, TagList::new(&targets.tags), life);
+        }
     }
 
     fn journal_key(&self, id: [u8; 32], targets: &Targets) -> Arc<str> {

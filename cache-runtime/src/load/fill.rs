@@ -8,6 +8,7 @@ use tracing::Span;
 
 use super::call::Call;
 use super::run::Load;
+use super::upload::Encoding;
 use crate::declared::Warning;
 use crate::entry::{Encoded, Entry, Header, Hit, Source, ValueRepr};
 use crate::observe::Counted;
@@ -15,18 +16,21 @@ use crate::singleflight::Outcome;
 use crate::validity::Verdict;
 use crate::value::{Measure, Unstorable};
 
+/// A value that holds no more than this is checked at once, which is quicker than handing it over.
+const QUICK_TO_CHECK: usize = 512;
+
 /// A result in the forms that the tiers take.
 pub(crate) struct Filled {
     pub entry: Arc<Entry>,
     /// Absent if it stays in this process.
-    pub bytes: Option<Bytes>,
+    pub encoding: Option<Encoding>,
 }
 
 impl Filled {
     pub fn absent(header: Header) -> Self {
         Self {
             entry: Entry::new(header, ()),
-            bytes: Some(Bytes::new()),
+            encoding: Some(Encoding::Done(Bytes::new())),
         }
     }
 }
@@ -52,32 +56,41 @@ impl Call {
         let (heap, mut trimmed) = (measure.heap, None);
         let wire = repr.wire.filter(|_| needs_bytes || trims);
         let measured = heap.filter(|_| repr.is_measured());
+        // Memory and the waiters get clones, so only the store has to wait for the bytes and their check.
+        let can_wait = is_shared && !trims && !function.must_share && repr.can_copy();
+        if let Some(size) = measured.filter(|_| wire.is_some())
+            && can_wait
+            && (QUICK_TO_CHECK..=limit).contains(&size)
+        {
+            let entry = repr.seal(value, heap, header)?;
+            let encoder = repr.encoder(entry.clone(), limit, size);
+            let encoding = encoder.map(|encoder| Encoding::Due(encoder, size));
+            return Some(Filled { entry, encoding });
+        }
         let bytes = match wire.map(|wire| wire.encode_measured(value, limit, measured)) {
             Some(Ok((bytes, copy))) => {
                 trimmed = trims.then_some(copy);
                 needs_bytes.then(|| Bytes::from(bytes.into_boxed_slice()))
             }
             Some(Err(_)) if !needs_bytes => None,
-            Some(Err(Unstorable::TooLarge)) => return self.too_large(),
-            Some(Err(Unstorable::Lossy(cause))) => {
-                function.report_loss(&cause);
-                None
+            Some(Err(reason)) => {
+                function.report_unstorable(&reason);
+                (reason != Unstorable::TooLarge).then_some(None)?
             }
             None => None,
         };
         let entry = match &bytes {
-            None if heap > Some(limit) => return self.too_large(),
+            None if heap > Some(limit) => {
+                function.warn(Warning::ValueTooLarge);
+                return None;
+            }
             Some(bytes) if !repr.can_copy() || self.core().memory.capacity() == 0 => {
                 Entry::new(header.holding(bytes.len()), Encoded(bytes.clone()))
             }
             _ => repr.seal(trimmed.as_ref().unwrap_or(value), heap, header)?,
         };
-        Some(Filled { entry, bytes })
-    }
-
-    fn too_large(&self) -> Option<Filled> {
-        self.function().warn(Warning::ValueTooLarge);
-        None
+        let encoding = bytes.map(Encoding::Done);
+        Some(Filled { entry, encoding })
     }
 
     /// Stores the result, if it is fit to be, and hands it to the waiters and the outer entry. Without a
@@ -117,7 +130,7 @@ impl Call {
         })
     }
 
-    async fn publish(&mut self, load: &Load, Filled { entry, bytes }: Filled) {
+    async fn publish(&mut self, load: &Load, Filled { entry, encoding }: Filled) {
         let hit = Hit {
             stamp: entry.header.proof.stamp(),
             entry,
@@ -139,8 +152,8 @@ impl Call {
             false => Outcome::Outdated,
         };
         self.end_flight(outcome, Some(&hit));
-        if let Some(bytes) = bytes {
-            self.shared.put(&cache.0, header, bytes).await;
+        if let Some(encoding) = encoding {
+            self.upload(hit.entry, encoding).await;
         }
     }
 

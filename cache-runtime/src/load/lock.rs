@@ -13,6 +13,8 @@ use crate::singleflight::Ticket;
 
 /// The longest that a waiter relies on being woken.
 const LOCK_RECHECK: Duration = Duration::from_millis(500);
+/// A claim is made again after each record that looked valid and was not. This bounds how often.
+const MAX_CLAIMS: usize = 3;
 
 pub(super) enum Locking {
     /// This call has the lock, or there is none to be had.
@@ -69,6 +71,21 @@ impl Call {
         Continue(())
     }
 
+    /// Where a miss is likely, makes this call the leader of its key before it has read the store, so that
+    /// one round trip can read and lock. It does so only if the call would not have to wait.
+    pub(super) fn lead_before_reading(&mut self) -> bool {
+        // The readers of copies must stay spread over them.
+        let is_worthwhile = self.shared.expects_miss() && self.function().replicas == 1;
+        if !is_worthwhile || self.ticket.is_some() || !self.try_lead() {
+            return false;
+        }
+        let leads = self.should_lock() && self.try_permit();
+        if !leads {
+            self.release(None);
+        }
+        leads
+    }
+
     pub(super) fn should_lock(&self) -> bool {
         !self.is_done_waiting && self.ticket.as_ref().is_some_and(Ticket::should_lock)
     }
@@ -89,38 +106,30 @@ impl Call {
     /// Tries the lock, and reads the entry again if it has changed. For a reload, only an entry that is
     /// newer than the one that it `replaces` counts as found.
     pub(super) async fn try_lock(&mut self, replaces: Option<&Hit>) -> Locking {
-        let (core, wait, shared) = (&*self.cache.0, self.function().wait, &mut self.shared);
-        let (Some(store), Some(address), None) = (&core.store, &shared.address, &shared.lock)
-        else {
-            return Locking::Load;
-        };
+        let is_lockable = self.shared.address.is_some() && self.shared.lock.is_none();
         // What is loaded under a hold serves no other process, so none should wait for it.
-        if core.view.is_held(|| TagList::new(&self.targets.tags)) {
+        if !is_lockable || (self.core().view).is_held(|| TagList::new(&self.targets.tags)) {
             return Locking::Load;
         }
-        shared.seen = replaces.map(|old| old.entry.header.id).or(shared.seen);
-        let attempt = store.try_lock(address, wait);
-        let Ok(attempt) = shared.budget.spend(core, attempt).await else {
-            return Locking::Load;
-        };
-        let has_changed = attempt.entry.is_some() && attempt.entry != shared.seen;
-        let outcome = match attempt.state {
-            LockState::Taken(lock) => {
-                shared.lock = Some(lock);
-                if attempt.is_foreign {
-                    self.count(Event::Corrupt);
-                }
-                Locking::Load
+        self.shared.seen = replaces.map(|old| old.entry.header.id).or(self.shared.seen);
+        for _ in 0..MAX_CLAIMS {
+            let claim = self.shared.claim(&self.cache.0, &self.id, &self.targets);
+            let Some((state, hit)) = claim.await else {
+                break;
+            };
+            if let Some(hit) = hit.and_then(|hit| self.admit_valid(hit))
+                && replaces.is_none_or(|old| hit.succeeds(old))
+            {
+                return Locking::Found(hit);
             }
-            LockState::Busy { owner, remaining } => Locking::Busy { owner, remaining },
-            LockState::Failed => Locking::Failing,
-        };
-        if has_changed
-            && let Some(hit) = self.read_store().await
-            && replaces.is_none_or(|old| hit.succeeds(old))
-        {
-            return Locking::Found(hit);
+            match state {
+                LockState::Untried => continue,
+                LockState::Taken(lock) => self.shared.lock = Some(lock),
+                LockState::Busy { owner, remaining } => return Locking::Busy { owner, remaining },
+                LockState::Failed => return Locking::Failing,
+            }
+            break;
         }
-        outcome
+        Locking::Load
     }
 }

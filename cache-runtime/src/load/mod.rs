@@ -23,6 +23,7 @@ mod steps;
 #[cfg(test)]
 mod tests;
 mod tiers;
+mod upload;
 mod wait;
 mod wrapping;
 

@@ -3,24 +3,29 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
+use futures_util::future::join;
 
 use crate::Targets;
-use crate::backend::{Address, Fetched, Lock, NoAnswer, Record, Reply, StoreClock};
+use crate::backend::{
+    Address, Bid, Fetched, Lock, LockState, NoAnswer, Record, Reply, Standing, StoreClock,
+};
 use crate::cache::Core;
-use crate::entry::{Encoded, Entry, EntryId, Expiry, Header};
+use crate::cluster::TagList;
+use crate::entry::{Encoded, Entry, EntryId, Expiry, Header, Hit, Source};
 use crate::observe::Event;
-use crate::validity::{Proof, Stamp, Verdict};
+use crate::validity::{Position, Proof, Stamp, Verdict};
 use crate::{clock, worker};
 
 pub(crate) struct SharedEntry {
     /// Absent if the cache has no store, or the value stays in its process.
     pub(super) address: Option<Address>,
     pub(super) budget: Budget,
-    /// The id of the record that this call has already looked at.
+    /// The id of the entry that this call has last looked at.
     pub(super) seen: Option<u32>,
     has_fetched: bool,
     pub(super) lock: Option<Lock>,
+    /// The position that came with the last claim, which spares a load without a lease from asking.
+    head: Option<Stamp>,
 }
 
 /// What is left of the time that a call may wait for the backend. A failure spends all of it.
@@ -38,6 +43,24 @@ impl Budget {
         reply
     }
 
+    /// Makes a read of the store. If the coordinator is likely to be needed, it is asked at the same time.
+    async fn read<T: Send>(
+        &mut self,
+        core: &Core,
+        address: &Address,
+        targets: &Targets,
+        read: Reply<'_, T>,
+    ) -> Result<(T, Option<Asked>), NoAnswer> {
+        let Some(tags) = tags_to_ask(core, address, targets) else {
+            return Ok((self.spend(core, read).await?, None));
+        };
+        let both = Box::pin(async {
+            let (read, standing) = join(read, core.coordinator.standing(tags.clone())).await;
+            Ok((read?, Some((tags, standing?))))
+        });
+        self.spend(core, both).await
+    }
+
     pub fn is_spent(&self) -> bool {
         self.0.is_zero()
     }
@@ -47,13 +70,8 @@ impl Budget {
     }
 }
 
-/// An entry from the store that this process may serve.
-pub(super) enum Found {
-    /// The view can judge it.
-    Unchecked(Arc<Entry>),
-    /// The coordinator has vouched for it, up to this stamp.
-    Valid(Arc<Entry>, Stamp),
-}
+/// Some tags, and what the coordinator said of them while their entry was being read.
+type Asked = (TagList, Standing);
 
 impl SharedEntry {
     pub fn new(timeout: Duration) -> Self {
@@ -63,6 +81,7 @@ impl SharedEntry {
             seen: None,
             has_fetched: false,
             lock: None,
+            head: None,
         }
     }
 
@@ -72,7 +91,20 @@ impl SharedEntry {
     }
 
     pub fn unlock(&mut self) {
-        self.lock = None;
+        (self.lock, self.head) = (None, None);
+    }
+
+    /// Notes that memory has an entry which is of no use, and so will be of none in the store.
+    pub(super) fn note_useless(&mut self, id: u32) {
+        if !self.has_fetched {
+            self.seen = Some(id);
+        }
+    }
+
+    /// Whether the store has yet to be read, and is unlikely to have the entry.
+    pub(super) fn expects_miss(&self) -> bool {
+        let is_likely = |address: &Address| self.seen.is_some() || address.habits.is_miss_likely();
+        !self.has_fetched && self.address.as_ref().is_some_and(is_likely)
     }
 
     /// Reads the entry. With `skips_seen`, the record that this call has read before counts as missing.
@@ -80,45 +112,107 @@ impl SharedEntry {
         &mut self,
         core: &Core,
         id: &EntryId,
+        targets: &Targets,
         skips_seen: bool,
-    ) -> Option<Found> {
+    ) -> Option<Hit> {
         let (store, address) = (core.store.as_ref()?, self.address.as_ref()?);
-        // A second read is for the record that a lock attempt has reported, which a copy may lag.
-        let copies = match std::mem::replace(&mut self.has_fetched, true) {
+        // A second read is for the record that another loader has stored, which a copy may lag.
+        let copies = match self.has_fetched {
             false => id.site.function.replicas,
             true => 1,
         };
-        let (record_id, record) = match self.budget.spend(core, store.get(address, copies)).await {
-            Ok(Fetched::Found(record)) => (Some(record.id), Some(record)),
-            Ok(Fetched::Corrupt(record_id)) => (record_id, None),
-            Ok(Fetched::Missing) | Err(NoAnswer) => return None,
-        };
-        if std::mem::replace(&mut self.seen, record_id) == record_id && skips_seen {
-            return None;
-        }
-        let Some(record) = record else {
-            core.observer.count(id.site.function, Event::Corrupt);
-            return None;
-        };
-        if core.view.lease.is_held(clock::coarse()) {
-            return Some(Found::Unchecked(entry_of(core, id, record, store.clock())));
-        }
-        // The coordinator knows nothing of an eviction that this process has yet to deliver, and by
-        // the time it has answered, the view may have let go of it.
-        if core.view.is_held(|| record.tags.clone()) {
-            return None;
-        }
-        // Without a lease the store's clock may not be known yet. Validating first tells it.
-        let check = core.coordinator.validate(record.tags.clone(), record.stamp);
-        let Ok(Verdict::Valid(stamp)) = self.budget.spend(core, check).await else {
-            return None;
-        };
-        let entry = entry_of(core, id, Record { stamp, ..record }, store.clock());
-        let is_evicted = core.view.check(&entry.header.proof) == Verdict::Evicted;
-        (!is_evicted).then_some(Found::Valid(entry, stamp))
+        let read = store.get(address, copies);
+        let read = self.budget.read(core, address, targets, read);
+        let (fetched, asked) = read.await.ok()?;
+        self.take(core, id, fetched, asked, skips_seen).await
     }
 
-    /// Asks the coordinator about an entry in memory that the view cannot vouch for.
+    /// Tries the lock, and in the same round trip reads the entry if it is not the one last seen.
+    pub(super) async fn claim(
+        &mut self,
+        core: &Core,
+        id: &EntryId,
+        targets: &Targets,
+    ) -> Option<(LockState, Option<Hit>)> {
+        let (store, address) = (core.store.as_ref()?, self.address.as_ref()?);
+        let bid = Bid {
+            tenure: id.site.function.wait,
+            seen: self.seen,
+            oldest_valid: core.view.oldest_valid(&TagList::new(&targets.tags)),
+        };
+        let claim = store.claim(address, bid);
+        let claim = self.budget.read(core, address, targets, claim);
+        let ((state, fetched), asked) = claim.await.ok()?;
+        self.head = (asked.as_ref()).and_then(|(_, standing)| standing.head().ok());
+        Some((state, self.take(core, id, fetched, asked, true).await))
+    }
+
+    /// Makes a hit of what was read, if that is a valid entry.
+    async fn take(
+        &mut self,
+        core: &Core,
+        id: &EntryId,
+        fetched: Fetched,
+        asked: Option<Asked>,
+        skips_seen: bool,
+    ) -> Option<Hit> {
+        let mut is_new = |id| self.seen.replace(id) != Some(id) || !skips_seen;
+        let hit = match fetched {
+            Fetched::Found(record) if is_new(record.id) => {
+                self.judge(core, id, record, asked).await
+            }
+            Fetched::Corrupt(record_id) if is_new(record_id) => {
+                core.observer.count(id.site.function, Event::Corrupt);
+                None
+            }
+            _ => None,
+        };
+        if !std::mem::replace(&mut self.has_fetched, true) {
+            self.address.as_ref()?.habits.note_read(hit.is_some());
+        }
+        hit
+    }
+
+    async fn judge(
+        &mut self,
+        core: &Core,
+        id: &EntryId,
+        record: Record,
+        asked: Option<Asked>,
+    ) -> Option<Hit> {
+        let proof = Proof::new(record.tags.clone(), record.stamp);
+        // The view goes first. The coordinator knows nothing of an eviction that this process has yet to
+        // deliver, and by the time it has answered, the view may have let go of it.
+        let stamp = match core.view.ask(&proof) {
+            (true, Verdict::Valid(stamp)) => stamp,
+            (_, Verdict::Evicted) => return None,
+            (is_leased, _) => {
+                if is_leased {
+                    self.address.as_ref()?.habits.note_old_entry();
+                }
+                let verdict = match asked.filter(|(tags, _)| tags.as_text() == proof.tags.as_text())
+                {
+                    Some((_, standing)) => standing.judge(proof.stamp()),
+                    None => Box::pin(self.validate(core, &proof)).await,
+                };
+                let Ok(Verdict::Valid(stamp)) = verdict else {
+                    return None;
+                };
+                proof.advance(stamp.position);
+                (core.view.check(&proof) != Verdict::Evicted).then_some(stamp)?
+            }
+        };
+        // Without a lease the store's clock may not be known until the coordinator has answered.
+        let entry = entry_of(core, id, record, proof, core.store.as_ref()?.clock());
+        let is_kept = !core.clock.has_passed(entry.header.keep_until());
+        is_kept.then_some(Hit {
+            entry,
+            stamp,
+            source: Source::Store,
+        })
+    }
+
+    /// Asks the coordinator about an entry that the view cannot vouch for.
     pub async fn validate(&mut self, core: &Core, proof: &Proof) -> Result<Verdict, NoAnswer> {
         let check = core.coordinator.validate(proof.tags.clone(), proof.stamp());
         let verdict = self.budget.spend(core, check).await?;
@@ -130,43 +224,40 @@ impl SharedEntry {
 
     /// A position for a load that is about to begin.
     pub async fn head(&mut self, core: &Core) -> Stamp {
-        if !core.view.lease.is_held(clock::coarse())
-            && let Ok(head) = self.budget.spend(core, core.coordinator.head()).await
-        {
-            return head;
+        if core.view.lease.is_held(clock::coarse()) {
+            return core.view.head();
         }
-        core.view.head()
-    }
-
-    /// Stores an entry whose value has these bytes, and releases the lock.
-    pub async fn put(&mut self, core: &Core, header: &Header, value: Bytes) {
-        let (Some(store), Some(address)) = (&core.store, &self.address) else {
-            return;
+        let head = match self.head.take() {
+            Some(head) => Ok(head),
+            None => self.budget.spend(core, core.coordinator.head()).await,
         };
-        let to_store = |time| store.clock().to_store(core.clock.instant_of(time));
-        let record = Record {
-            variant: header.variant,
-            strict: header.strict,
-            is_provisional: header.expiry.is_provisional,
-            stamp: header.proof.stamp(),
-            id: header.id,
-            digest: address.digest,
-            born: to_store(header.expiry.born),
-            expires: to_store(header.expiry.expires),
-            load_time: header.expiry.load_time(),
-            tags: header.proof.tags.clone(),
-            value,
-        };
-        let (copies, ttl) = (
-            header.function.replicas,
-            header.keep_until() - core.clock.now(),
-        );
-        let put = store.put(address, copies, record, ttl, self.lock.take());
-        let _ = self.budget.spend(core, put).await;
+        head.unwrap_or_else(|NoAnswer| core.view.head())
     }
 }
 
-fn entry_of(core: &Core, id: &EntryId, record: Record, store_clock: &StoreClock) -> Arc<Entry> {
+/// The call's tags, if the view is unlikely to be able to judge its entry.
+fn tags_to_ask(core: &Core, address: &Address, targets: &Targets) -> Option<TagList> {
+    let is_leased = core.view.lease.is_held(clock::coarse());
+    if is_leased && !address.habits.is_old_entry_likely() {
+        return None;
+    }
+    let first = Stamp {
+        position: Position(0),
+        ..core.view.cursor()
+    };
+    let oldest = Proof::new(TagList::new(&targets.tags), first);
+    let is_in_doubt = !is_leased || core.view.check(&oldest) == Verdict::Unknown;
+    // As in `judge`, an eviction that is still in this process must be looked for first.
+    (is_in_doubt && !core.view.is_held(|| oldest.tags.clone())).then(|| oldest.tags.clone())
+}
+
+fn entry_of(
+    core: &Core,
+    id: &EntryId,
+    record: Record,
+    proof: Proof,
+    store_clock: &StoreClock,
+) -> Arc<Entry> {
     // Should the store's clock jump back, the entry still lives no longer than its TTL from now.
     let span = record.expires - record.born;
     let expires = core.clock.of_instant(store_clock.to_local(record.expires));
@@ -178,7 +269,6 @@ fn entry_of(core: &Core, id: &EntryId, record: Record, store_clock: &StoreClock)
         record.load_time,
         record.is_provisional,
     );
-    let proof = Proof::new(record.tags, record.stamp);
     let header = Header {
         id: record.id,
         ..id.header(proof, expiry, record.variant, record.strict)

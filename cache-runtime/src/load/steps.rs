@@ -43,13 +43,23 @@ impl Call {
         if !self.is_cached || self.refresh.is_some() {
             return Continue(());
         }
-        // 1. Memory, and 2. the store. They come first, so that a hit never queues behind a reload.
-        found(self.read_tiers().await)?;
+        // 1. Memory.
+        found(self.read_memory().await)?;
+        // 2. The store, before any waiting, so that a hit never queues behind a reload. A call that
+        // has nothing to wait for in this process can read it in step 5.
+        let leads = self.lead_before_reading();
+        if !leads {
+            found(self.read_store().await)?;
+        }
         // Boxing what a hit does not need keeps its future within the allocator's quick sizes.
         let heartbeat = Some(self.heartbeat());
         let miss = Box::pin(Watched::new(heartbeat, async {
             // 3. Singleflight: wait for a load that is running in this process.
-            self.wait_in_flight().await?;
+            if !leads {
+                self.wait_in_flight().await?;
+            }
+            // The previous leader may have stored it since this call looked.
+            found(self.read_memory().await)?;
             // 4. A permit of `max_loads`.
             self.wait_for_permit().await?;
             // 5. The lock: wait for a load that is running in another process. That gives up the permit.

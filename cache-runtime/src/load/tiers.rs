@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use super::call::Call;
 use super::run::MAX_TTL;
-use super::shared::Found;
 use crate::backend::NoAnswer;
 use crate::entry::{Encoded, Entry, Hit, Source};
 use crate::key::Words;
@@ -25,28 +24,27 @@ impl Call {
         let if_ours =
             |entry: &Arc<Entry>| entry.header.is_for(instance, key).then(|| entry.clone());
         let entry = self.core().memory.read(self.id.hash, if_ours)?;
-        self.admit(entry, Source::Memory).await
+        let id = entry.header.id;
+        if self.shared.seen == Some(id) {
+            return None;
+        }
+        let hit = self.admit(entry).await;
+        if hit.is_none() {
+            self.shared.note_useless(id);
+        }
+        hit
     }
 
     pub(super) async fn read_store(&mut self) -> Option<Hit> {
-        let (source, skips_seen) = (Source::Store, self.rejections > 0);
-        match self
+        let (core, skips_seen) = (&*self.cache.0, self.rejections > 0);
+        let hit = self
             .shared
-            .fetch(&self.cache.0, &self.id, skips_seen)
-            .await?
-        {
-            Found::Unchecked(entry) => self.admit(entry, source).await,
-            Found::Valid(entry, stamp) => self.admit_valid(Hit {
-                entry,
-                stamp,
-                source,
-            }),
-        }
+            .fetch(core, &self.id, &self.targets, skips_seen)
+            .await?;
+        self.admit_valid(hit)
     }
 
-    /// Makes a hit of an entry that is valid and young enough. An expired one is kept at hand for
-    /// `stale_if_error` and `soft_timeout`.
-    async fn admit(&mut self, entry: Arc<Entry>, source: Source) -> Option<Hit> {
+    async fn admit(&mut self, entry: Arc<Entry>) -> Option<Hit> {
         if self.core().clock.has_passed(entry.header.keep_until()) {
             return None;
         }
@@ -54,11 +52,13 @@ impl Call {
         self.admit_valid(Hit {
             entry,
             stamp,
-            source,
+            source: Source::Memory,
         })
     }
 
-    fn admit_valid(&mut self, hit: Hit) -> Option<Hit> {
+    /// Lets a valid entry through if it is young enough. An expired one is kept at hand for
+    /// `stale_if_error` and `soft_timeout`.
+    pub(super) fn admit_valid(&mut self, hit: Hit) -> Option<Hit> {
         if self.is_writing(&hit.entry.header) {
             return None;
         }

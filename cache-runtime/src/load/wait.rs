@@ -21,9 +21,7 @@ impl Call {
         let mut ticket = self.ticket.take().unwrap_or_else(|| self.arrive());
         let advice = ticket.join(|| self.overdue());
         self.ticket = Some(ticket);
-        self.follow(advice).await?;
-        // The previous leader may have stored it since this call looked.
-        found(self.read_memory().await)
+        self.follow(advice).await
     }
 
     async fn follow(&mut self, advice: Advice) -> Flow {

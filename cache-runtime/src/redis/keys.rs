@@ -98,11 +98,14 @@ fn tagged(parts: &[&str], hash: u64) -> Arc<str> {
     for part in parts {
         key.extend_from_slice(part.as_bytes());
     }
-    let digit = |place: usize| b"0123456789abcdef"[(hash >> (60 - 4 * place)) as usize & 15];
     key.push(b'{');
-    key.extend_from_slice(&std::array::from_fn::<_, 16, _>(digit));
+    key.extend_from_slice(&hex(hash));
     key.push(b'}');
     str::from_utf8(&key).expect("every part is text").into()
+}
+
+pub(crate) fn hex(number: u64) -> [u8; 16] {
+    std::array::from_fn(|place| b"0123456789abcdef"[(number >> (60 - 4 * place)) as usize & 15])
 }
 
 /// Whether a tag names one cluster, and so has a set.

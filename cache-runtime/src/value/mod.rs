@@ -11,13 +11,14 @@ mod tests;
 
 use std::any::type_name;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::Ordering::Relaxed;
 
 use serde::{Serialize, de::DeserializeOwned};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 pub(crate) use self::loss::Loss;
 use self::{
-    codec::{Codec, Output},
+    codec::{Binary, Codec, Output, positional},
     shape::Shape,
 };
 pub use self::{debug::Printer, survey::Surveyor};
@@ -26,12 +27,20 @@ pub use self::{debug::Printer, survey::Surveyor};
 const TRACED: u8 = 0;
 /// The first byte of any other value. A digest follows, which the decoded value must have too.
 const SEALED: u8 = 1;
+/// The first byte of a traced value in the positional format.
+const POSITIONAL: u8 = 2;
+
+/// One way to turn a `T` into bytes and back.
+struct Format<T> {
+    write: fn(&T, &mut Output) -> bool,
+    read: fn(&[u8]) -> Result<T, codec::Error>,
+}
 
 /// Everything that the cache does with a `T` through serde, with the bounds erased.
 pub struct Wire<T> {
     codec: &'static str,
-    write: fn(&T, &mut Output) -> bool,
-    read: fn(&[u8]) -> Result<T, codec::Error>,
+    format: Format<T>,
+    positional: Format<T>,
     equal: Option<fn(&T, &T) -> bool>,
     printer: Option<Printer<T>>,
     pub(crate) surveyor: Surveyor<T>,
@@ -102,8 +111,14 @@ impl<T> Wire<T> {
     {
         Self {
             codec: C::NAME,
-            write: |value, output| C::encode(value, output).is_ok(),
-            read: C::decode,
+            format: Format {
+                write: |value, output| C::encode(value, output).is_ok(),
+                read: C::decode,
+            },
+            positional: Format {
+                write: positional::write,
+                read: positional::read,
+            },
             equal: None,
             printer: None,
             surveyor: Surveyor::new(),
@@ -116,21 +131,29 @@ impl<T> Wire<T> {
         Self { printer, ..self }
     }
 
-    /// The value's bytes, if the codec writes at most `limit` and they bring the value back.
+    /// The value's bytes in the codec's own format, if they are at most `limit` and bring it back.
     pub(crate) fn encode(&self, value: &T, limit: usize) -> Result<Vec<u8>, Unstorable> {
-        Ok(self.encode_measured(value, limit, None)?.0)
+        Ok(self.round_trip(value, limit, None, false)?.0)
     }
 
-    /// As `encode`, with the copy that the bytes decode to. `heap` is what the surveyor has found,
-    /// which saves a second walk of most values.
+    /// As `encode`, but positional where that works, and with the copy that the bytes decode to. `heap`
+    /// is what the surveyor has found, which saves a second walk of most values.
     pub(crate) fn encode_measured(
         &self,
         value: &T,
         limit: usize,
         heap: Option<usize>,
     ) -> Result<(Vec<u8>, T), Unstorable> {
-        let heap = heap.filter(|&heap| heap <= limit);
-        unless_it_panics(|| self.round_trip(value, limit, heap)).ok_or(Loss::Panicked)?
+        let (heap, shape) = (heap.filter(|&heap| heap <= limit), Shape::of(self.probe));
+        if self.codec != Binary::NAME || !shape.is_positional || shape.needs_names.load(Relaxed) {
+            return self.round_trip(value, limit, heap, false);
+        }
+        self.round_trip(value, limit, heap, true).or_else(|reason| {
+            let named = self.round_trip(value, limit, heap, false)?;
+            // The trace cannot see an attribute such as `skip_serializing_if`.
+            (shape.needs_names).store(reason != Unstorable::TooLarge, Relaxed);
+            Ok(named)
+        })
     }
 
     fn round_trip(
@@ -138,29 +161,39 @@ impl<T> Wire<T> {
         value: &T,
         limit: usize,
         heap: Option<usize>,
+        is_positional: bool,
     ) -> Result<(Vec<u8>, T), Unstorable> {
-        let is_traced = Shape::of(self.probe).complete;
-        let digest = match heap.is_some() && is_traced && self.equal.is_some() {
+        let is_traced = is_positional || Shape::of(self.probe).complete;
+        // Without names, bytes can be read as another field's, which a lax `==` alone would overlook.
+        let is_compared = self.equal.is_some() && (self.printer.is_some() || !is_positional);
+        let digest = match heap.is_some() && is_traced && is_compared {
             true => None,
             // Either walk stops at a depth where a codec would go on to overflow the stack.
             false => Some(self.surveyor.digest(value)?),
         };
         let mut header = Vec::with_capacity(heap.unwrap_or(0) + 128);
         match digest.filter(|_| !is_traced) {
+            None if is_positional => header.push(POSITIONAL),
             None => header.push(TRACED),
             Some(digest) => header.extend([SEALED].into_iter().chain(digest.to_le_bytes())),
         }
+        let Format { write, read } = match is_positional {
+            true => self.positional,
+            false => self.format,
+        };
         let payload_start = header.len();
-        let mut output = Output::new(header, limit);
-        let is_written = (self.write)(value, &mut output);
-        let bytes = output.finish().ok_or(Unstorable::TooLarge)?;
-        if !is_written {
-            return Err(Loss::Unwritable.into());
-        }
-        let copy =
-            (self.read)(&bytes[payload_start..]).map_err(|error| Loss::undecodable(&error))?;
-        self.check_copy(value, &copy, digest)?;
-        Ok((bytes, copy))
+        let checked = unless_it_panics(|| {
+            let mut output = Output::new(header, limit);
+            let is_written = write(value, &mut output);
+            let bytes = output.finish().ok_or(Unstorable::TooLarge)?;
+            if !is_written {
+                return Err(Loss::Unwritable.into());
+            }
+            let copy = read(&bytes[payload_start..]).map_err(|error| Loss::undecodable(&error))?;
+            self.check_copy(value, &copy, digest)?;
+            Ok((bytes, copy))
+        });
+        checked.ok_or(Loss::Panicked)?
     }
 
     /// Whether a decoded copy that passes the check can stand in for the original in its own process.
@@ -188,12 +221,15 @@ impl<T> Wire<T> {
 
     /// The value, unless the bytes are damaged or come from a build where it has other fields.
     pub(crate) fn decode(&self, bytes: &[u8]) -> Option<T> {
-        let read = |payload| unless_it_panics(|| (self.read)(payload))?.ok();
+        let read = |format: &Format<T>, payload| unless_it_panics(|| (format.read)(payload))?.ok();
         match bytes.split_first()? {
-            (&TRACED, payload) => read(payload),
+            (&POSITIONAL, payload) if Shape::of(self.probe).is_positional => {
+                read(&self.positional, payload)
+            }
+            (&TRACED, payload) => read(&self.format, payload),
             (&SEALED, rest) => {
                 let (digest, payload) = rest.split_first_chunk()?;
-                let value = read(payload)?;
+                let value = read(&self.format, payload)?;
                 (self.surveyor.digest(&value) == Ok(u64::from_le_bytes(*digest))).then_some(value)
             }
             _ => None,

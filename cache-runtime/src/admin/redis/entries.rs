@@ -8,7 +8,6 @@ use super::{CHECK, DESCRIBE, Inspector, command};
 use crate::backend::Record;
 use crate::observe::Total;
 use crate::redis::connection::{Connection, Primary};
-use crate::redis::coordinator::Check;
 use crate::validity::Verdict;
 use crate::{Error, worker};
 
@@ -57,17 +56,21 @@ impl Inspector {
             });
             found.extend(replies.await?.into_iter().flatten());
         }
-        let check = |entry: &Described| Check::Entry(entry.record.tags.clone(), entry.record.stamp);
-        let checks: Vec<_> = found.iter().map(check).collect();
+        let checks = Vec::from_iter(found.iter().map(|entry| entry.record.tags.clone()));
         let control = self.control.clone();
-        let verdicts = worker::run(async move {
+        let standings = worker::run(async move {
             // Nothing else closes it after a refusal.
             control.link.close_breaker();
-            let verdicts = control.check(&CHECK, &checks).await;
-            verdicts.ok_or_else(|| control.link.last_error())
+            let standings = control.check(&CHECK, &checks).await;
+            standings.ok_or_else(|| control.link.last_error())
         });
-        let mut verdicts = verdicts.await?.into_iter();
-        found.retain(|_| matches!(verdicts.next(), Some(Some(Verdict::Valid(_)))));
+        let mut standings = standings.await?.into_iter();
+        found.retain(|entry| {
+            let verdict = standings
+                .next()
+                .map(|standing| standing.judge(entry.record.stamp));
+            matches!(verdict, Some(Ok(Verdict::Valid(_))))
+        });
         Ok(found)
     }
 

@@ -12,7 +12,7 @@ use futures_util::future::join_all;
 use super::{Batched, Member, Members, State};
 use crate::entry::Hit;
 use crate::load::lock::Locking;
-use crate::load::steps::{Flow, Step};
+use crate::load::steps::{Flow, Step, found};
 
 /// Calls that ask Redis at once. Each call's deadline runs only while its own group does.
 const GROUP: usize = 1024;
@@ -134,6 +134,7 @@ impl<O: Batched> Stage<O> for Wait {
         member.state = State::Missing;
         let flow = Box::pin(async {
             member.call.wait_in_flight().await?;
+            found(member.call.read_memory().await)?;
             member.call.wait_for_lock().await
         });
         let flow = flow.await;

@@ -1,55 +1,41 @@
-//! Having Redis validate entries, for a process whose own copy of the marks cannot.
+//! Asking Redis for the marks of some tags, for a process whose own copy of them cannot judge an entry.
 
 use std::collections::HashMap;
 
 use super::control::{Access, CHUNK, Control};
+use crate::backend::Standing;
 use crate::cluster::{TagList, covering};
 use crate::redis::connection::Script;
-use crate::validity::{Position, Stamp, TagState, Verdict, judge};
-
-/// A question for the control state.
-pub(crate) enum Check {
-    /// The answer is `Valid`, at the head.
-    Head,
-    Entry(TagList, Stamp),
-}
+use crate::validity::{Position, TagState};
 
 impl Control {
-    /// The verdict on each check, by a script that reads marks as `check.lua` does. The grace after an
-    /// outage counts as part of the outage, so an entry that looks valid then gets no answer.
-    pub async fn check(&self, script: &Script, checks: &[Check]) -> Option<Vec<Option<Verdict>>> {
-        let mut states = HashMap::<String, TagState>::new();
-        for check in checks {
-            if let Check::Entry(tags, _) = check {
-                states.extend(covering(tags).map(|tag| (tag.into(), TagState::Held)));
-            }
-        }
-        let tags: Vec<String> = states.keys().cloned().collect();
+    /// The standing of each list of tags, by a script that reads marks as `check.lua` does.
+    pub async fn check(&self, script: &Script, lists: &[TagList]) -> Option<Vec<Standing>> {
+        // `None` stands for a hold. The script has counted each floor as a mark.
+        let mut marks: HashMap<String, Option<u64>> = (lists.iter().flat_map(covering))
+            .map(|tag| (tag.into(), None))
+            .collect();
+        let tags: Vec<String> = marks.keys().cloned().collect();
         let (mut first, mut is_in_grace) = (None, false);
-        for start in (0..tags.len().max(1)).step_by(CHUNK) {
-            let chunk = &tags[start..tags.len().min(start + CHUNK)];
-            let (state, marks) = self.try_run::<Vec<i64>>(script, chunk).await?;
-            let state_of = |mark| {
-                u64::try_from(mark).map_or(TagState::Held, |mark| TagState::Marked(Position(mark)))
-            };
-            states.extend(chunk.iter().cloned().zip(marks.into_iter().map(state_of)));
+        for chunk in tags.chunks(CHUNK) {
+            let (state, found) = self.try_run::<Vec<i64>>(script, chunk).await?;
+            let found = found.into_iter().map(|mark| u64::try_from(mark).ok());
+            marks.extend(chunk.iter().cloned().zip(found));
             // Marks from two epochs vouch for nothing, and nor do marks that lack format 1's.
             let head = first.get_or_insert(state.head.stamp);
             if head.epoch != state.head.stamp.epoch || state.access == Access::BesideOldRelease {
-                return Some(vec![Some(Verdict::Unknown); checks.len()]);
+                return Some(vec![Standing::Unknown; lists.len()]);
             }
             is_in_grace |= state.access == Access::Grace;
         }
-        let head = first?;
-        let verdict = |check: &Check| match check {
-            Check::Head => Some(Verdict::Valid(head)),
-            Check::Entry(tags, stamp) => {
-                // The script has counted each floor as a mark.
-                let states = covering(tags).map(|tag| states[&*tag]);
-                let verdict = judge(*stamp, states, Position(0), head);
-                (!is_in_grace || !matches!(verdict, Verdict::Valid(_))).then_some(verdict)
-            }
+        let standing = |list: &TagList| {
+            let latest = covering(list).try_fold(0, |last, tag| Some(marks[&*tag]?.max(last)));
+            Some(Standing::Known {
+                head: first?,
+                state: latest.map_or(TagState::Held, |mark| TagState::Marked(Position(mark))),
+                is_in_grace,
+            })
         };
-        Some(checks.iter().map(verdict).collect())
+        lists.iter().map(standing).collect()
     }
 }

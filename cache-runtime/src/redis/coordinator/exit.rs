@@ -1,19 +1,23 @@
-//! Giving leases back when the process exits without `shutdown`, so that no write waits for it.
+//! Giving leases back when the process exits without `shutdown`, so that no write waits for it,
+//! and storing the entries that are still on their way.
 
 use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError, Weak};
 use std::time::{Duration, Instant};
 
 use super::follower::Follower;
+use crate::backend::{Backlog, WeakBacklog};
 use crate::fork::PerProcess;
 
 /// The most that an exit is delayed by. A row that is left behind delays one write.
 const LIMIT: Duration = Duration::from_millis(200);
 
+type Caches = Vec<(Weak<Follower>, WeakBacklog)>;
+
 /// The child of a `fork` has a list of its own, since its parent's leases are not its to give back.
-fn followers() -> MutexGuard<'static, Vec<Weak<Follower>>> {
-    static FOLLOWERS: PerProcess<Mutex<Vec<Weak<Follower>>>> = PerProcess::new();
-    let followers = FOLLOWERS.get_or_init(Mutex::default).lock();
-    followers.unwrap_or_else(PoisonError::into_inner)
+fn caches() -> MutexGuard<'static, Caches> {
+    static CACHES: PerProcess<Mutex<Caches>> = PerProcess::new();
+    let caches = CACHES.get_or_init(Mutex::default).lock();
+    caches.unwrap_or_else(PoisonError::into_inner)
 }
 
 #[allow(unsafe_code, reason = "the standard library has no hook for an exit")]
@@ -22,20 +26,28 @@ unsafe extern "C" {
     safe fn atexit(hook: extern "C" fn()) -> std::ffi::c_int;
 }
 
-pub(super) fn leave_at_exit(follower: &Arc<Follower>) {
+pub(super) fn leave_at_exit(follower: &Arc<Follower>, backlog: &Backlog) {
     static HOOK: Once = Once::new();
     HOOK.call_once(|| _ = atexit(leave));
-    let mut followers = followers();
-    followers.retain(|follower| follower.strong_count() > 0);
-    followers.push(Arc::downgrade(follower));
+    let mut caches = caches();
+    caches.retain(|(follower, backlog)| follower.strong_count() > 0 || backlog.upgrade().is_some());
+    caches.push((Arc::downgrade(follower), backlog.downgrade()));
 }
 
 /// The cache's own thread is still running, and sends the scripts.
 extern "C" fn leave() {
-    let followers: Vec<_> = followers().iter().filter_map(Weak::upgrade).collect();
+    let followers: Vec<_> = caches()
+        .iter()
+        .filter_map(|cache| cache.0.upgrade())
+        .collect();
+    let backlogs: Vec<_> = caches()
+        .iter()
+        .filter_map(|cache| cache.1.upgrade())
+        .collect();
     followers.iter().for_each(|follower| follower.stop());
+    let is_following = || followers.iter().any(|follower| follower.is_following());
     let began = Instant::now();
-    while followers.iter().any(|follower| follower.is_following()) && began.elapsed() < LIMIT {
+    while (is_following() || !backlogs.iter().all(Backlog::is_empty)) && began.elapsed() < LIMIT {
         std::thread::sleep(Duration::from_micros(200));
     }
 }

@@ -29,7 +29,6 @@ use futures_util::future::BoxFuture;
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 
-pub(crate) use self::check::Check;
 pub(crate) use self::control::Control;
 #[cfg(feature = "admin")]
 pub(crate) use self::control::{Access, State};
@@ -42,7 +41,7 @@ use self::listener::Listener;
 use self::waits::Waits;
 use super::connection::{Batcher, Link};
 use super::store::{Drain, RedisStore};
-use crate::backend::{Change, Coordinator, NoAnswer, Receipt, Reply};
+use crate::backend::{Backlog, Change, Coordinator, NoAnswer, Receipt, Reply, Standing};
 use crate::clock::{self, Instant};
 use crate::cluster::{TagList, TagSet};
 use crate::observe::Observer;
@@ -59,7 +58,8 @@ pub(crate) struct RedisCoordinator {
     data: Arc<Link>,
     evictor: Arc<Evictor>,
     drain: Arc<Drain>,
-    checks: Batcher<Check, Verdict>,
+    checks: Batcher<TagList, Standing>,
+    backlog: Backlog,
     kinds: Arc<KindRecorder>,
     follower: Arc<Follower>,
     tasks: Vec<JoinHandle<()>>,
@@ -99,7 +99,7 @@ impl RedisCoordinator {
             locks: locks.clone(),
             acl_advice: Once::new(),
         };
-        exit::leave_at_exit(&follower);
+        exit::leave_at_exit(&follower, &store.backlog);
         // The follower is not among the tasks that are aborted: it ends by giving its lease back.
         worker::spawn(follower.clone().run());
         let kinds = Arc::new(KindRecorder::new(control.clone()));
@@ -115,11 +115,11 @@ impl RedisCoordinator {
             worker::spawn(kinds.clone().run()),
         ];
         let checker = control.clone();
-        let checks = Batcher::start(move |checks: Vec<Check>| {
+        let checks = Batcher::start(move |checks: Vec<TagList>| {
             let control = checker.clone();
             async move {
-                let verdicts = control.check(&scripts::CHECK, &checks).await;
-                verdicts.unwrap_or_default()
+                let standings = control.check(&scripts::CHECK, &checks).await;
+                standings.into_iter().flatten().map(Some).collect()
             }
         });
         Self {
@@ -129,6 +129,7 @@ impl RedisCoordinator {
             evictor,
             drain,
             checks,
+            backlog: store.backlog.clone(),
             kinds,
             tasks,
         }
@@ -170,17 +171,15 @@ impl Coordinator for RedisCoordinator {
     }
 
     fn head(&self) -> Reply<'_, Stamp> {
-        Box::pin(async {
-            match self.checks.ask(Check::Head).await {
-                Some(Verdict::Valid(head)) => Ok(head),
-                _ => Err(NoAnswer),
-            }
-        })
+        Box::pin(async { self.standing(TagList::from_text("")).await?.head() })
     }
 
     fn validate(&self, tags: TagList, stamp: Stamp) -> Reply<'_, Verdict> {
-        let check = Check::Entry(tags, stamp);
-        Box::pin(async { self.checks.ask(check).await.ok_or(NoAnswer) })
+        Box::pin(async move { self.standing(tags).await?.judge(stamp) })
+    }
+
+    fn standing(&self, tags: TagList) -> Reply<'_, Standing> {
+        Box::pin(async { self.checks.ask(tags).await.ok_or(NoAnswer) })
     }
 
     fn is_up(&self) -> bool {
@@ -199,7 +198,7 @@ impl Coordinator for RedisCoordinator {
     fn shutdown(&self, deadline: Instant) -> BoxFuture<'_, Result<(), Error>> {
         self.control.wake.notify_one();
         self.evictor.queue.lock().stop_renewing_holds();
-        let has_left = || !self.follower.is_following();
+        let has_left = || !self.follower.is_following() && self.backlog.is_empty();
         Box::pin(finish(&self.evictor, &self.drain, has_left, deadline))
     }
 }

@@ -1,13 +1,14 @@
 //! Where a call's entry lives in Redis, and what keeps it apart from those of other builds.
 
 use std::any::TypeId;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 use parking_lot::RwLock;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::build::executable_id;
-use crate::backend::Address;
+use crate::backend::{Address, Habits};
 use crate::declared::Declared;
 use crate::declared::{Function, Site};
 use crate::redis::{Keys, has_set};
@@ -15,8 +16,8 @@ use crate::{Tag, Targets};
 
 /// With the name, since read-through families of the same types share a `TypeId`.
 type Instance = (TypeId, &'static str);
-/// The digest of all that separates a function's builds, and its name in keys.
-type Identity = ([u8; 32], Tag);
+/// The digest of all that separates a function's builds, its name in keys, and its habits.
+type Identity = ([u8; 32], Tag, Arc<Habits>);
 
 /// The identities of the functions that have been called so far.
 pub(super) struct Functions {
@@ -71,7 +72,7 @@ impl Functions {
         key: &[u8],
         targets: &Targets,
     ) -> Address {
-        let locate = |(identity, name): &Identity| {
+        let locate = |(identity, name, habits): &Identity| {
             let hash = xxh3_64_with_seed(
                 key,
                 u64::from_le_bytes(std::array::from_fn(|i| identity[i])),
@@ -82,6 +83,7 @@ impl Functions {
                 key: keys.entry(cluster, name.as_str(), hash),
                 hash,
                 digest,
+                habits: habits.clone(),
             }
         };
         let instance = (site.instance, site.function.name);
@@ -91,6 +93,10 @@ impl Functions {
         let identity = self.identify(site, shape());
         let name = Tag::cluster(site.function.name, None::<u8>);
         let mut known = self.known.write();
-        locate(known.entry(instance).or_insert((identity, name)))
+        locate(
+            known
+                .entry(instance)
+                .or_insert((identity, name, Arc::default())),
+        )
     }
 }

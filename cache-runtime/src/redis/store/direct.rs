@@ -13,7 +13,7 @@ use futures_util::FutureExt;
 use parking_lot::RwLock;
 use tokio::runtime::{Handle, Id, RuntimeFlavor};
 
-use super::entries::{Get, Put};
+use super::entries::Get;
 use super::locks::Take;
 use crate::clock::{self, AtomicTime, Instant, Monotonic};
 use crate::redis::connection::{Batcher, Link, Request};
@@ -21,8 +21,6 @@ use crate::worker;
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(2);
 const RECONNECT_PAUSE: Duration = Duration::from_secs(1);
-/// A larger one is stored by the cache's thread, so that reads do not wait behind it.
-const MAX_RECORD: usize = 64 << 10;
 
 type Queue<R> = Batcher<R, <R as Request>::Reply>;
 
@@ -30,7 +28,6 @@ type Queue<R> = Batcher<R, <R as Request>::Reply>;
 struct Queues {
     gets: Queue<Get>,
     takes: Queue<Take>,
-    puts: Queue<Put>,
 }
 
 pub(super) struct DirectConnection {
@@ -63,7 +60,6 @@ impl DirectConnection {
             on_worker: Queues {
                 gets: link.batcher(),
                 takes: link.batcher(),
-                puts: link.batcher(),
             },
             current: RwLock::default(),
             connect_after: AtomicTime::default(),
@@ -77,7 +73,7 @@ impl DirectConnection {
             return self.on_worker.gets.ask(get).await;
         };
         // Each request in progress holds the `Arc`. A lone read has nothing to gain from a queue. A
-        // write does: the queue sees it through if its caller is cancelled.
+        // lock attempt does: the queue sees it through if its caller is cancelled.
         if Arc::strong_count(&local) == 2 {
             return local.route.send(vec![get]).boxed().await.pop()?;
         }
@@ -85,19 +81,10 @@ impl DirectConnection {
     }
 
     pub async fn take(self: &Arc<Self>, take: Take) -> Option<<Take as Request>::Reply> {
-        let local = self.local();
-        self.queues(&local).takes.ask(take).await
-    }
-
-    pub async fn put(self: &Arc<Self>, put: Put) -> Option<()> {
-        let local = self.local().filter(|_| put.record.len() <= MAX_RECORD);
-        self.queues(&local).puts.ask(put).await
-    }
-
-    fn queues<'a>(&'a self, local: &'a Option<Arc<Local>>) -> &'a Queues {
-        local
-            .as_ref()
-            .map_or(&self.on_worker, |local| &local.queues)
+        match self.local() {
+            Some(local) => local.queues.takes.ask(take).await,
+            None => self.on_worker.takes.ask(take).await,
+        }
     }
 
     fn local(self: &Arc<Self>) -> Option<Arc<Local>> {
@@ -147,7 +134,6 @@ impl Local {
             queues: Queues {
                 gets: route.queue(),
                 takes: route.queue(),
-                puts: route.queue(),
             },
             route,
         })

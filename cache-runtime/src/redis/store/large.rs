@@ -5,7 +5,6 @@
 //! command, over a connection of their own.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use ::redis::{RedisResult, Value};
 use bytes::Bytes;
@@ -14,7 +13,6 @@ use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared, WeakShared};
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
-use xxhash_rust::xxh3::xxh3_64;
 
 use super::entries::Get;
 use super::scripts;
@@ -22,11 +20,9 @@ use crate::redis::connection::{Batcher, Connection, Link, Request};
 use crate::worker;
 
 /// The most bytes of a record that travels with others.
-const SMALL: usize = 128 << 10;
+pub(super) const SMALL: usize = 128 << 10;
 /// The most bytes of large records that are on their way at once, unless one alone has more.
 const IN_FLIGHT: usize = 16 << 20;
-/// Functions that hash to the same one of these are treated as the larger of them.
-const FUNCTIONS: usize = 1024;
 
 /// `None` if Redis did not answer, and `Some(None)` if the key is missing.
 type Answer = Option<Option<Bytes>>;
@@ -34,8 +30,6 @@ type Read = BoxFuture<'static, Answer>;
 
 pub(super) struct LargeRecords {
     main: Arc<Link>,
-    /// For each function, the size of the largest record seen, or 0 before the first.
-    largest: Box<[AtomicUsize]>,
     small_reads: Batcher<GetIfSmall, Contents>,
     /// The link for large records, and the main link's generation when it was made.
     link: Mutex<Option<(u64, Arc<Link>)>>,
@@ -49,7 +43,6 @@ impl LargeRecords {
     pub fn new(main: &Arc<Link>) -> Self {
         Self {
             main: main.clone(),
-            largest: (0..FUNCTIONS).map(|_| AtomicUsize::new(0)).collect(),
             small_reads: main.batcher(),
             link: Mutex::default(),
             room: Arc::new(Semaphore::new(IN_FLIGHT)),
@@ -57,47 +50,36 @@ impl LargeRecords {
         }
     }
 
-    /// Records the size of a record that was read or stored.
-    pub fn note(&self, key: &str, size: usize) {
-        let largest = self.largest(key);
-        if size > largest.load(Relaxed) {
-            largest.fetch_max(size, Relaxed);
-        }
-    }
-
-    pub fn is_likely_small(&self, key: &str) -> bool {
-        (1..=SMALL).contains(&self.largest(key).load(Relaxed))
-    }
-
-    /// Reads a record of any size.
-    pub async fn get(&self, key: Arc<str>) -> Answer {
+    /// Reads a record of any size. Here and below, `largest` is the size of its function's largest.
+    pub async fn get(&self, key: Arc<str>, largest: usize) -> Answer {
         self.main.is_up().then_some(())?;
-        match self.small_reads.ask(GetIfSmall(key.clone())).await? {
+        let contents = self.small_reads.ask(GetIfSmall(key.clone())).await?;
+        self.complete(contents, key, largest).await
+    }
+
+    /// Reads the record if a script has left it out.
+    pub async fn complete(&self, contents: Contents, key: Arc<str>, largest: usize) -> Answer {
+        match contents {
             Contents::Missing => Some(None),
             Contents::Small(bytes) => Some(Some(bytes)),
-            Contents::Large => self.join_or_start(key).await,
+            Contents::Large => self.join_or_start(key, largest).await,
         }
     }
 
-    fn largest(&self, key: &str) -> &AtomicUsize {
-        let function = key.rsplit(':').nth(1).unwrap_or_default();
-        &self.largest[xxh3_64(function.as_bytes()) as usize % FUNCTIONS]
-    }
-
-    fn join_or_start(&self, key: Arc<str>) -> Shared<Read> {
+    fn join_or_start(&self, key: Arc<str>, largest: usize) -> Shared<Read> {
         let mut reads = self.reads.lock();
         reads.retain(|_, read| read.upgrade().is_some_and(|read| read.peek().is_none()));
         if let Some(read) = reads.get(&key).and_then(WeakShared::upgrade) {
             return read;
         }
-        let read = self.read(key.clone()).shared();
+        let read = self.read(key.clone(), largest).shared();
         reads.extend(read.downgrade().map(|read| (key, read)));
         read
     }
 
     /// The wait for room is in the callers' tasks, so nothing is read for those who have left.
-    fn read(&self, key: Arc<str>) -> Read {
-        let size = match self.largest(&key).load(Relaxed) {
+    fn read(&self, key: Arc<str>, largest: usize) -> Read {
+        let size = match largest {
             ..=SMALL => IN_FLIGHT,
             known => known.min(IN_FLIGHT),
         };
@@ -125,10 +107,23 @@ impl LargeRecords {
 
 struct GetIfSmall(Arc<str>);
 
-enum Contents {
+/// What a script has found at an entry's key.
+#[derive(Default)]
+pub(super) enum Contents {
+    #[default]
     Missing,
     Small(Bytes),
     Large,
+}
+
+impl From<Value> for Contents {
+    fn from(value: Value) -> Self {
+        match value {
+            Value::BulkString(bytes) => Self::Small(bytes.into()),
+            Value::Int(_) => Self::Large,
+            _ => Self::Missing,
+        }
+    }
 }
 
 impl Request for GetIfSmall {
@@ -146,11 +141,6 @@ impl Request for GetIfSmall {
         let values: Vec<Value> = connection
             .eval(&scripts::GET_SMALL, &Self::keys(all), SMALL)
             .await?;
-        let contents = |value| match value {
-            Value::BulkString(bytes) => Contents::Small(bytes.into()),
-            Value::Int(_) => Contents::Large,
-            _ => Contents::Missing,
-        };
-        Ok(values.into_iter().map(contents).collect())
+        Ok(values.into_iter().map(Contents::from).collect())
     }
 }

@@ -5,20 +5,22 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use ::redis::RedisResult;
+use ::redis::{RedisResult, Value};
 use foldhash::HashMap;
 use parking_lot::Mutex;
-use smol_str::{SmolStr, format_smolstr};
 use tokio::sync::Notify;
 use tokio::sync::futures::OwnedNotified;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::direct::DirectConnection;
+use super::large::{Contents, SMALL};
+use super::record::stamp_bytes;
 use super::scripts;
-use crate::backend::{Lock, LockAttempt, LockState};
+use crate::backend::{Backlog, Bid, Lock, LockState, Room};
 use crate::clock::{self, Instant};
 use crate::random;
 use crate::redis::connection::{Batcher, Connection, Link, Request};
+use crate::redis::keys::hex;
 
 /// How long the lock of a process that died keeps others waiting.
 const LIFE: Duration = Duration::from_secs(2);
@@ -31,8 +33,9 @@ const WAKERS: usize = 256;
 
 pub(crate) struct Locks {
     ends: Batcher<End, ()>,
+    backlog: Backlog,
     /// By token.
-    owned: Mutex<HashMap<SmolStr, Owned>>,
+    owned: Mutex<HashMap<u64, Owned>>,
     /// Keys share these, so a waiter can be woken for nothing.
     wakers: [Arc<Notify>; WAKERS],
 }
@@ -41,7 +44,7 @@ pub(crate) struct Locks {
 #[derive(Clone)]
 pub(super) struct Claim {
     key: Arc<str>,
-    token: SmolStr,
+    token: u64,
 }
 
 struct Owned {
@@ -58,10 +61,11 @@ pub(super) struct LockGuard {
 }
 
 impl Locks {
-    pub(super) fn new(link: &Arc<Link>) -> Self {
+    pub(super) fn new(link: &Arc<Link>, backlog: Backlog) -> Self {
         let wakers = std::array::from_fn(|_| Arc::default());
         Self {
             ends: link.batcher(),
+            backlog,
             owned: Mutex::default(),
             wakers,
         }
@@ -80,20 +84,21 @@ impl Locks {
         self.wakers.iter().for_each(|waker| waker.notify_waiters());
     }
 
+    /// Reads the entry, and tries its lock unless the record may well be valid.
     pub(super) async fn try_take(
         self: &Arc<Self>,
         direct: &Arc<DirectConnection>,
         entry: Arc<str>,
         key: Arc<str>,
-        tenure: Duration,
-    ) -> Option<LockAttempt> {
+        bid: Bid,
+    ) -> Option<(LockState, Contents)> {
         let owned = Owned {
             key: key.clone(),
             since: clock::coarse(),
-            tenure: tenure.max(MIN_TENURE),
+            tenure: bid.tenure.max(MIN_TENURE),
         };
-        let token = format_smolstr!("{:016x}", random::id());
-        self.owned.lock().insert(token.clone(), owned);
+        let token = random::id();
+        self.owned.lock().insert(token, owned);
         // The guard is made before the request is sent, so that a cancelled caller still releases the lock.
         let lock = Arc::new(LockGuard {
             locks: self.clone(),
@@ -101,15 +106,17 @@ impl Locks {
         });
         let take = Take {
             entry,
+            bid,
             lock: lock.clone(),
         };
-        let (contender, id) = direct.take(take).await?;
+        let (contents, contender) = direct.take(take).await?;
         let lock = Arc::into_inner(lock)?;
         let state = match contender {
             None => LockState::Taken(Lock(Box::new(lock))),
             Some((owner, life)) => {
                 lock.forget();
                 match owner.as_slice() {
+                    b"none" => LockState::Untried,
                     b"rest" => LockState::Failed,
                     owner => LockState::Busy {
                         owner: xxh3_64(owner),
@@ -118,25 +125,31 @@ impl Locks {
                 }
             }
         };
-        Some(LockAttempt {
-            state,
-            is_foreign: id == b"foreign",
-            entry: id.try_into().ok().map(u32::from_be_bytes),
-        })
+        Some((state, contents))
     }
 
     pub async fn renew(self: Arc<Self>) {
         loop {
             tokio::time::sleep(RENEWAL).await;
             let now = clock::precise();
-            for (token, owned) in &*self.owned.lock() {
+            for (&token, owned) in &*self.owned.lock() {
                 let age = now - owned.since;
                 if (RENEWAL / 2..owned.tenure).contains(&age) {
-                    let (key, token) = (owned.key.clone(), token.clone());
-                    self.ends.tell(End(Claim { key, token }, Action::Renew));
+                    let key = owned.key.clone();
+                    self.send(Claim { key, token }, Action::Renew);
                 }
             }
         }
+    }
+
+    fn send(&self, claim: Claim, action: Action) {
+        // Its room makes a shutdown wait for it. If there is none, the shutdown has other work to wait for.
+        let _room = self.backlog.try_reserve(0);
+        self.ends.tell(End {
+            claim,
+            action,
+            _room,
+        });
     }
 }
 
@@ -162,7 +175,7 @@ impl LockGuard {
     fn end(&self, action: Action) {
         let owned = self.locks.owned.lock().remove(&self.claim.token);
         if owned.is_some() {
-            self.locks.ends.tell(End(self.claim.clone(), action));
+            self.locks.send(self.claim.clone(), action);
         }
     }
 }
@@ -175,11 +188,16 @@ impl Drop for LockGuard {
 
 pub(super) struct Take {
     entry: Arc<str>,
+    bid: Bid,
     /// Shared until Redis has answered, or the release could overtake this on another connection.
     lock: Arc<LockGuard>,
 }
 
-struct End(Claim, Action);
+struct End {
+    claim: Claim,
+    action: Action,
+    _room: Option<Room>,
+}
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Action {
@@ -189,8 +207,8 @@ pub(super) enum Action {
 }
 
 impl Request for Take {
-    /// The lock's owner and remaining life unless it was taken, and the id of the entry that is there.
-    type Reply = (Option<(Vec<u8>, u64)>, Vec<u8>);
+    /// The record, and the lock's owner and remaining life unless it was taken.
+    type Reply = (Contents, Option<(Vec<u8>, u64)>);
 
     fn key(&self) -> &str {
         &self.entry
@@ -201,15 +219,29 @@ impl Request for Take {
         _: &str,
         all: &[&Self],
     ) -> RedisResult<Vec<Self::Reply>> {
-        let claims = || all.iter().map(|take| &take.lock.claim);
         let mut keys = Self::keys(all);
-        keys.extend(claims().map(|claim| &*claim.key));
-        let tokens: Vec<_> = claims().map(|claim| claim.token.as_str()).collect();
-        let args = (LIFE.as_millis() as u64, tokens);
-        let (owners, mut ids): (Vec<_>, Vec<Vec<u8>>) =
-            connection.eval(&scripts::LOCK, &keys, args).await?;
-        ids.resize(owners.len(), Vec::new());
-        Ok(owners.into_iter().zip(ids).collect())
+        keys.extend(all.iter().map(|take| &*take.lock.claim.key));
+        let bids: Vec<_> = all.iter().map(|take| take.argument()).collect();
+        let args = (LIFE.as_millis() as u64, SMALL, bids);
+        let found: Vec<(usize, Value, Option<Vec<u8>>, u64)> =
+            connection.eval(&scripts::CLAIM, &keys, args).await?;
+        let mut replies: Vec<_> = all.iter().map(|_| Self::Reply::default()).collect();
+        for (index, record, owner, life) in found {
+            if let Some(reply) = replies.get_mut(index) {
+                *reply = (record.into(), owner.map(|owner| (owner, life)));
+            }
+        }
+        Ok(replies)
+    }
+}
+
+impl Take {
+    /// As `claim.lua` reads it.
+    fn argument(&self) -> Vec<u8> {
+        let oldest = self.bid.oldest_valid.map_or([0; 16], stamp_bytes);
+        let seen = self.bid.seen.map(u32::to_be_bytes);
+        let seen = seen.as_ref().map_or(&[][..], |id| id);
+        [&hex(self.lock.claim.token), &oldest, seen].concat()
     }
 }
 
@@ -217,13 +249,13 @@ impl Request for End {
     type Reply = ();
 
     fn key(&self) -> &str {
-        &self.0.key
+        &self.claim.key
     }
 
     async fn send(connection: Connection, channel: &str, all: &[&Self]) -> RedisResult<Vec<()>> {
         for action in [Action::Release, Action::Rest, Action::Renew] {
-            let chosen = all.iter().filter(|end| end.1 == action);
-            let claims: Vec<_> = chosen.map(|end| &end.0).collect();
+            let chosen = all.iter().filter(|end| end.action == action);
+            let claims: Vec<_> = chosen.map(|end| &end.claim).collect();
             end_all(connection.clone(), channel, action, &claims).await?;
         }
         Ok(vec![(); all.len()])
@@ -245,8 +277,9 @@ pub(super) async fn end_all(
         Action::Rest => ("rest", REST),
         Action::Release => ("release", Duration::ZERO),
     };
-    let pairs = claims.iter().map(|claim| (&*claim.key, &*claim.token));
+    let pairs = claims.iter().map(|claim| (&*claim.key, hex(claim.token)));
     let (keys, tokens): (Vec<_>, Vec<_>) = pairs.unzip();
+    let tokens: Vec<_> = tokens.iter().map(|token| &token[..]).collect();
     let args = (channel, action, life.as_millis() as u64, tokens);
     connection.eval(&scripts::UNLOCK, &keys, args).await
 }

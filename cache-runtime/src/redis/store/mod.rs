@@ -11,27 +11,28 @@ mod prune;
 mod record;
 mod replicas;
 mod scripts;
+mod writer;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures_util::future::{BoxFuture, join_all};
+use futures_util::future::BoxFuture;
 
 use self::address::Functions;
 use self::direct::DirectConnection;
 pub(crate) use self::drain::Drain;
-use self::drain::Enlist;
-use self::entries::{Get, Put};
-use self::large::LargeRecords;
+use self::entries::Get;
+use self::large::{LargeRecords, SMALL};
 use self::locks::LockGuard;
 pub(crate) use self::locks::Locks;
-use self::prune::Pruner;
-use super::connection::{Batcher, Link};
-use super::{Keys, has_set};
+use self::writer::{Listing, Put, Writer};
+use super::Keys;
+use super::connection::Link;
 use crate::Targets;
 use crate::backend::{
-    Address, Fetched, Lock, LockAttempt, NoAnswer, Record, Reply, Store, StoreClock,
+    Address, Backlog, Bid, Fetched, Lock, LockState, NoAnswer, Record, Reply, Room, Store,
+    StoreClock,
 };
 use crate::declared::Site;
 use crate::observe::Observer;
@@ -43,12 +44,12 @@ pub(crate) struct RedisStore {
     pub keys: Arc<Keys>,
     pub(super) drain: Arc<Drain>,
     pub(super) locks: Arc<Locks>,
+    pub(super) backlog: Backlog,
     clock: Arc<StoreClock>,
     direct: Arc<DirectConnection>,
-    enlists: Batcher<Enlist, ()>,
     functions: Functions,
     large: LargeRecords,
-    pruner: Pruner,
+    writer: Writer,
 }
 
 impl RedisStore {
@@ -59,58 +60,50 @@ impl RedisStore {
         observer: Arc<Observer>,
     ) -> Self {
         let keys = Arc::new(Keys::new(&settings.namespace));
+        let backlog = Backlog::new();
         Self {
             drain: Arc::new(Drain::new(keys.clone(), link.clone(), observer)),
-            locks: Arc::new(Locks::new(&link)),
+            locks: Arc::new(Locks::new(&link, backlog.clone())),
+            backlog,
             direct: DirectConnection::new(&link),
-            enlists: Batcher::unhurried(link.sender()),
             functions: Functions::new(settings.build_id.clone()),
             large: LargeRecords::new(&link),
-            pruner: Pruner::start(link.clone(), keys.clone()),
+            writer: Writer::start(&link, &keys),
             link,
             keys,
             clock,
         }
     }
 
-    /// Lists a key that lives for `life` milliseconds in the sets of its clusters.
-    pub fn enlist<'a>(&self, key: &str, tags: impl Iterator<Item = &'a str>, life: u64) {
-        for cluster in tags.filter(|tag| has_set(tag)) {
-            self.enlists.tell(Enlist {
-                set: self.keys.set(cluster),
-                member: self.keys.member(cluster, key).into(),
-                life,
-            });
-            self.pruner.grew(cluster);
-        }
-    }
-
-    async fn get_one(&self, key: &Arc<str>) -> Result<Option<Bytes>, NoAnswer> {
-        let answer = match self.large.is_likely_small(key) {
-            true => self.direct.get(Get(key.clone())).await,
-            false => Box::pin(self.large.get(key.clone())).await,
-        };
-        let bytes = answer.ok_or(NoAnswer)?;
-        Ok(bytes.inspect(|bytes| self.large.note(key, bytes.len())))
-    }
-
-    async fn put_one(
-        &self,
-        address: &Address,
-        record: &Record,
-        ttl: Duration,
-        lock: Option<LockGuard>,
-    ) -> Result<(), NoAnswer> {
-        let life = ttl.as_millis().max(1) as u64;
-        self.enlist(&address.key, record.tags.iter(), life);
-        let put = Put {
-            entry: address.key.clone(),
-            record: record.encode(),
+    /// Lists a key, which has been stored for `life` milliseconds, in the sets of its clusters.
+    #[cfg(feature = "journal")]
+    pub fn enlist(&self, key: Arc<str>, tags: crate::cluster::TagList, life: u64) {
+        let _room = self.backlog.try_reserve(0);
+        self.writer.list(Listing {
+            key,
+            tags,
             life,
-            lock,
+            _room,
+        });
+    }
+
+    async fn get_one(&self, address: &Address) -> Result<Option<Bytes>, NoAnswer> {
+        let answer = match address.habits.largest() {
+            1..=SMALL => self.direct.get(Get(address.key.clone())).await,
+            largest => Box::pin(self.large.get(address.key.clone(), largest)).await,
         };
-        self.large.note(&put.entry, put.record.len());
-        self.direct.put(put).await.ok_or(NoAnswer)
+        answer.ok_or(NoAnswer)
+    }
+}
+
+fn fetched(address: &Address, bytes: Option<Bytes>) -> Fetched {
+    let Some(bytes) = bytes else {
+        return Fetched::Missing;
+    };
+    address.habits.note_size(bytes.len());
+    match Record::decode(&bytes) {
+        Some(record) if record.digest == address.digest => Fetched::Found(record),
+        _ => Fetched::Corrupt(Record::id_of(&bytes)),
     }
 }
 
@@ -123,51 +116,74 @@ impl Store for RedisStore {
         &self.clock
     }
 
+    fn backlog(&self) -> &Backlog {
+        &self.backlog
+    }
+
     fn get<'a>(&'a self, address: &'a Address, copies: usize) -> Reply<'a, Fetched> {
         Box::pin(async move {
-            let mut index = fastrand::usize(..copies);
-            let bytes = loop {
-                let key = match index {
-                    0 => address.key.clone(),
-                    _ => address.replica(index, copies).key,
-                };
-                match self.get_one(&key).await? {
-                    Some(bytes) => break bytes,
-                    // Redis may have dropped a copy, and kept the entry itself.
-                    None if index > 0 => index = 0,
-                    None => return Ok(Fetched::Missing),
-                }
-            };
-            Ok(match Record::decode(&bytes) {
-                Some(record) if record.digest == address.digest => Fetched::Found(record),
-                _ => Fetched::Corrupt(Record::id_of(&bytes)),
-            })
+            let index = fastrand::usize(..copies);
+            // Redis may have dropped a copy, and kept the entry itself.
+            if index > 0
+                && let copy @ Some(_) = self.get_one(&address.replica(index, copies)).await?
+            {
+                return Ok(fetched(address, copy));
+            }
+            Ok(fetched(address, self.get_one(address).await?))
         })
     }
 
-    fn put<'a>(
-        &'a self,
-        address: &'a Address,
+    fn claim<'a>(&'a self, address: &'a Address, bid: Bid) -> Reply<'a, (LockState, Fetched)> {
+        Box::pin(async move {
+            let (key, lock) = (|| address.key.clone(), self.keys.lock(address.hash));
+            let attempt = self.locks.try_take(&self.direct, key(), lock, bid);
+            let (state, contents) = attempt.await.ok_or(NoAnswer)?;
+            let bytes = self
+                .large
+                .complete(contents, key(), address.habits.largest());
+            Ok((state, fetched(address, bytes.await.ok_or(NoAnswer)?)))
+        })
+    }
+
+    fn put(
+        &self,
+        address: &Address,
         copies: usize,
         record: Record,
         ttl: Duration,
         lock: Option<Lock>,
-    ) -> Reply<'a, ()> {
-        Box::pin(async move {
-            let replicas: Vec<_> = (1..copies).map(|i| address.replica(i, copies)).collect();
-            let mut puts = Vec::new();
-            for replica in &replicas {
-                puts.push(self.put_one(replica, &record, ttl, None));
-            }
-            let own = self.put_one(address, &record, ttl, lock.and_then(LockGuard::of));
-            tokio::join!(biased; join_all(puts), own).1
-        })
-    }
-
-    fn try_lock<'a>(&'a self, address: &'a Address, tenure: Duration) -> Reply<'a, LockAttempt> {
-        let (entry, lock) = (address.key.clone(), self.keys.lock(address.hash));
-        let attempt = (self.locks).try_take(&self.direct, entry, lock, tenure);
-        Box::pin(async { attempt.await.ok_or(NoAnswer) })
+        room: Room,
+    ) {
+        let bytes = record.encode();
+        address.habits.note_size(bytes.len());
+        let put = |key, bytes, lock, _room| {
+            let (tags, life) = (record.tags.clone(), ttl.as_millis().max(1) as u64);
+            self.writer.put(Put {
+                record: bytes,
+                lock,
+                listing: Listing {
+                    key,
+                    tags,
+                    life,
+                    _room,
+                },
+            });
+        };
+        for index in 1..copies {
+            put(
+                address.replica(index, copies).key,
+                bytes.clone(),
+                None,
+                None,
+            );
+        }
+        // The entry itself goes last, so its lock and its room cover the copies.
+        put(
+            address.key.clone(),
+            bytes,
+            lock.and_then(LockGuard::of),
+            Some(room),
+        );
     }
 
     fn released(&self, address: &Address) -> BoxFuture<'static, ()> {

@@ -5,7 +5,6 @@
 //! slots. So writers sample a large set now and then, and go on while much of a sample is gone.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use ::redis::RedisResult;
 
@@ -20,8 +19,6 @@ const EVERY: u32 = 256;
 const SAMPLE: usize = 32;
 /// With `SAMPLE`, this lets a pruning remove several times what has been added since the last.
 const MAX_ROUNDS: usize = 64;
-/// A member can be listed before its entry is stored, which gets this long to arrive.
-const STORE_TIME: Duration = Duration::from_millis(200);
 
 pub(super) struct Pruner(Batcher<String, ()>);
 
@@ -46,29 +43,22 @@ impl Pruner {
     }
 }
 
-/// It removes nothing unless Redis has really dropped much of the first sample. From then on, a member
-/// whose entry is about to be stored may be removed too, and that entry leaves with its TTL.
+/// A member and its score.
+type Member = (String, String);
+
+/// A member is listed only after its entry has been stored, so one that has no entry has lost it.
 async fn prune(link: &Link, keys: &Keys, cluster: &str) -> Option<()> {
     let set = [keys.set(cluster)];
-    let mut gone = Vec::<String>::new();
-    for round in 0..=MAX_ROUNDS {
-        let goes_on = round == 0 || (round < MAX_ROUNDS && gone.len() >= SAMPLE / 4);
-        if !goes_on && gone.is_empty() {
-            break;
-        }
+    let (mut gone, mut goes_on) = (Vec::<Member>::new(), true);
+    for round in 1.. {
         let picks = (0..SAMPLE).filter(|_| goes_on).map(|_| fastrand::f64());
         let args = (SMALL_SET, picks.collect::<Vec<_>>(), "-", &gone);
         let sample = link.eval(Effort::Light, link.timeout, &scripts::SAMPLE, &set, args);
         gone = without_entries(link, keys, cluster, sample.await.ok()?).await;
-        if round == 0 {
-            if gone.len() >= SAMPLE / 4 {
-                tokio::time::sleep(STORE_TIME).await;
-                gone = without_entries(link, keys, cluster, gone).await;
-            }
-            if gone.len() < SAMPLE / 4 {
-                break;
-            }
+        if gone.is_empty() {
+            break;
         }
+        goes_on = round < MAX_ROUNDS && gone.len() >= SAMPLE / 4;
     }
     Some(())
 }
@@ -77,9 +67,9 @@ async fn without_entries(
     link: &Link,
     keys: &Keys,
     cluster: &str,
-    members: Vec<String>,
-) -> Vec<String> {
-    let exists = |member: &String| Exists(keys.entry_of_member(cluster, member));
+    members: Vec<Member>,
+) -> Vec<Member> {
+    let exists = |(member, _): &Member| Exists(keys.entry_of_member(cluster, member));
     let entries: Vec<_> = members.iter().map(exists).collect();
     let found = link.send_all(&entries).await;
     let if_gone = |(member, exists)| (exists == Some(false)).then_some(member);

@@ -4,8 +4,8 @@
 //! |---|---|---|
 //! | 0 | 1 | variant: 0 a value, 1 `None`, 2 an error |
 //! | 1 | 1 | flags: 1 if strict, 2 if provisional |
-//! | 2 | 8, 8 | epoch, position (the drain reads these) |
-//! | 18 | 4 | id (the lock reads it) |
+//! | 2 | 8, 8 | epoch, position (scripts read these) |
+//! | 18 | 4 | id (`claim.lua` reads it) |
 //! | 22 | 32 | BLAKE3 digest of the function and key |
 //! | 54 | 8, 8 | birth and expiry, in microseconds of the control node's clock |
 //! | 70 | 4 | load time in microseconds |
@@ -50,9 +50,9 @@ impl Record {
         out
     }
 
-    /// What the lock script reports of these bytes, whether or not they are a record.
-    pub fn id_of(bytes: &[u8]) -> Option<u32> {
-        bytes.get(18..)?.try_get_u32().ok()
+    /// What `claim.lua` takes for the id of these bytes, whether or not they are a record.
+    pub fn id_of(bytes: &[u8]) -> u32 {
+        bytes.get(18..22).map_or(0, |mut id| id.get_u32())
     }
 
     pub fn decode(bytes: &Bytes) -> Option<Self> {
@@ -137,7 +137,7 @@ mod tests {
             bytes[..bytes.len() - CHECKSUM],
             [fields.concat(), rest.concat()].concat()
         );
-        assert_eq!(Record::id_of(&bytes), Some(5));
+        assert_eq!(Record::id_of(&bytes), 5);
         assert_eq!(
             Record::decode(&bytes.clone().into()).unwrap().encode(),
             bytes

@@ -25,7 +25,7 @@ impl Address {
         Self {
             key: format!("{name}{{{hash:016x}}}").into(),
             hash,
-            digest: self.digest,
+            ..self.clone()
         }
     }
 }

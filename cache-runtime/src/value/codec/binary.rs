@@ -10,7 +10,8 @@ use super::{Codec, Error};
 /// The most arrays and maps inside one another, as in `serde_json`.
 const MAX_DEPTH: usize = 128;
 
-/// The default: MessagePack with field names, which supports every serde attribute.
+/// The default: MessagePack with field names, which supports every serde attribute. Where a type needs
+/// no names, the cache stores it in a quicker positional format instead.
 ///
 /// ```
 /// use cache_runtime::codec::{Binary, Codec};

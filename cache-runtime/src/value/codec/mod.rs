@@ -8,6 +8,7 @@ mod binary;
 mod bincode;
 #[cfg(feature = "bincode")]
 mod guard;
+pub(super) mod positional;
 
 use std::io;
 

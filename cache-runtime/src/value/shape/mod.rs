@@ -9,6 +9,7 @@ mod tracer;
 use std::{
     any::TypeId,
     collections::{BTreeMap, HashMap},
+    sync::atomic::AtomicBool,
 };
 
 use parking_lot::RwLock;
@@ -27,41 +28,43 @@ pub(super) fn probe<T: DeserializeOwned>(tracer: Tracer<'_>) {
     let _ = T::deserialize(tracer);
 }
 
-#[derive(Clone, Copy)]
 pub(super) struct Shape {
     pub hash: u64,
     /// False if some part could not be seen, so that two different types may share the hash.
     pub complete: bool,
     /// True if some part is larger than what serde shows of it, as with a `#[serde(skip)]` field.
     pub hides_fields: bool,
+    /// Whether the hash fixes the meaning of positional bytes, and no bytes can make their reader go
+    /// deep or loop without end.
+    pub is_positional: bool,
+    /// Set once a value has come back with names and not without.
+    pub needs_names: AtomicBool,
 }
 
 impl Shape {
-    pub(super) fn of(probe: Probe) -> Self {
+    pub(super) fn of(probe: Probe) -> &'static Self {
         // The map has a few rows for each cached type. Its key is the probe's address, which is safe
         // because two functions have one address only if their code is the same.
-        static KNOWN: RwLock<BTreeMap<usize, Shape>> = RwLock::new(BTreeMap::new());
+        static KNOWN: RwLock<BTreeMap<usize, &Shape>> = RwLock::new(BTreeMap::new());
 
         if let Some(shape) = KNOWN.read().get(&(probe as usize)) {
-            return *shape;
+            return shape;
         }
-        let mut search = Search {
-            probe,
-            probes: 0,
-            notes: Notes::default(),
-            seen: HashMap::new(),
-            hasher: Xxh3Default::new(),
-            complete: true,
-            hides_fields: false,
-        };
-        search.explore(&mut Vec::new());
+        // A type such as an address or a UUID has another form where the format is not for people.
+        let (mut named, positional) = (Search::run(probe, false), Search::run(probe, true));
+        let is_positional = named.complete && positional.complete && positional.is_bounded;
+        if is_positional && positional.hasher.digest() != named.hasher.digest() {
+            named.record(&positional.hasher.digest().to_string());
+        }
         let shape = Self {
-            hash: search.hasher.digest(),
-            complete: search.complete,
-            hides_fields: search.hides_fields,
+            hash: named.hasher.digest(),
+            complete: named.complete,
+            hides_fields: named.hides_fields,
+            is_positional,
+            needs_names: AtomicBool::new(false),
         };
-        KNOWN.write().insert(probe as usize, shape);
-        shape
+        let mut known = KNOWN.write();
+        (known.entry(probe as usize)).or_insert_with(|| Box::leak(Box::new(shape)))
     }
 }
 
@@ -74,9 +77,29 @@ struct Search {
     hasher: Xxh3Default,
     complete: bool,
     hides_fields: bool,
+    /// The numbers of the types that the path leads through.
+    ancestors: Vec<usize>,
+    /// False if a type contains itself, or a part has no bytes and so could be repeated for free.
+    is_bounded: bool,
 }
 
 impl Search {
+    fn run(probe: Probe, is_positional: bool) -> Self {
+        let mut search = Self {
+            probe,
+            probes: 0,
+            notes: Notes::new(is_positional),
+            seen: HashMap::new(),
+            hasher: Xxh3Default::new(),
+            complete: true,
+            hides_fields: false,
+            ancestors: Vec::new(),
+            is_bounded: true,
+        };
+        search.explore(&mut Vec::new());
+        search
+    }
+
     /// Returns the size of the field or item at the end of the path.
     fn explore(&mut self, path: &mut Vec<usize>) -> usize {
         let Some(Found {
@@ -86,6 +109,7 @@ impl Search {
             layout,
             slot,
             has_fields,
+            is_empty,
         }) = self.look(path)
         else {
             self.complete = false;
@@ -94,6 +118,7 @@ impl Search {
         };
         self.record(&description);
         self.hides_fields |= slot > layout.size();
+        self.is_bounded &= !is_empty;
         if children == 0 {
             self.hides_fields |= has_fields && layout.size() > 0;
             return slot;
@@ -101,15 +126,18 @@ impl Search {
         let next = self.seen.len();
         let number = *self.seen.entry((visitor, description)).or_insert(next);
         if number != next {
+            self.is_bounded &= !self.ancestors.contains(&number);
             self.record(&format!("as {number}"));
             return slot;
         }
         let mut shown = 0;
+        self.ancestors.push(number);
         for child in 0..children {
             path.push(child);
             shown += self.explore(path);
             path.pop();
         }
+        self.ancestors.pop();
         self.hides_fields |= has_fields && layout.size() > shown.next_multiple_of(layout.align());
         slot
     }

@@ -4,7 +4,7 @@ use std::{alloc::Layout, any::TypeId, collections::HashMap, fmt};
 
 use serde::de::{
     self, DeserializeSeed, Deserializer, EnumAccess, MapAccess, SeqAccess, VariantAccess, Visitor,
-    value::StrDeserializer,
+    value::{StrDeserializer, U32Deserializer},
 };
 
 /// Texts to offer a type that stands before the goal in a tuple, or is the key of a map.
@@ -32,6 +32,8 @@ pub(super) struct Found {
     pub slot: usize,
     /// Whether the children are fields, which lie within the type itself.
     pub has_fields: bool,
+    /// Whether a positional format writes nothing for it.
+    pub is_empty: bool,
 }
 
 #[derive(Default)]
@@ -43,6 +45,17 @@ pub(super) struct Notes {
     slot: usize,
     /// How many samples each visitor has rejected.
     rejected: HashMap<TypeId, usize>,
+    /// Whether to pose as a positional format, which is not for people and numbers its variants.
+    is_positional: bool,
+}
+
+impl Notes {
+    pub fn new(is_positional: bool) -> Self {
+        Self {
+            is_positional,
+            ..Self::default()
+        }
+    }
 }
 
 /// Ends a probe.
@@ -132,6 +145,7 @@ impl<'a> Tracer<'a> {
                     layout,
                     slot,
                     has_fields: matches!(kind, "struct" | "tuple"),
+                    is_empty: children == 0 && matches!(kind, "struct" | "tuple" | "unit"),
                 });
                 return Err(Stop);
             }
@@ -235,6 +249,10 @@ impl Deserializer<'static> for Tracer<'_> {
     }
 
     serde::forward_to_deserialize_any! { <V: Visitor<'static>> identifier ignored_any }
+
+    fn is_human_readable(&self) -> bool {
+        !self.notes.is_positional
+    }
 
     /// The type takes its shape from the data, so there is nothing to find.
     fn deserialize_any<V: Visitor<'static>>(self, visitor: V) -> Result<V::Value, Stop> {
@@ -371,7 +389,12 @@ impl EnumAccess<'static> for Parts<'_> {
     type Variant = Self;
 
     fn variant_seed<S: DeserializeSeed<'static>>(self, seed: S) -> Result<(S::Value, Self), Stop> {
-        Ok((seed.deserialize(self.label().ok_or(Stop)?)?, self))
+        // An alias has a label and no number, so its enum is not traced as positional.
+        let variant = match self.notes.is_positional {
+            true => seed.deserialize(U32Deserializer::new(self.next as u32)),
+            false => seed.deserialize(self.label().ok_or(Stop)?),
+        };
+        Ok((variant?, self))
     }
 }
 

@@ -1,0 +1,122 @@
+//! Sending a result to the store, after its caller has returned.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use tokio::runtime::{Handle, RuntimeFlavor};
+
+use super::call::Call;
+use crate::Cache;
+use crate::backend::{Address, Lock, Record, Room};
+use crate::declared::{Function, Warning};
+use crate::entry::{Encoder, Entry};
+use crate::value::Unstorable;
+
+/// A value's bytes, which have been seen to bring it back.
+pub(crate) enum Encoding {
+    Done(Bytes),
+    /// They have yet to be made and checked, for a value of about this size.
+    Due(Encoder, usize),
+}
+
+struct Upload {
+    cache: Cache,
+    address: Address,
+    entry: Arc<Entry>,
+    encoding: Encoding,
+    lock: Option<Lock>,
+    room: Room,
+}
+
+/// Sends the upload when it is dropped, so that a runtime which shuts down first does not lose it.
+struct SendOnDrop(Option<Upload>);
+
+impl Call {
+    /// Has the entry stored, and the lock released with it. It waits only while the backlog is full.
+    pub(super) async fn upload(&mut self, entry: Arc<Entry>, encoding: Encoding) -> Option<()> {
+        let (core, shared) = (&*self.cache.0, &mut self.shared);
+        let (backlog, address) = (core.store.as_ref()?.backlog(), shared.address.take()?);
+        if shared.budget.is_spent() || !core.coordinator.is_up() {
+            return None;
+        }
+        let size = match &encoding {
+            Encoding::Done(bytes) => bytes.len(),
+            Encoding::Due(_, size) => *size,
+        };
+        let size =
+            (size + entry.header.proof.tags.as_text().len()) * self.id.site.function.replicas;
+        let room = match backlog.try_reserve(size) {
+            Some(room) => room,
+            None => shared
+                .budget
+                .spend(core, Box::pin(backlog.reserve(size)))
+                .await
+                .ok()?,
+        };
+        let upload = Upload {
+            cache: self.cache.clone(),
+            address,
+            entry,
+            encoding,
+            lock: shared.lock.take(),
+            room,
+        };
+        // The check runs the value's own code, which must not hold up the cache's thread. A
+        // current-thread runtime may stop between calls, and would leave the lock taken.
+        if matches!(upload.encoding, Encoding::Due(..))
+            && let Ok(runtime) = Handle::try_current()
+            && runtime.runtime_flavor() == RuntimeFlavor::MultiThread
+        {
+            let upload = SendOnDrop(Some(upload));
+            runtime.spawn(async { drop(upload) });
+            return Some(());
+        }
+        upload.send()
+    }
+}
+
+impl Upload {
+    fn send(self) -> Option<()> {
+        let (core, header) = (&*self.cache.0, &self.entry.header);
+        let (store, function) = (core.store.as_ref()?, header.function);
+        let value = match self.encoding {
+            Encoding::Done(bytes) => bytes,
+            Encoding::Due(encode, _) => {
+                let bytes = encode().inspect_err(|reason| function.report_unstorable(reason));
+                bytes.ok()?.into()
+            }
+        };
+        let to_store = |time| store.clock().to_store(core.clock.instant_of(time));
+        let record = Record {
+            variant: header.variant,
+            strict: header.strict,
+            is_provisional: header.expiry.is_provisional,
+            stamp: header.proof.stamp(),
+            id: header.id,
+            digest: self.address.digest,
+            born: to_store(header.expiry.born),
+            expires: to_store(header.expiry.expires),
+            load_time: header.expiry.load_time(),
+            tags: header.proof.tags.clone(),
+            value,
+        };
+        let (copies, ttl) = (function.replicas, header.keep_until() - core.clock.now());
+        store.put(&self.address, copies, record, ttl, self.lock, self.room);
+        Some(())
+    }
+}
+
+impl Drop for SendOnDrop {
+    fn drop(&mut self) {
+        self.0.take().and_then(Upload::send);
+    }
+}
+
+impl Function {
+    pub(super) fn report_unstorable(&self, reason: &Unstorable) {
+        match reason {
+            Unstorable::TooLarge => self.warn(Warning::ValueTooLarge),
+            Unstorable::Lossy(cause) => self.report_loss(cause),
+        }
+    }
+}
