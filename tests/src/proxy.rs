@@ -111,6 +111,24 @@ impl Proxy {
             .send_modify(|faults| faults.stall_replies = true);
     }
 
+    /// Runs `call`, letting requests and replies through in turns, and counts the turns that it waits
+    /// for. A busy machine can make the count too high, but never too low.
+    pub async fn round_trips<T>(&self, call: impl Future<Output = T>) -> (T, usize) {
+        const TURN: Duration = Duration::from_millis(25);
+        let (mut call, mut turns) = (std::pin::pin!(call), 0);
+        loop {
+            let is_reply_turn = turns % 2 == 1;
+            self.shared.faults.send_modify(|faults| {
+                (faults.stall_requests, faults.stall_replies) = (is_reply_turn, !is_reply_turn);
+            });
+            turns += 1;
+            if let Ok(output) = tokio::time::timeout(TURN, &mut call).await {
+                self.heal();
+                return (output, turns / 2);
+            }
+        }
+    }
+
     /// Holds what the server sends to connections that have subscribed.
     pub fn stall_subscribers(&self) {
         self.shared

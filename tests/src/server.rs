@@ -128,6 +128,12 @@ impl Redis {
         Ok(connection)
     }
 
+    /// Waits until the results that calls have returned are stored, which releases their locks.
+    pub fn await_stores(&self, namespace: &str) {
+        let locks = || self.query::<Vec<String>>(&["KEYS", &format!("{namespace}:lock:*")]);
+        crate::eventually_blocking("the entries are stored", || locks().is_empty());
+    }
+
     /// Runs a command that must succeed.
     #[track_caller]
     pub fn command(&self, words: &[&str]) -> Value {

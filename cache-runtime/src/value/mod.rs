@@ -254,3 +254,11 @@ impl<T> Clone for Wire<T> {
 }
 
 impl<T> Copy for Wire<T> {}
+
+impl<T> Clone for Format<T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for Format<T> {}

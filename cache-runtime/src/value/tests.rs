@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
 use super::{
-    Loss, Top, Unstorable, Wire,
+    Loss, POSITIONAL, SEALED, TRACED, Top, Unstorable, Wire,
     codec::{Binary, Codec},
     shape::Shape,
 };
@@ -67,6 +67,77 @@ fn values_have_these_bytes_on_every_platform() {
         b"\x01\x27\xf5\xaa\x9b\x61\xdd\x8b\x04\x81\xa1a\x01"
     );
     assert_eq!(wire::<Vec<Expr>>().fingerprint(), 1_982_478_949_539_853_209);
+}
+
+/// The bytes that the cache stores, which must bring the value back.
+#[track_caller]
+fn stored<T: Cached>(value: &T) -> Vec<u8> {
+    let heap = wire().surveyor.measure(value).unwrap().heap;
+    let (bytes, _) = wire().encode_measured(value, 1 << 24, heap).unwrap();
+    assert_eq!(wire().decode(&bytes).as_ref(), Some(value));
+    bytes
+}
+
+#[test]
+fn only_a_type_that_is_traced_and_bounded_is_positional() {
+    values! {
+        struct Twice(Row, Row, IpAddr);
+        struct Sparse { #[serde(default, skip_serializing_if = "Option::is_none")] a: Option<u8>, b: u8 }
+        enum Merged { #[serde(alias = "B")] A, C }
+    }
+    assert_eq!(stored(&row()), b"\x02\xac\x02\x01a\x02\0\x01\x01");
+    let twice = Twice(row(), row(), IpAddr::from([127, 0, 0, 1]));
+    assert_eq!(stored(&twice)[0], POSITIONAL);
+    assert_eq!(stored(&Sparse { a: None, b: 1 })[0], TRACED);
+    assert_eq!(stored(&Merged::C)[0], TRACED);
+    assert_eq!(stored(&Expr::Leaf)[0], TRACED);
+    assert_eq!(stored(&vec![()])[0], TRACED);
+    assert_eq!(stored(&json!(1))[0], SEALED);
+    // Neither endless nesting nor an endless list is read.
+    let deep = [vec![POSITIONAL], vec![1; 1_000_000]].concat();
+    assert_eq!(wire::<Expr>().decode(&deep), None);
+    let long = [&[POSITIONAL][..], &[0xff; 8], &[1]].concat();
+    assert_eq!(wire::<Vec<()>>().decode(&long), None);
+    assert_eq!(wire::<Vec<u64>>().decode(&long), None);
+}
+
+#[test]
+fn a_lax_equality_does_not_let_misread_positional_bytes_through() {
+    #[derive(Serialize, Deserialize, Debug)]
+    struct Entity {
+        #[serde(serialize_with = "unsigned")]
+        age: i32,
+    }
+    fn unsigned<S: serde::Serializer>(age: &i32, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_u32(age.unsigned_abs())
+    }
+    impl PartialEq for Entity {
+        fn eq(&self, _: &Self) -> bool {
+            true
+        }
+    }
+    let bytes = stored(&Entity { age: 40 });
+    assert_eq!(wire::<Entity>().decode(&bytes).unwrap().age, 40);
+}
+
+#[test]
+fn random_rows_come_back_from_positional_bytes_unless_those_are_cut_or_padded() {
+    let mut rng = fastrand::Rng::with_seed(7);
+    for _ in 0..300 {
+        let row = Row {
+            id: rng.u64(..) >> rng.u32(..64),
+            name: (0..rng.usize(..9)).map(|_| rng.char(..)).collect(),
+            tags: (0..rng.usize(..9))
+                .map(|_| rng.bool().then(|| rng.i16(..)))
+                .collect(),
+        };
+        let bytes = stored(&row);
+        assert_eq!(
+            wire::<Row>().decode(&bytes[..rng.usize(..bytes.len())]),
+            None
+        );
+        assert_eq!(wire::<Row>().decode(&[&bytes[..], &[0]].concat()), None);
+    }
 }
 
 #[test]

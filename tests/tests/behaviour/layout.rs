@@ -35,6 +35,7 @@ async fn jitter_spreads_expiries_and_only_shortens_them(world: World) {
     for page in 0..30 {
         source.page(1, page, HOUR).await;
     }
+    REDIS.await_stores(&world.namespace);
     let life = |key: &String| REDIS.query::<u64>(&["PTTL", key]);
     let mut lives: Vec<_> = world.keys("1:*").iter().map(life).collect();
     lives.sort_unstable();
@@ -51,22 +52,24 @@ async fn bytes_that_are_not_the_entry_are_a_counted_miss_and_are_replaced(world:
     let source = Source::default();
     let get = |key: &str| REDIS.query::<Vec<u8>>(&["GET", key]);
     numbers(&source, 1).await;
+    REDIS.await_stores(&world.namespace);
     let key = world.keys("1:*").remove(0);
     numbers(&source, 9).await;
+    REDIS.await_stores(&world.namespace);
     let other = world.keys("1:*").into_iter().find(|other| *other != key);
     let good = get(&key);
-    // The value is an array of three, in four bytes, and a checksum of eight follows it.
+    // The value is a length and three items, in four bytes, and a checksum of eight follows it.
     let with_value = |value: &[u8]| {
         let record = [&good[..good.len() - 12], value].concat();
         [record.as_slice(), &xxh3_64(&record).to_be_bytes()].concat()
     };
-    assert_eq!(with_value(&[0x93, 1, 2, 3]), good);
+    assert_eq!(with_value(&[3, 1, 2, 3]), good);
     let cases = [
         ("SET", Vec::new()),
         ("SET", good[..good.len() - 1].to_vec()),
         ("SET", b"another program's value, of some length".repeat(5)),
         ("SET", get(&other.unwrap())),
-        ("SET", with_value(&[0xdd, 0xff, 0xff, 0xff, 0xff, 1])),
+        ("SET", with_value(&[0xff, 0xff, 0xff, 0xff, 0x7f, 1])),
         ("SET", with_value(&[0x91; 100_000])),
         ("LPUSH", good.clone()),
     ];

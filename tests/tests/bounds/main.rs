@@ -27,6 +27,7 @@ async fn a_wide_set_sheds_the_members_whose_entries_redis_has_dropped() {
     let cache = connect(&redis).await;
     let calls = stream::iter(0..CALLS).map(|id| text(id, 2000));
     cache.scope(calls.buffer_unordered(32).count()).await;
+    redis.await_stores("shop");
     let entries = redis.query::<u64>(&["DBSIZE"]);
     assert!(entries < CALLS / 4, "Redis kept {entries}");
     let set = redis
@@ -48,6 +49,7 @@ async fn large_values_are_read_one_to_a_command_and_once_for_each_key() {
         .await
         .scope(async { read_all().await })
         .await;
+    redis.await_stores("shop");
 
     // The reader is new, and so has yet to learn that this function's values are large.
     let reader = connect(&redis).await;

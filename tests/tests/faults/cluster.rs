@@ -35,6 +35,7 @@ async fn entries_in_two_clusters_stay_right_while_their_slots_move() {
     let writer = Service::connect(builder(&url)).await;
     let reader = writer.peer(builder(&url)).await;
     reader.warm(1).await;
+    (cluster.nodes.iter()).for_each(|node| node.await_stores("shop"));
     let find = |node: &Redis| node.query::<Vec<String>>(&["KEYS", "shop:1:row:1:*"]);
     let entry = cluster.nodes.iter().flat_map(find).next().unwrap();
     let keys = [&entry, "shop:set:1:table", &control_key("state")];

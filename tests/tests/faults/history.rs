@@ -21,6 +21,7 @@ async fn a_restart_from_an_old_snapshot_brings_back_no_evicted_value() {
     let mut redis = Redis::start();
     let service = Service::connect(builder(&redis.url())).await;
     service.warm(1).await;
+    redis.await_stores("shop");
     let snapshot = redis.snapshot();
     let version = service.write(1).await;
     redis.restart_from(&snapshot);
@@ -114,6 +115,7 @@ async fn calls_succeed_and_evictions_take_effect_when_redis_is_full() {
         }
         assert_eq!(writer.cache.stats().failed_evictions, 0, "{policy}");
         if policy == "noeviction" {
+            redis.await_stores("shop");
             assert!(redis.info("errorstat_OOM").is_some());
             reader.warm(2).await;
             builder(&redis.url()).connect().await.unwrap();
@@ -126,7 +128,7 @@ async fn calls_succeed_and_evictions_take_effect_when_redis_is_full() {
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 #[ignore = "needs Redis: run scripts/test"]
 async fn a_value_that_a_full_redis_refuses_costs_no_connection_and_keeps_no_lock() {
-    #[cache_runtime::cacheable(cluster = none, ttl = "1h")]
+    #[cache_runtime::cacheable(cluster = crate::service::Table, ttl = "1h")]
     async fn large(id: u8) -> String {
         id.to_string().repeat(4 << 20)
     }
@@ -143,8 +145,20 @@ async fn a_value_that_a_full_redis_refuses_costs_no_connection_and_keeps_no_lock
     }
     assert!(redis.info("errorstat_OOM").is_some());
     assert!(number("total_connections_received") < before + 10);
-    assert_eq!(
-        redis.query::<Vec<String>>(&["KEYS", "shop:lock:*"]),
-        [""; 0]
-    );
+    cache.shutdown().await.unwrap();
+    let sets = redis.query::<Vec<String>>(&["KEYS", "shop:set:*"]);
+    assert_eq!(sets, [""; 0], "what was not stored is not listed");
+}
+
+#[tokio::test]
+#[ignore = "needs Redis: run scripts/test"]
+async fn a_full_redis_still_serves_its_entries() {
+    let redis = Redis::with(&["maxmemory-policy noeviction"]);
+    let one = Service::connect(builder(&redis.url())).await;
+    let other = one.peer(builder(&redis.url())).await;
+    one.warm(1).await;
+    redis.await_stores("shop");
+    redis.command(&["CONFIG", "SET", "maxmemory", "1"]);
+    other.read(1).await;
+    assert_eq!(one.loads(), 1);
 }

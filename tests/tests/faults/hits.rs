@@ -34,8 +34,7 @@ async fn a_redis_hit_is_one_command() {
         for _ in 0..100 {
             service.read(1).await;
         }
-        assert_eq!(proxy.requests_of("MGET") - reads, 100);
-        proxy.requests() - all < 115
+        proxy.requests_of("MGET") - reads == 100 && proxy.requests() - all < 115
     })
     .await;
     assert_eq!(service.loads(), 1);

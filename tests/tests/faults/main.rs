@@ -17,5 +17,7 @@ mod permissions;
 mod protocol;
 mod readers;
 mod retries;
+mod round_trips;
 mod service;
+mod stores;
 mod warmth;

@@ -30,7 +30,7 @@ async fn every_node_serves_a_copy_and_one_eviction_ends_them_all() {
     let World { a, b, table } = without_memory(&cluster.url()).await;
     a.hot(1).await.unwrap();
     for node in &cluster.nodes {
-        assert_eq!(copies(node).len(), 1);
+        eventually("the node has its copy", async || copies(node).len() == 1).await;
         node.command(&["CONFIG", "RESETSTAT"]);
     }
     for _ in 0..100 {
@@ -59,6 +59,7 @@ async fn a_copy_that_outlives_its_eviction_is_never_served() {
     let redis = Redis::start();
     let World { a, b, table } = without_memory(&redis.url()).await;
     a.hot(1).await.unwrap();
+    redis.await_stores("shop");
     let keys = copies(&redis);
     assert_eq!(HashSet::<_>::from_iter(&keys).len(), 3);
     for (value, key) in (1..).zip(&keys) {
@@ -66,6 +67,7 @@ async fn a_copy_that_outlives_its_eviction_is_never_served() {
         table.set(1, value);
         a.cache.evict(Row(1)).await.unwrap();
         a.hot(1).await.unwrap();
+        redis.await_stores("shop");
         redis.command(&["COPY", "old", key, "REPLACE"]);
         for _ in 0..30 {
             assert_eq!(b.hot(1).await, Ok(value));

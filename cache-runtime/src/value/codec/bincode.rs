@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::{Codec, Error, guard};
 
-/// bincode 2: smaller and faster than [`Binary`](super::Binary). Needs the `bincode` feature.
+/// bincode 2. Needs the `bincode` feature.
 ///
 /// It is not self-describing, so values that use `flatten`, `untagged`, `tag`,
 /// `skip_serializing_if` or `serde_json::Value` do not come back, and are not stored in Redis.

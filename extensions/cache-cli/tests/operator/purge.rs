@@ -20,6 +20,7 @@ async fn a_dry_run_counts_and_a_purge_deletes_what_matches_and_clears_memory() {
         (fill(&cache, 20).await, in_memory(&cache, 1).await, tenant)
     };
     let before = read().await;
+    redis.await_stores("shop");
     let dry = cachectl(&redis.url(), &["purge", "--match", "project:*", "-n"]);
     let parts = [
         "Would evict project:*",
@@ -127,6 +128,7 @@ async fn in_a_cluster_every_node_is_listed_examined_and_purged() {
     let url = cluster.url();
     let cache = service(&url, "shop").await;
     let before = fill(&cache, 100).await;
+    (cluster.nodes.iter()).for_each(|node| node.await_stores("shop"));
     let entries = || cluster.nodes.each_ref().map(|n| keys(n, "shop:1:*").len());
     assert!(!entries().contains(&0));
     assert_eq!(cachectl(&url, &["ls", "project:*"]).lines().count(), 101);

@@ -128,6 +128,7 @@ async fn prompts_reach_redis_only_on_request() {
         };
         assert_eq!(prompt.as_deref(), keep.then_some(PROMPT));
 
+        redis.await_stores("*");
         let keys: Vec<String> = redis.query(&["KEYS", "*"]);
         let dumps = keys
             .iter()
