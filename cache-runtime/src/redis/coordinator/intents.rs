@@ -1,6 +1,8 @@
 //! Intents: notes in Redis of the writes that are under way. If a writer dies, its intents lapse, and
 //! the next control script of any process turns them into evictions. Readers never hear of them.
 
+use std::borrow::Cow;
+use std::collections::hash_map::Entry;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -11,7 +13,7 @@ use tokio::task::yield_now;
 use tokio::time::timeout;
 
 use super::control::{CHUNK, Control};
-use crate::cluster::{TagSet, joined, marked_by};
+use crate::cluster::{TagSet, marked_by};
 use crate::redis::connection::Effort;
 use crate::{clock, random};
 
@@ -20,7 +22,9 @@ const LIFE: Duration = Duration::from_secs(2);
 const RENEWAL: Duration = Duration::from_millis(500);
 /// An intent with more tags names their kinds.
 const MAX_TAGS: usize = 100;
-/// Writes beyond this many at once go without.
+/// Writes that begin together share an intent, until it is this long.
+const SHARED_BYTES: usize = 1024;
+/// While there are this many, a write goes without.
 const MAX_INTENTS: usize = 10_000;
 
 pub(super) struct Intents {
@@ -31,12 +35,48 @@ pub(super) struct Intents {
 
 #[derive(Default)]
 struct Table {
-    /// Each open intent as it stands in Redis, by its id.
-    open: HashMap<u64, String>,
-    /// Those that are yet to be sent, each with the signal that its write waits for.
-    unsent: Vec<(String, oneshot::Sender<()>)>,
+    open: HashMap<u64, Intent>,
+    /// The ids of those that are yet to be sent.
+    unsent: Vec<u64>,
+    /// What their writes are waiting for.
+    signals: Vec<oneshot::Sender<()>>,
     /// Those whose evictions have been submitted.
     fulfilled: Vec<String>,
+}
+
+struct Intent {
+    /// As it stands in Redis.
+    text: String,
+    /// How many of its writes have not ended.
+    writes: usize,
+    /// Whether the outcome of one that has ended is unknown.
+    is_in_doubt: bool,
+}
+
+impl Table {
+    /// An unsent intent with room for another write.
+    fn joinable(&mut self) -> Option<(u64, &mut Intent)> {
+        let has_room = |id: &u64| {
+            self.open
+                .get(id)
+                .is_some_and(|it| it.text.len() < SHARED_BYTES)
+        };
+        let id = match self.unsent.last().copied().filter(has_room) {
+            Some(id) => id,
+            None if self.open.len().max(self.unsent.len()) >= MAX_INTENTS => return None,
+            None => {
+                let id = random::id();
+                self.unsent.push(id);
+                id
+            }
+        };
+        let new = || Intent {
+            text: format!("{id:x}"),
+            writes: 0,
+            is_in_doubt: false,
+        };
+        Some((id, self.open.entry(id).or_insert_with(new)))
+    }
 }
 
 impl Intents {
@@ -50,29 +90,37 @@ impl Intents {
 
     /// Returns the intent's id, and a signal that it is on the wire. Nobody waits for Redis's reply.
     pub fn place(&self, tags: &TagSet) -> Option<(u64, oneshot::Receiver<()>)> {
-        let (id, mut tags) = (random::id(), tags.clone());
-        tags.widen(MAX_TAGS);
-        let intent = format!("{id:x} {}", joined(marked_by(&tags)));
+        let mut tags = Cow::Borrowed(tags);
+        if tags.len() > MAX_TAGS {
+            tags.to_mut().widen(MAX_TAGS);
+        }
         let (is_sent, signal) = oneshot::channel();
         let mut table = self.table.lock();
-        if table.open.len().max(table.unsent.len()) >= MAX_INTENTS {
-            return None;
-        }
-        table.open.insert(id, intent.clone());
-        table.unsent.push((intent, is_sent));
+        let (id, intent) = table.joinable()?;
+        intent.writes += 1;
+        marked_by(&tags).for_each(|tag| intent.text.extend([" ", &tag]));
+        table.signals.push(is_sent);
         drop(table);
         self.wake.notify_one();
         Some((id, signal))
     }
 
-    /// Stops renewing the intent. Unless it is fulfilled, it stays in Redis and lapses.
+    /// Once its last write has ended, an intent is no longer renewed. Unless all were fulfilled, it stays
+    /// in Redis and lapses.
     pub fn end(&self, id: u64, is_fulfilled: bool) {
         let table = &mut *self.table.lock();
-        let intent = table.open.remove(&id);
-        let has_room = table.fulfilled.len() < MAX_INTENTS;
-        table
-            .fulfilled
-            .extend(intent.filter(|_| is_fulfilled && has_room));
+        let Entry::Occupied(mut open) = table.open.entry(id) else {
+            return;
+        };
+        let intent = open.get_mut();
+        intent.writes -= 1;
+        intent.is_in_doubt |= !is_fulfilled;
+        if intent.writes == 0 {
+            let intent = open.remove();
+            if !intent.is_in_doubt && table.fulfilled.len() < MAX_INTENTS {
+                table.fulfilled.push(intent.text);
+            }
+        }
     }
 
     pub fn has_fulfilled(&self) -> bool {
@@ -94,12 +142,18 @@ impl Intents {
                 let pause = RENEWAL.saturating_sub(renewed.elapsed());
                 let _ = timeout(pause, self.wake.notified()).await;
             }
-            let unsent = std::mem::take(&mut self.table.lock().unsent);
-            let (mut intents, signals): (Vec<_>, Vec<_>) = unsent.into_iter().unzip();
-            if renewed.elapsed() >= RENEWAL {
-                intents = self.table.lock().open.values().cloned().collect();
-                renewed = Instant::now();
-            }
+            let (intents, signals) = {
+                let table = &mut *self.table.lock();
+                let mut ids = std::mem::take(&mut table.unsent);
+                if renewed.elapsed() >= RENEWAL {
+                    ids = table.open.keys().copied().collect();
+                    renewed = Instant::now();
+                }
+                let texts = ids
+                    .iter()
+                    .filter_map(|id| Some(table.open.get(id)?.text.clone()));
+                (Vec::from_iter(texts), std::mem::take(&mut table.signals))
+            };
             intents.chunks(CHUNK).for_each(|chunk| self.send(chunk));
             // This thread runs the tasks that carry a command to its socket before it comes back
             // here. Through a cluster's client there are several of them.
