@@ -153,6 +153,11 @@ fn implement(input: &DeriveInput, options: &Options) -> TokenStream {
             #[inline]
             fn write_key(&self, __key: &mut #runtime::KeyWriter) {
                 #runtime::CacheKey::write_key(&#hash, __key);
+                #runtime::Target::write_ids(self, __key);
+            }
+
+            #[inline]
+            fn write_ids(&self, __key: &mut #runtime::KeyWriter) {
                 #(#writes)*
             }
         }

@@ -109,7 +109,7 @@ impl Core {
     }
 
     /// Puts an entry in memory.
-    pub fn keep(&self, entry: Arc<Entry>) {
+    pub fn keep(&self, entry: Entry) {
         let until = entry.header.keep_until();
         self.memory.insert(entry);
         self.next_expiry.lower_to(until);

@@ -46,7 +46,7 @@ fn slice(core: &Core, cursor: &mut Sweep) -> bool {
     let now = core.clock.now();
     let mut next_expiry = CacheTime::NEVER;
     // Checking also moves an entry's position forward, which lets it outlive the trimming of marks.
-    let is_evicted = |entry: &Entry| match core.view.check(&entry.header.proof) {
+    let is_evicted = |entry: &Entry| match core.view.check(entry) {
         Verdict::Valid(_) => false,
         Verdict::Evicted => true,
         Verdict::Unknown => !core.is_shared(),

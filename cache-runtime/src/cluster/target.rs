@@ -57,6 +57,13 @@ pub trait Target {
     fn write_key(&self, key: &mut KeyWriter) {
         Targets::of(self).write_key(key);
     }
+
+    /// As `write_key`, for a place in the key where every call has this type.
+    #[doc(hidden)]
+    #[inline]
+    fn write_ids(&self, key: &mut KeyWriter) {
+        self.write_key(key);
+    }
 }
 
 /// A set of targets, each counted once.

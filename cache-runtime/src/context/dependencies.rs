@@ -9,8 +9,8 @@ use crate::clock::CacheTime;
 use crate::cluster::TagSet;
 use crate::declared::Function;
 use crate::declared::Warning;
-use crate::entry::{Header, Key};
-use crate::validity::Stamp;
+use crate::entry::{Entry, Key};
+use crate::validity::{Stamp, Tagged};
 use crate::{Cache, Targets};
 
 pub(crate) struct Dependencies {
@@ -113,9 +113,10 @@ impl Dependencies {
     }
 
     /// An inner call returned an entry that was valid at `stamp`.
-    pub fn add_entry(&self, header: &Header, stamp: Stamp) {
+    pub fn add_entry(&self, entry: &Entry, stamp: Stamp) {
+        let header = &entry.header;
         let mut sources = self.sources();
-        sources.tags.extend_from_list(&header.proof.tags);
+        sources.tags.extend_from_list(&entry.tags());
         sources.is_provisional |= header.expiry.is_provisional;
         sources.inherit(header.strict, Some(stamp), header.expiry.expires);
     }

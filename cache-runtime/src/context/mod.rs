@@ -181,7 +181,8 @@ impl Context {
     /// a test's cache may be the default.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn lend_plain_scope() -> Option<Lent> {
-        match IS_INSIDE.get() {
+        // Unlike `get`, `try_with` is inlined into every caller.
+        match IS_INSIDE.try_with(Cell::get).unwrap_or(true) {
             true => Self::lend_from_inside(),
             false => (!entered::any()).then_some(Lent(None)),
         }

@@ -19,8 +19,6 @@ pub(crate) struct Expiry {
     /// The load began in the backstop's window. The entry counts as evicted once it has expired, and
     /// a reload before then would be provisional too.
     pub is_provisional: bool,
-    /// Until then, by the coarse clock, a hit need not consider the expiry or a reload.
-    fresh_until: AtomicTime<OfCache>,
     reload_after: AtomicTime<OfCache>,
     load_micros: u32,
     failures: AtomicU8,
@@ -45,13 +43,11 @@ impl Expiry {
             }
             None => Duration::ZERO,
         };
-        let due = expires - lead;
         Self {
             born,
             expires,
             is_provisional,
-            fresh_until: AtomicTime::new(due - TICK),
-            reload_after: AtomicTime::new(due),
+            reload_after: AtomicTime::new(expires - lead),
             load_micros: load_time.as_micros().try_into().unwrap_or(u32::MAX),
             failures: 0.into(),
         }
@@ -61,10 +57,10 @@ impl Expiry {
         Duration::from_micros(self.load_micros.into())
     }
 
-    /// Whether the entry has neither expired nor become due for a reload.
-    #[inline]
+    /// Whether the entry has neither expired nor become due for a reload. `now` may lag by a tick.
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn is_fresh(&self, now: CacheTime) -> bool {
-        now < self.fresh_until.get()
+        now + TICK < self.reload_after.get().min(self.expires)
     }
 
     /// Whether this reader is to reload the entry. Of several at once, one is.
@@ -73,24 +69,15 @@ impl Expiry {
         // XFetch: the longer a load takes and the nearer the expiry, the likelier a reader goes early.
         let head_start = || self.load_time().as_secs_f64() * -fastrand::f64().ln();
         let goes_early = || head_start() >= (self.expires - now).as_secs_f64();
-        let is_claimed = now >= after
+        now >= after
             && (function.reloads_in_background() || (function.early && goes_early()))
-            && self.reload_after.replace_if(after, now + CLAIM);
-        if is_claimed {
-            self.rest_until(now + CLAIM);
-        }
-        is_claimed
+            && self.reload_after.replace_if(after, now + CLAIM)
     }
 
     /// Doubles the pause with each failed reload, up to a second.
     pub fn back_off(&self, now: CacheTime) {
         let failures = self.failures.load(Relaxed).min(2);
         self.failures.store(failures + 1, Relaxed);
-        self.rest_until(now + FIRST_BACKOFF * (1 << failures));
-    }
-
-    fn rest_until(&self, time: CacheTime) {
-        self.reload_after.set(time);
-        self.fresh_until.set(time.min(self.expires) - TICK);
+        self.reload_after.set(now + FIRST_BACKOFF * (1 << failures));
     }
 }

@@ -1,26 +1,29 @@
 //! A result, as memory keeps it and concurrent callers share it.
 
 mod expiry;
+mod packed;
 mod repr;
 
-use std::any::{Any, TypeId};
+use std::any::TypeId;
 use std::hash::{BuildHasher, Hash, Hasher};
-use std::sync::{Arc, LazyLock};
+use std::ops::Deref;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use foldhash::fast::RandomState;
-use smallbox::{SmallBox, smallbox};
 use smallvec::SmallVec;
 
 pub(crate) use self::expiry::Expiry;
+pub(crate) use self::packed::Entry;
 pub use self::repr::{Copier, ValueRepr};
 pub(crate) use self::repr::{Encoded, Encoder};
 use crate::clock::CacheTime;
+use crate::cluster::TagList;
 use crate::declared::Warning;
 use crate::declared::{Function, Site};
 use crate::key::Words;
 use crate::memory::{Quota, Resident, Usage};
-use crate::validity::{Proof, Stamp};
+use crate::validity::{Checks, Proof, Stamp, Tagged};
 use crate::value::Variant;
 
 /// How many values that cannot be weighed a function keeps in memory, unless it has a `capacity`.
@@ -29,14 +32,34 @@ const UNWEIGHED_CAPACITY: usize = 1000;
 /// Room for a cluster and a few short arguments.
 pub(crate) type Key = SmallVec<[u8; 40]>;
 
-/// Addresses an entry in memory. It is seeded, and a hit compares the key too.
+/// Addresses an entry in memory. It is seeded, and a hit compares the function and the key too.
+///
+/// For one key, no two instances have the same hash unless 64 bits of their `TypeId`s are the same. So an
+/// entry need not keep its instance.
 #[cfg_attr(not(debug_assertions), inline(always))]
 pub(crate) fn hash(instance: TypeId, key: Words<'_>) -> u64 {
     static SEEDS: LazyLock<RandomState> = LazyLock::new(RandomState::default);
-    let mut hasher = SEEDS.build_hasher();
+    let (mut hasher, mut bits) = (SEEDS.build_hasher(), Bits(0));
     key.hash_into(&mut hasher);
-    instance.hash(&mut hasher);
-    hasher.finish()
+    instance.hash(&mut bits);
+    hasher.finish() ^ bits.0
+}
+
+/// Takes the bits of a value that is a hash already.
+struct Bits(u64);
+
+impl Hasher for Bits {
+    #[inline]
+    fn write(&mut self, bytes: &[u8]) {
+        for &byte in bytes {
+            self.0 = self.0.rotate_left(8) ^ u64::from(byte);
+        }
+    }
+
+    #[inline]
+    fn finish(&self) -> u64 {
+        self.0
+    }
 }
 
 /// Which entry a call is about.
@@ -58,20 +81,23 @@ impl EntryId {
         self.site.instance == other.site.instance && self.key == other.key
     }
 
-    pub fn header(&self, proof: Proof, expiry: Expiry, variant: Variant, strict: bool) -> Header {
-        Header {
+    pub fn draft(&self, proof: Proof, expiry: Expiry, variant: Variant, strict: bool) -> Draft {
+        let header = Header {
             function: self.site.function,
-            instance: self.site.instance,
-            key: self.key.clone(),
             hash: self.hash,
             id: crate::random::id() as u32,
-            proof,
+            checks: proof.checks,
             expiry,
             variant,
             strict,
             heap: 0,
             is_weighed: true,
             usage: Usage::default(),
+        };
+        Draft {
+            header,
+            key: self.key.clone(),
+            tags: proof.tags,
         }
     }
 }
@@ -79,7 +105,7 @@ impl EntryId {
 /// An entry that a call may return.
 #[derive(Clone)]
 pub(crate) struct Hit {
-    pub entry: Arc<Entry>,
+    pub entry: Entry,
     /// When it was last known to be valid.
     pub stamp: Stamp,
     pub source: Source,
@@ -101,60 +127,59 @@ impl Hit {
     }
 }
 
+/// The part of an entry that has a fixed size.
 pub(crate) struct Header {
     pub function: &'static Function,
-    pub instance: TypeId,
-    pub key: Key,
     pub hash: u64,
     /// Random, and the same in every tier: tells one load's result from the next.
     pub id: u32,
-    pub proof: Proof,
+    checks: Checks,
     pub expiry: Expiry,
     pub variant: Variant,
     /// It is, or was built from, an entry of a strict cluster.
     pub strict: bool,
     /// What the payload holds on the heap.
-    pub heap: u32,
+    heap: u32,
     /// False if nothing could weigh the payload, so that `heap` says nothing.
-    pub is_weighed: bool,
+    is_weighed: bool,
     pub usage: Usage,
 }
 
+/// An entry that lacks only its payload.
+pub(crate) struct Draft {
+    pub header: Header,
+    key: Key,
+    tags: TagList,
+}
+
+impl Draft {
+    /// For a payload that holds so many bytes on the heap, if that is known.
+    pub fn holding(mut self, heap: Option<usize>) -> Self {
+        self.header.heap = heap.unwrap_or(0).try_into().unwrap_or(u32::MAX);
+        self.header.is_weighed = heap.is_some();
+        self
+    }
+}
+
+impl Deref for Draft {
+    type Target = Header;
+
+    fn deref(&self) -> &Header {
+        &self.header
+    }
+}
+
+impl Tagged for Draft {
+    fn tags(&self) -> TagList {
+        self.tags.clone()
+    }
+
+    fn checks(&self) -> &Checks {
+        &self.header.checks
+    }
+}
+
 impl Header {
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    pub fn is_for(&self, instance: TypeId, key: Words<'_>) -> bool {
-        self.instance == instance && key.equals(&self.key)
-    }
-
-    pub fn holding(self, heap: usize) -> Self {
-        Self {
-            heap: heap.try_into().unwrap_or(u32::MAX),
-            ..self
-        }
-    }
-
-    /// For another form of the same result.
-    pub fn duplicate(&self) -> Self {
-        self.expiring(self.expiry.expires)
-    }
-
-    /// For the same result, but expiring at `expires`.
-    pub fn expiring(&self, expires: CacheTime) -> Self {
-        let Expiry {
-            born,
-            is_provisional,
-            ..
-        } = self.expiry;
-        let load_time = self.expiry.load_time();
-        Self {
-            key: self.key.clone(),
-            proof: Proof::new(self.proof.tags.clone(), self.proof.stamp()),
-            expiry: Expiry::new(self.function, born, expires, load_time, is_provisional),
-            usage: Usage::default(),
-            ..*self
-        }
-    }
-
     /// Any call may be answered with the entry until this time, which `stale` extends.
     pub fn serve_until(&self) -> CacheTime {
         self.expiry_after(self.function.stale)
@@ -185,24 +210,47 @@ impl Header {
     }
 }
 
-pub(crate) struct Entry {
-    pub header: Header,
-    /// The value, its [`Encoded`] bytes, or nothing. A value as large as a
-    /// `String` needs no allocation of its own.
-    payload: SmallBox<dyn Any + Send + Sync, [usize; 3]>,
+impl Entry {
+    /// The payload is the value, its [`Encoded`] bytes, or `()`.
+    pub fn new<P: Send + Sync + 'static>(draft: Draft, payload: P) -> Self {
+        Self::pack(draft.header, &draft.key, payload, draft.tags.as_text())
+    }
+
+    /// Whether an entry that was found by its hash is the one that was asked for.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub fn is_for(&self, function: &Function, key: Words<'_>) -> bool {
+        std::ptr::eq(self.header.function, function) && key.equals(self.key())
+    }
+
+    /// For another form of the same result.
+    pub fn duplicate(&self) -> Draft {
+        self.expiring(self.header.expiry.expires)
+    }
+
+    /// For the same result, but expiring at `expires`.
+    pub fn expiring(&self, expires: CacheTime) -> Draft {
+        let (old, Proof { tags, checks }) = (&self.header, self.proof());
+        let (born, load_time) = (old.expiry.born, old.expiry.load_time());
+        let is_provisional = old.expiry.is_provisional;
+        let header = Header {
+            checks,
+            expiry: Expiry::new(old.function, born, expires, load_time, is_provisional),
+            usage: Usage::default(),
+            ..*old
+        };
+        let key = Key::from_slice(self.key());
+        Draft { header, key, tags }
+    }
 }
 
-impl Entry {
-    pub fn new<P: Any + Send + Sync>(header: Header, payload: P) -> Arc<Self> {
-        Arc::new(Self {
-            header,
-            payload: smallbox!(payload),
-        })
+impl Tagged for Entry {
+    fn tags(&self) -> TagList {
+        TagList::from_text(self.tags_text())
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub fn payload(&self) -> &dyn Any {
-        &*self.payload
+    fn checks(&self) -> &Checks {
+        &self.header.checks
     }
 }
 
@@ -213,17 +261,9 @@ impl Resident for Entry {
     }
 
     fn weight(&self) -> usize {
-        /// The allocator's share of an allocation, and as much again for the counts of the `Arc`.
+        /// The allocator's share of an allocation.
         const OVERHEAD: usize = 16;
-        let Header {
-            key, proof, heap, ..
-        } = &self.header;
-        let apart = |is_apart: bool, size: usize| usize::from(is_apart) * (size + OVERHEAD);
-        let tags = proof.tags.as_text().len();
-        (size_of::<Self>() + 2 * OVERHEAD + *heap as usize)
-            + apart(key.spilled(), key.len())
-            + apart(tags > size_of_val(&proof.tags), tags)
-            + apart(self.payload.is_heap(), size_of_val(self.payload()))
+        self.allocation().size() + OVERHEAD + self.header.heap as usize
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]

@@ -1,11 +1,10 @@
 //! How values of one type are kept: as clones, as bytes, or both.
 
-use std::any::{Any, type_name};
-use std::sync::Arc;
+use std::any::type_name;
 
 use bytes::Bytes;
 
-use super::{Entry, Header};
+use super::{Draft, Entry};
 use crate::value::{Loss, Measure, Printer, Surveyor, Top, Unstorable, Wire};
 
 /// The payload of an entry that holds a value's bytes instead of the value.
@@ -16,9 +15,9 @@ pub(crate) type Encoder = Box<dyn FnOnce() -> Result<Vec<u8>, Unstorable> + Send
 
 /// Proof that a type can be kept in memory as it is.
 pub struct Copier<T> {
-    open: fn(&dyn Any) -> Option<T>,
-    seal: fn(&T, Header) -> Arc<Entry>,
-    encoder: fn(Wire<T>, Arc<Entry>, usize, usize) -> Encoder,
+    open: fn(&Entry) -> Option<T>,
+    seal: fn(&T, Draft) -> Entry,
+    encoder: fn(Wire<T>, Entry, usize, usize) -> Encoder,
 }
 
 impl<T: Clone + Send + Sync + 'static> Copier<T> {
@@ -26,11 +25,11 @@ impl<T: Clone + Send + Sync + 'static> Copier<T> {
     #[inline]
     pub const fn new() -> Self {
         Self {
-            open: |payload| payload.downcast_ref().cloned(),
-            seal: |value, header| Entry::new(header, value.clone()),
+            open: |entry| entry.payload().cloned(),
+            seal: |value, draft| Entry::new(draft, value.clone()),
             encoder: |wire, entry, limit, heap| {
                 Box::new(move || {
-                    let value = entry.payload().downcast_ref().ok_or(Loss::Unwritable)?;
+                    let value = entry.payload().ok_or(Loss::Unwritable)?;
                     Ok(wire.encode_measured(value, limit, Some(heap))?.0)
                 })
             },
@@ -109,13 +108,13 @@ impl<T> ValueRepr<T> {
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub(crate) fn open(&self, payload: &dyn Any) -> Option<T> {
+    pub(crate) fn open(&self, entry: &Entry) -> Option<T> {
         if let Some(copier) = self.copier
-            && let Some(copy) = (copier.open)(payload)
+            && let Some(copy) = (copier.open)(entry)
         {
             return Some(copy);
         }
-        self.wire?.decode(&payload.downcast_ref::<Encoded>()?.0)
+        self.wire?.decode(&entry.payload::<Encoded>()?.0)
     }
 
     pub(crate) fn can_compare(&self) -> bool {
@@ -147,21 +146,12 @@ impl<T> ValueRepr<T> {
     }
 
     /// An entry with a clone of `value`, which holds `heap` bytes if that is known.
-    pub(crate) fn seal(
-        &self,
-        value: &T,
-        heap: Option<usize>,
-        header: Header,
-    ) -> Option<Arc<Entry>> {
-        let header = Header {
-            is_weighed: heap.is_some(),
-            ..header.holding(heap.unwrap_or(0))
-        };
-        Some((self.copier?.seal)(value, header))
+    pub(crate) fn seal(&self, value: &T, heap: Option<usize>, draft: Draft) -> Option<Entry> {
+        Some((self.copier?.seal)(value, draft.holding(heap)))
     }
 
     /// For an entry that `seal` has made of a value which holds `heap` bytes.
-    pub(crate) fn encoder(&self, entry: Arc<Entry>, limit: usize, heap: usize) -> Option<Encoder> {
+    pub(crate) fn encoder(&self, entry: Entry, limit: usize, heap: usize) -> Option<Encoder> {
         Some((self.copier?.encoder)(self.wire?, entry, limit, heap))
     }
 

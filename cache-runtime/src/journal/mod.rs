@@ -113,7 +113,7 @@ impl Journal {
 
     /// Whether the next read would begin with [`JournalEvent::Restart`].
     pub fn is_evicted(&self) -> bool {
-        !self.cache.0.view.is_valid(&self.proof.lock())
+        !self.cache.0.view.is_valid(&*self.proof.lock())
     }
 
     /// Passes on what is new since the last read, oldest first. A long backlog takes several reads.

@@ -195,7 +195,7 @@ impl<'a> Serializer for Canonical<'a> {
     where
         I: IntoIterator<Item = (K, V)>,
     {
-        let is_unordered = self.0.sorts_all_maps || is_named::<I>(&["::HashMap", "::BTreeMap"]);
+        let is_unordered = self.0.is_for_tag || is_named::<I>(&["::HashMap", "::BTreeMap"]);
         let mut map = self.open(Tag::Map, ())?;
         for (key, value) in entries {
             Canonical(map.key).child(&key)?;
@@ -251,7 +251,7 @@ impl ser::SerializeMap for Compound<'_> {
     }
 
     fn serialize_value<T: Serialize + ?Sized>(&mut self, value: &T) -> Done {
-        match self.key.sorts_all_maps {
+        match self.key.is_for_tag {
             true => self.finish_unordered(value),
             false => Canonical(self.key).child(value),
         }

@@ -33,7 +33,7 @@ pub(super) use key_as;
 macro_rules! numbers {
     ($($ty:ty as $wide:ty),*) => {$(
         impl CacheKey for $ty {
-            #[inline]
+            #[cfg_attr(not(debug_assertions), inline(always))]
             fn write_key(&self, key: &mut KeyWriter) {
                 key.raw(&(*self as $wide).to_le_bytes());
             }

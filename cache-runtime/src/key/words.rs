@@ -17,7 +17,7 @@ pub(crate) struct Words<'a> {
 }
 
 /// The bytes after the last whole word, as a little-endian number.
-#[inline]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub(super) fn tail(bytes: &[u8]) -> u64 {
     let missing = (WORD - bytes.len() % WORD) as u32;
     match bytes.last_chunk() {

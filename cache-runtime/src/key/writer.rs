@@ -29,8 +29,9 @@ pub struct KeyWriter {
     /// one comparison.
     len: u32,
     depth: u16,
-    /// Whether every map is sorted, even one that may keep the order of insertion.
-    pub(super) sorts_all_maps: bool,
+    /// The key of a tag has every map sorted, even one that may keep the order of insertion. It names
+    /// the kind of each cluster, which a function's other keys need not repeat.
+    pub(crate) is_for_tag: bool,
     /// Whether some part means nothing to another process.
     pub(crate) is_local: bool,
     spilled: Vec<u8>,
@@ -49,7 +50,7 @@ impl KeyWriter {
             inline: [0; INLINE],
             len: 0,
             depth: 0,
-            sorts_all_maps: false,
+            is_for_tag: false,
             is_local: false,
             spilled: Vec::new(),
         }
@@ -60,7 +61,7 @@ impl KeyWriter {
     #[doc(hidden)]
     pub const fn for_tag() -> Self {
         let mut key = Self::new();
-        key.sorts_all_maps = true;
+        key.is_for_tag = true;
         key
     }
 
@@ -98,7 +99,7 @@ impl KeyWriter {
         }
     }
 
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn words(&self) -> Option<Words<'_>> {
         let bytes = self.bytes()?;
         Some(match self.inline.as_chunks().0.get(bytes.len() / WORD) {
@@ -159,7 +160,7 @@ impl KeyWriter {
         &mut self.spilled
     }
 
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn raw(&mut self, bytes: &[u8]) {
         let start = self.len as usize;
         if start + bytes.len() > SHORT {
@@ -200,7 +201,7 @@ impl KeyWriter {
     }
 
     /// Writes a length. Items that take no bytes count towards the limit too.
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn count(&mut self, count: usize) {
         if count > MAX_BYTES {
             return self.abandon();

@@ -14,7 +14,7 @@ use crate::entry::{Entry, EntryId, Header, Hit, Source};
 use crate::handle::Handles;
 use crate::observe::Event;
 use crate::singleflight::{Heartbeat, Outcome, Permit, Ticket};
-use crate::validity::Verdict;
+use crate::validity::{Tagged, Verdict};
 use crate::{Cache, KeyWriter, Target, Targets};
 
 pub struct Call {
@@ -130,8 +130,8 @@ impl Call {
     }
 
     /// Whether the call's request has written any of an entry's clusters, and may not have committed.
-    pub(crate) fn is_writing(&self, header: &Header) -> bool {
-        self.context.is_writing(|| header.proof.tags.clone())
+    pub(crate) fn is_writing(&self, entry: &Entry) -> bool {
+        self.context.is_writing(|| entry.tags())
     }
 
     pub(crate) fn count(&self, event: Event) {
@@ -139,11 +139,7 @@ impl Call {
     }
 
     /// Takes a hit that has decoded: keeps it in memory if it is new here, and hands it to the waiters.
-    pub(crate) fn accept(
-        &mut self,
-        hit: &mut Hit,
-        as_clone: &dyn Fn(&Entry) -> Option<Arc<Entry>>,
-    ) {
+    pub(crate) fn accept(&mut self, hit: &mut Hit, as_clone: &dyn Fn(&Entry) -> Option<Entry>) {
         if hit.source == Source::Store && self.core().memory.capacity() > 0 {
             hit.entry = as_clone(&hit.entry).unwrap_or_else(|| hit.entry.clone());
             self.core().keep(hit.entry.clone());
@@ -197,7 +193,7 @@ impl Call {
         let (core, hit) = (self.core(), self.expired.as_ref()?);
         let header = &hit.entry.header;
         let is_young = core.clock.now() < until(header);
-        (is_young && core.view.check(&header.proof) != Verdict::Evicted).then(|| hit.clone())
+        (is_young && core.view.check(&hit.entry) != Verdict::Evicted).then(|| hit.clone())
     }
 
     /// Gives up the lock, the permit and the lead. The waiters get the hit, if the call has found one.
@@ -250,6 +246,6 @@ pub(super) fn serve(
 
 fn pass_up(outer: Option<&Dependencies>, hit: &Hit) {
     if let Some(outer) = outer {
-        outer.add_entry(&hit.entry.header, hit.stamp);
+        outer.add_entry(&hit.entry, hit.stamp);
     }
 }

@@ -13,9 +13,9 @@ use parking_lot::Mutex;
 
 use super::call::Call;
 use super::sample::is_still_valid;
-use crate::entry::Header;
+use crate::entry::Entry;
 use crate::observe::Event;
-use crate::validity::Proof;
+use crate::validity::{Proof, Tagged};
 use crate::worker;
 
 /// When the table is full, it starts again empty. A faulty write will be caught another time.
@@ -46,34 +46,34 @@ impl Call {
     /// future, if there is one, makes a report that a test is waiting for.
     pub(super) fn watch_backstop(
         &self,
-        header: &Header,
+        entry: &Entry,
         digest: &dyn Fn() -> Option<u64>,
     ) -> Option<BoxFuture<'static, ()>> {
-        let (core, expiry) = (self.core(), &header.expiry);
+        let (core, expiry) = (self.core(), &entry.header.expiry);
         if !self.function().sample || !(expiry.is_provisional || IS_IN_USE.load(Relaxed)) {
             return None;
         }
         let early = core.extensions.get_or_init(EarlyEvictions::default);
-        let earlier = early.watched.lock().remove(&header.hash);
+        let earlier = early.watched.lock().remove(&entry.header.hash);
         if earlier.is_none() && !expiry.is_provisional {
             return None;
         }
         let digest = digest()?;
         let began = expiry.born - expiry.load_time();
-        let window = core.view.backstop.window(&header.proof.tags, began);
+        let window = core.view.backstop.window(&entry.tags(), began);
         if let Some(writer) = window.and_then(|window| window.writer) {
             IS_IN_USE.store(true, Relaxed);
             let mut watched = early.watched.lock();
             if watched.len() >= MAX_WATCHED {
                 watched.clear();
             }
-            let proof = Proof::new(header.proof.tags.clone(), header.proof.stamp());
-            let entry = Provisional {
+            let proof = entry.proof();
+            let provisional = Provisional {
                 digest,
                 proof,
                 writer,
             };
-            watched.insert(header.hash, entry);
+            watched.insert(entry.header.hash, provisional);
         }
         let is_suspect = |old: &Provisional| old.digest != digest && core.view.is_valid(&old.proof);
         let report = self.report(earlier.filter(is_suspect)?);

@@ -1,7 +1,5 @@
 //! The one path by which a body's result becomes an entry, and reaches the tiers and the waiters.
 
-use std::sync::Arc;
-
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use tracing::Span;
@@ -10,10 +8,10 @@ use super::call::Call;
 use super::run::Load;
 use super::upload::Encoding;
 use crate::declared::Warning;
-use crate::entry::{Encoded, Entry, Header, Hit, Source, ValueRepr};
+use crate::entry::{Draft, Encoded, Entry, Hit, Source, ValueRepr};
 use crate::observe::Counted;
 use crate::singleflight::Outcome;
-use crate::validity::Verdict;
+use crate::validity::{Tagged, Verdict};
 use crate::value::{Measure, Unstorable};
 
 /// A value that holds no more than this is checked at once, which is quicker than handing it over.
@@ -21,15 +19,15 @@ const QUICK_TO_CHECK: usize = 512;
 
 /// A result in the forms that the tiers take.
 pub(crate) struct Filled {
-    pub entry: Arc<Entry>,
+    pub entry: Entry,
     /// Absent if it stays in this process.
     pub encoding: Option<Encoding>,
 }
 
 impl Filled {
-    pub fn absent(header: Header) -> Self {
+    pub fn absent(draft: Draft) -> Self {
         Self {
-            entry: Entry::new(header, ()),
+            entry: Entry::new(draft, ()),
             encoding: Some(Encoding::Done(Bytes::new())),
         }
     }
@@ -39,13 +37,13 @@ impl Call {
     /// Prepares `value` for the tiers that can take it.
     pub(crate) fn fill<T>(
         &self,
-        header: Header,
+        draft: Draft,
         repr: &ValueRepr<T>,
         value: &T,
         measure: Measure,
     ) -> Option<Filled> {
         let (function, limit) = (self.function(), self.core().settings.max_value_size);
-        let is_stored = header.expiry.born < header.expiry.expires;
+        let is_stored = draft.expiry.born < draft.expiry.expires;
         let is_shared =
             is_stored && !self.is_local && (self.core().is_shared() || function.must_share);
         let needs_bytes = is_shared || !repr.can_copy();
@@ -62,7 +60,7 @@ impl Call {
             && can_wait
             && (QUICK_TO_CHECK..=limit).contains(&size)
         {
-            let entry = repr.seal(value, heap, header)?;
+            let entry = repr.seal(value, heap, draft)?;
             let encoder = repr.encoder(entry.clone(), limit, size);
             let encoding = encoder.map(|encoder| Encoding::Due(encoder, size));
             return Some(Filled { entry, encoding });
@@ -85,9 +83,9 @@ impl Call {
                 return None;
             }
             Some(bytes) if !repr.can_copy() || self.core().memory.capacity() == 0 => {
-                Entry::new(header.holding(bytes.len()), Encoded(bytes.clone()))
+                Entry::new(draft.holding(Some(bytes.len())), Encoded(bytes.clone()))
             }
-            _ => repr.seal(trimmed.as_ref().unwrap_or(value), heap, header)?,
+            _ => repr.seal(trimmed.as_ref().unwrap_or(value), heap, draft)?,
         };
         let encoding = bytes.map(Encoding::Done);
         Some(Filled { entry, encoding })
@@ -132,7 +130,7 @@ impl Call {
 
     async fn publish(&mut self, load: &Load, Filled { entry, encoding }: Filled) {
         let hit = Hit {
-            stamp: entry.header.proof.stamp(),
+            stamp: entry.stamp(),
             entry,
             source: Source::Singleflight,
         };
@@ -143,7 +141,7 @@ impl Call {
             return self.end_flight(Outcome::Uncacheable, Some(&hit));
         }
         self.pass_up(&hit);
-        if cache.0.view.check(&header.proof) == Verdict::Evicted {
+        if cache.0.view.check(&hit.entry) == Verdict::Evicted {
             return self.end_flight(Outcome::Outdated, Some(&hit));
         }
         cache.0.keep(hit.entry.clone());

@@ -25,14 +25,14 @@ pub fn lookup<S: OutputShape>(
     let now = clock::coarse();
     let view = core.view.leased(now)?;
     let table = core.memory.pin();
-    let entry = table.get(hash)?;
+    let entry = &*table.get(hash)?;
     let header = &entry.header;
-    let is_hit = header.is_for(site.instance, key)
+    let is_hit = entry.is_for(site.function, key)
         && header.expiry.is_fresh(core.clock.at(now))
-        && view.is_valid(&header.proof)
+        && view.is_valid(entry)
         && !core.diverts_hit();
     let output = S::join(match header.variant {
-        Variant::Value if is_hit => Part::Value(repr.open(entry.payload())?),
+        Variant::Value if is_hit => Part::Value(repr.open(entry)?),
         Variant::Absent if is_hit => Part::Absent,
         _ => return None,
     })?;

@@ -3,7 +3,6 @@
 //! Everything between them is in [`Call`], which is compiled once for all functions.
 
 use std::pin::Pin;
-use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
@@ -240,7 +239,7 @@ impl<S: OutputShape> Policy<S> {
         entry: &Entry,
         output: &S::Output,
     ) -> Option<BoxFuture<'static, ()>> {
-        call.watch_backstop(&entry.header, &|| match S::split(output) {
+        call.watch_backstop(entry, &|| match S::split(output) {
             Part::Value(value) => self.value.digest(value),
             Part::Absent => Some(0),
             Part::Failed(_) => None,
@@ -262,21 +261,18 @@ impl<S: OutputShape> Policy<S> {
 
     pub(super) fn open(&self, entry: &Entry) -> Option<S::Output> {
         S::join(match entry.header.variant {
-            Variant::Value => Part::Value(self.value.open(entry.payload())?),
+            Variant::Value => Part::Value(self.value.open(entry)?),
             Variant::Absent => Part::Absent,
-            Variant::Error => Part::Failed(self.errors?.0.open(entry.payload())?),
+            Variant::Error => Part::Failed(self.errors?.0.open(entry)?),
         })
     }
 
     /// An entry from Redis, holding a clone of its decoded value so that later hits need not decode.
-    pub(super) fn as_clone(&self, output: &S::Output, entry: &Entry) -> Option<Arc<Entry>> {
+    pub(super) fn as_clone(&self, output: &S::Output, entry: &Entry) -> Option<Entry> {
         match S::split(output) {
-            Part::Value(value) if self.value.can_copy() && entry.payload().is::<Encoded>() => {
-                self.value.seal(
-                    value,
-                    self.value.measure(value).heap,
-                    entry.header.duplicate(),
-                )
+            Part::Value(value) if self.value.can_copy() && entry.payload::<Encoded>().is_some() => {
+                self.value
+                    .seal(value, self.value.measure(value).heap, entry.duplicate())
             }
             _ => None,
         }
@@ -323,12 +319,12 @@ impl<S: OutputShape> Policy<S> {
                     }
                     (Top::Value, Ttl::FromValue(ttl)) => (Some(ttl(value)), None),
                 };
-                let header = load.header(call, Variant::Value, ttl, since)?;
-                call.fill(header, &self.value, value, measure)
+                let draft = load.draft(call, Variant::Value, ttl, since)?;
+                call.fill(draft, &self.value, value, measure)
             }
             Part::Absent => {
                 let ttl = call.function().none_ttl;
-                Some(Filled::absent(load.header(
+                Some(Filled::absent(load.draft(
                     call,
                     Variant::Absent,
                     ttl,
@@ -337,8 +333,8 @@ impl<S: OutputShape> Policy<S> {
             }
             Part::Failed(error) => {
                 let (repr, ttl) = self.errors.as_ref()?;
-                let header = load.header(call, Variant::Error, Some(ttl(error)?), None)?;
-                call.fill(header, repr, error, repr.measure(error))
+                let draft = load.draft(call, Variant::Error, Some(ttl(error)?), None)?;
+                call.fill(draft, repr, error, repr.measure(error))
             }
         }
     }

@@ -12,7 +12,7 @@ use crate::clock::CacheTime;
 use crate::cluster::TagList;
 use crate::context::{Context, Dependencies, Sources};
 use crate::declared::Warning;
-use crate::entry::{Entry, Expiry, Header, Hit};
+use crate::entry::{Draft, Entry, Expiry, Hit};
 use crate::observe::{Event, spans};
 use crate::singleflight::{Heartbeat, Watched};
 use crate::validity::{Proof, Stamp};
@@ -30,7 +30,7 @@ pub(crate) struct Load {
     pub(super) started: CacheTime,
     request_began: Option<CacheTime>,
     /// The entry that is still being served meanwhile.
-    pub replaces: Option<Arc<Entry>>,
+    pub replaces: Option<Entry>,
     /// The hit that the result is only to be compared with.
     pub sample: Option<Hit>,
     heartbeat: Option<Arc<Heartbeat>>,
@@ -112,15 +112,15 @@ impl Load {
         }
     }
 
-    /// The header of the result, whose TTL counts from `since`, or else from now. A result without a
+    /// The draft of the result's entry, whose TTL counts from `since`, or else from now. A result without a
     /// position has none, and so cannot be stored. One without a TTL has no lifetime.
-    pub fn header(
+    pub fn draft(
         &self,
         call: &Call,
         variant: Variant,
         ttl: Option<Duration>,
         since: Option<CacheTime>,
-    ) -> Option<Header> {
+    ) -> Option<Draft> {
         let (function, has_ttl, ttl) = (call.function(), ttl.is_some(), ttl.unwrap_or_default());
         if ttl > MAX_TTL {
             function.warn(Warning::TtlTooLong);
@@ -144,7 +144,7 @@ impl Load {
         }
         Some(
             call.id
-                .header(Proof::new(tags, stamp), expiry, variant, sources.strict),
+                .draft(Proof::new(tags, stamp), expiry, variant, sources.strict),
         )
     }
 }

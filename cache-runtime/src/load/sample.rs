@@ -19,7 +19,7 @@ use crate::cluster::TagSet;
 use crate::declared::Function;
 use crate::entry::{Entry, Hit, Source, ValueRepr};
 use crate::observe::Event;
-use crate::validity::{Proof, Verdict};
+use crate::validity::{Proof, Tagged, Verdict};
 use crate::value::Variant;
 use crate::worker;
 
@@ -72,7 +72,7 @@ impl Call {
         let is_fit = self.function().sample
             && hit.source != Source::Singleflight
             && header.variant != Variant::Error
-            && !header.proof.tags.as_text().is_empty()
+            && !hit.entry.tags().as_text().is_empty()
             && core.clock.now() < header.expiry.expires
             && !Suspects::of(core).0.lock().contains(&header.id);
         is_fit.then_some(())?;
@@ -127,7 +127,7 @@ struct Suspect {
 }
 
 impl Suspect {
-    fn new(cache: &Cache, entry: &Arc<Entry>) -> Option<Self> {
+    fn new(cache: &Cache, entry: &Entry) -> Option<Self> {
         let header = &entry.header;
         let suspects = Suspects::of(&cache.0);
         let mut suspects = suspects.0.lock();
@@ -135,7 +135,7 @@ impl Suspect {
             cache: cache.clone(),
             function: header.function,
             id: header.id,
-            proof: Proof::new(header.proof.tags.clone(), header.proof.stamp()),
+            proof: entry.proof(),
         })
     }
 

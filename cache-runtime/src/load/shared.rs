@@ -1,6 +1,5 @@
 //! One call's dealings with the backend: its entry in the store, and its one deadline for all of them.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join;
@@ -11,9 +10,9 @@ use crate::backend::{
 };
 use crate::cache::Core;
 use crate::cluster::TagList;
-use crate::entry::{Encoded, Entry, EntryId, Expiry, Header, Hit, Source};
+use crate::entry::{Encoded, Entry, EntryId, Expiry, Hit, Source};
 use crate::observe::Event;
-use crate::validity::{Position, Proof, Stamp, Verdict};
+use crate::validity::{Position, Proof, Stamp, Tagged, Verdict};
 use crate::{clock, worker};
 
 pub(crate) struct SharedEntry {
@@ -213,8 +212,12 @@ impl SharedEntry {
     }
 
     /// Asks the coordinator about an entry that the view cannot vouch for.
-    pub async fn validate(&mut self, core: &Core, proof: &Proof) -> Result<Verdict, NoAnswer> {
-        let check = core.coordinator.validate(proof.tags.clone(), proof.stamp());
+    pub async fn validate(
+        &mut self,
+        core: &Core,
+        proof: &(impl Tagged + Sync),
+    ) -> Result<Verdict, NoAnswer> {
+        let check = core.coordinator.validate(proof.tags(), proof.stamp());
         let verdict = self.budget.spend(core, check).await?;
         if let Verdict::Valid(head) = verdict {
             proof.advance(head.position);
@@ -257,7 +260,7 @@ fn entry_of(
     record: Record,
     proof: Proof,
     store_clock: &StoreClock,
-) -> Arc<Entry> {
+) -> Entry {
     // Should the store's clock jump back, the entry still lives no longer than its TTL from now.
     let span = record.expires - record.born;
     let expires = core.clock.of_instant(store_clock.to_local(record.expires));
@@ -269,9 +272,10 @@ fn entry_of(
         record.load_time,
         record.is_provisional,
     );
-    let header = Header {
-        id: record.id,
-        ..id.header(proof, expiry, record.variant, record.strict)
-    };
-    Entry::new(header.holding(record.value.len()), Encoded(record.value))
+    let mut draft = id.draft(proof, expiry, record.variant, record.strict);
+    draft.header.id = record.id;
+    Entry::new(
+        draft.holding(Some(record.value.len())),
+        Encoded(record.value),
+    )
 }

@@ -1,6 +1,5 @@
 //! Reading an entry from memory or the store, and judging whether the call may return it.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use super::call::Call;
@@ -8,7 +7,7 @@ use super::run::MAX_TTL;
 use crate::backend::NoAnswer;
 use crate::entry::{Encoded, Entry, Hit, Source};
 use crate::key::Words;
-use crate::validity::{Stamp, Verdict};
+use crate::validity::{Stamp, Tagged, Verdict};
 
 impl Call {
     /// A hit from memory or else the store, without waiting for any loader.
@@ -20,9 +19,8 @@ impl Call {
     }
 
     pub(super) async fn read_memory(&mut self) -> Option<Hit> {
-        let (instance, key) = (self.id.site.instance, Words::of(&self.id.key));
-        let if_ours =
-            |entry: &Arc<Entry>| entry.header.is_for(instance, key).then(|| entry.clone());
+        let (function, key) = (self.function(), Words::of(&self.id.key));
+        let if_ours = |entry: &Entry| entry.is_for(function, key).then(|| entry.clone());
         let entry = self.core().memory.read(self.id.hash, if_ours)?;
         let id = entry.header.id;
         if self.shared.seen == Some(id) {
@@ -44,7 +42,7 @@ impl Call {
         self.admit_valid(hit)
     }
 
-    async fn admit(&mut self, entry: Arc<Entry>) -> Option<Hit> {
+    async fn admit(&mut self, entry: Entry) -> Option<Hit> {
         if self.core().clock.has_passed(entry.header.keep_until()) {
             return None;
         }
@@ -59,7 +57,7 @@ impl Call {
     /// Lets a valid entry through if it is young enough. An expired one is kept at hand for
     /// `stale_if_error` and `soft_timeout`.
     pub(super) fn admit_valid(&mut self, hit: Hit) -> Option<Hit> {
-        if self.is_writing(&hit.entry.header) {
+        if self.is_writing(&hit.entry) {
             return None;
         }
         if !self.core().clock.has_passed(hit.entry.header.serve_until()) {
@@ -75,9 +73,9 @@ impl Call {
         let header = &hit.entry.header;
         let expires = header.expiry.born + ttl.min(MAX_TTL);
         if expires < header.expiry.expires
-            && let Some(Encoded(bytes)) = hit.entry.payload().downcast_ref()
+            && let Some(Encoded(bytes)) = hit.entry.payload()
         {
-            hit.entry = Entry::new(header.expiring(expires), Encoded(bytes.clone()));
+            hit.entry = Entry::new(hit.entry.expiring(expires), Encoded(bytes.clone()));
             if self.admit_valid(hit.clone()).is_none() {
                 self.pass_over();
                 return None;
@@ -89,21 +87,18 @@ impl Call {
     /// The stamp up to which an entry is known to be valid, if it may be served.
     async fn validate(&mut self, entry: &Entry) -> Option<Stamp> {
         let (core, header) = (&*self.cache.0, &entry.header);
-        let local = match core.view.ask(&header.proof) {
+        let local = match core.view.ask(entry) {
             (true, Verdict::Valid(stamp)) => return Some(stamp),
             (_, Verdict::Evicted) => return None,
             (_, local) => local,
         };
-        match (
-            Box::pin(self.shared.validate(core, &header.proof)).await,
-            local,
-        ) {
+        match (Box::pin(self.shared.validate(core, entry)).await, local) {
             (Ok(Verdict::Valid(head)), _) => Some(head),
             // In an outage the view's word is the best there is. No write concerns an entry without
             // clusters, and for the others `offline` must accept it.
             (Err(NoAnswer), Verdict::Valid(stamp)) if !header.strict => {
                 let offline = header.function.offline.unwrap_or(core.settings.offline);
-                let has_no_cluster = header.proof.tags.as_text().is_empty();
+                let has_no_cluster = entry.tags().as_text().is_empty();
                 (has_no_cluster || core.coordinator.away_for() < offline).then_some(stamp)
             }
             _ => None,

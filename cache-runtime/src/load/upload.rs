@@ -1,7 +1,5 @@
 //! Sending a result to the store, after its caller has returned.
 
-use std::sync::Arc;
-
 use bytes::Bytes;
 use tokio::runtime::{Handle, RuntimeFlavor};
 
@@ -10,6 +8,7 @@ use crate::Cache;
 use crate::backend::{Address, Lock, Record, Room};
 use crate::declared::{Function, Warning};
 use crate::entry::{Encoder, Entry};
+use crate::validity::Tagged;
 use crate::value::Unstorable;
 
 /// A value's bytes, which have been seen to bring it back.
@@ -22,7 +21,7 @@ pub(crate) enum Encoding {
 struct Upload {
     cache: Cache,
     address: Address,
-    entry: Arc<Entry>,
+    entry: Entry,
     encoding: Encoding,
     lock: Option<Lock>,
     room: Room,
@@ -33,7 +32,7 @@ struct SendOnDrop(Option<Upload>);
 
 impl Call {
     /// Has the entry stored, and the lock released with it. It waits only while the backlog is full.
-    pub(super) async fn upload(&mut self, entry: Arc<Entry>, encoding: Encoding) -> Option<()> {
+    pub(super) async fn upload(&mut self, entry: Entry, encoding: Encoding) -> Option<()> {
         let (core, shared) = (&*self.cache.0, &mut self.shared);
         let (backlog, address) = (core.store.as_ref()?.backlog(), shared.address.take()?);
         if shared.budget.is_spent() || !core.coordinator.is_up() {
@@ -43,8 +42,7 @@ impl Call {
             Encoding::Done(bytes) => bytes.len(),
             Encoding::Due(_, size) => *size,
         };
-        let size =
-            (size + entry.header.proof.tags.as_text().len()) * self.id.site.function.replicas;
+        let size = (size + entry.tags().as_text().len()) * self.id.site.function.replicas;
         let room = match backlog.try_reserve(size) {
             Some(room) => room,
             None => shared
@@ -91,13 +89,13 @@ impl Upload {
             variant: header.variant,
             strict: header.strict,
             is_provisional: header.expiry.is_provisional,
-            stamp: header.proof.stamp(),
+            stamp: self.entry.stamp(),
             id: header.id,
             digest: self.address.digest,
             born: to_store(header.expiry.born),
             expires: to_store(header.expiry.expires),
             load_time: header.expiry.load_time(),
-            tags: header.proof.tags.clone(),
+            tags: self.entry.tags(),
             value,
         };
         let (copies, ttl) = (function.replicas, header.keep_until() - core.clock.now());

@@ -55,7 +55,7 @@ impl Call {
     fn obey(&mut self, signal: Option<Signal>) -> Flow {
         match signal {
             // This call must see its own request's write, which that result does not.
-            Some(Signal::Answer(hit)) if self.is_writing(&hit.entry.header) => {}
+            Some(Signal::Answer(hit)) if self.is_writing(&hit.entry) => {}
             Some(Signal::Answer(hit)) => return self.leave_with(Step::Hit(hit)),
             Some(Signal::FallBack) => self.fall_back()?,
             Some(Signal::Lead) => {}

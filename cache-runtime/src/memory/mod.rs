@@ -11,19 +11,18 @@ mod table;
 #[cfg(test)]
 mod tests;
 
-use std::sync::Arc;
-
 use parking_lot::Mutex;
 
 use policy::Policy;
 pub(crate) use policy::Usage;
 pub(crate) use quota::Quota;
 use quota::Quotas;
+pub(crate) use table::ThinPointer;
 use table::{Changes, Pinned, Table};
 
 /// What one hash costs beyond its entry's weight: its share of the buckets (13 to 26), and the
-/// policy's link (24) and ghost (4).
-const OVERHEAD: usize = 56;
+/// policy's link (17) and ghost (4).
+const OVERHEAD: usize = 48;
 
 /// Each batch of frees issues a `membarrier`, which interrupts every running thread. So removed entries
 /// are gathered until they hold this much.
@@ -33,10 +32,10 @@ const MAX_RETIRED_BYTES: usize = 64 << 10;
 const SWEEP_STEP: usize = 128;
 
 /// What [`Memory`] needs to know of an entry.
-pub(crate) trait Resident: Send + Sync + 'static {
+pub(crate) trait Resident: ThinPointer {
     /// A well-mixed hash that outsiders cannot predict.
     fn hash(&self) -> u64;
-    /// The bytes of the entry's own allocation and of what it holds on the heap.
+    /// The bytes of the entry's own allocation and of what it holds on the heap. It never changes.
     fn weight(&self) -> usize;
     fn usage(&self) -> &Usage;
 
@@ -49,6 +48,10 @@ pub(crate) trait Resident: Send + Sync + 'static {
     fn on_quota_reached(&self) {}
 }
 
+fn charge_of(entry: &impl Resident) -> usize {
+    entry.weight().saturating_add(OVERHEAD)
+}
+
 /// How far a pass of [`Memory::sweep`] has come.
 #[derive(Default)]
 pub(crate) struct Sweep {
@@ -56,7 +59,7 @@ pub(crate) struct Sweep {
 }
 
 /// Holds at most one entry per hash, and forgets the least useful ones to stay within its capacity.
-pub(crate) struct Memory<E> {
+pub(crate) struct Memory<E: Resident> {
     table: Table<E>,
     capacity: usize,
     books: Apart<Mutex<Books>>,
@@ -73,7 +76,7 @@ struct Books {
 }
 
 /// The table and the policy, under the lock.
-struct Writer<'a, E> {
+struct Writer<'a, E: Resident> {
     table: &'a Pinned<'a, E>,
     policy: &'a mut Policy,
     changes: &'a mut Changes,
@@ -101,19 +104,18 @@ impl<E: Resident> Memory<E> {
     }
 
     /// Shows `read` the entry of this hash, and records a use if it returns `Some`.
-    pub(crate) fn read<R>(&self, hash: u64, read: impl FnOnce(&Arc<E>) -> Option<R>) -> Option<R> {
+    pub(crate) fn read<R>(&self, hash: u64, read: impl FnOnce(&E) -> Option<R>) -> Option<R> {
         let table = self.table.pin();
-        let entry = table.find(hash)?;
+        let entry = table.get(hash)?;
         let result = read(&entry)?;
         entry.usage().record();
         Some(result)
     }
 
     /// Stores the entry in place of any other of its hash, and displaces others to make it fit.
-    pub(crate) fn insert(&self, entry: Arc<E>) {
+    pub(crate) fn insert(&self, entry: E) {
         let hash = entry.hash();
-        let charge = u32::try_from(entry.weight().saturating_add(OVERHEAD)).ok();
-        let Some(charge) = charge.filter(|&charge| charge as usize <= self.capacity) else {
+        let Some(room) = self.capacity.checked_sub(charge_of(&entry)) else {
             return self.write(|writer| writer.discard(hash));
         };
         let mut crowding = None;
@@ -127,21 +129,20 @@ impl<E: Resident> Memory<E> {
                 writer.discard(oldest);
                 crowding = Some(entry.clone());
             }
-            let usage = |hash| Some(table.get(hash)?.usage());
-            let place = match usage(hash) {
+            let place = match table.get(hash) {
                 Some(old) => {
-                    entry.usage().inherit(old);
-                    writer.changes.retired_bytes += writer.policy.recharge(old.place(), 0);
-                    old.place()
+                    writer.changes.retired_bytes += writer.policy.refund(&*old);
+                    entry.usage().inherit(old.usage());
+                    old.usage().place()
                 }
                 None => writer.policy.admit(hash),
             };
-            while writer.policy.exceeds(self.capacity - charge as usize) {
-                let victim = writer.policy.choose_victim(place, usage);
+            while writer.policy.exceeds(room) {
+                let victim = writer.policy.choose_victim(place, |hash| table.get(hash));
                 writer.discard(victim);
             }
-            writer.policy.recharge(place, charge);
             entry.usage().set_place(place);
+            writer.policy.charge(&entry);
             table.put(entry, writer.changes);
         });
         if let Some(entry) = crowding {
@@ -152,7 +153,7 @@ impl<E: Resident> Memory<E> {
     }
 
     /// Removes this very entry, and leaves any that has replaced it.
-    pub(crate) fn remove(&self, entry: &Arc<E>) {
+    pub(crate) fn remove(&self, entry: &E) {
         self.write(|writer| writer.discard_if_there(entry));
     }
 
@@ -175,8 +176,8 @@ impl<E: Resident> Memory<E> {
             };
             let judge = |hash| {
                 let table = self.table.pin();
-                let entry = table.find(hash)?;
-                (!keep(&entry)).then(|| Arc::clone(&entry))
+                let entry = table.get(hash)?;
+                (!keep(&entry)).then(|| E::clone(&entry))
             };
             let doomed: Vec<_> = hashes.into_iter().filter_map(judge).collect();
             self.write(|writer| doomed.iter().for_each(|e| writer.discard_if_there(e)));
@@ -233,13 +234,13 @@ impl<E: Resident> Memory<E> {
 impl<E: Resident> Writer<'_, E> {
     fn discard(&mut self, hash: u64) {
         if let Some(entry) = self.table.remove(hash, self.changes) {
-            self.changes.retired_bytes += self.policy.forget(entry.usage().place());
+            self.changes.retired_bytes += self.policy.forget(&*entry);
         }
     }
 
-    fn discard_if_there(&mut self, entry: &Arc<E>) {
-        let held = self.table.find(entry.hash());
-        if held.is_some_and(|held| Arc::ptr_eq(&held, entry)) {
+    fn discard_if_there(&mut self, entry: &E) {
+        let held = self.table.get(entry.hash());
+        if held.is_some_and(|held| std::ptr::eq(held.usage(), entry.usage())) {
             self.discard(entry.hash());
         }
     }

@@ -4,56 +4,61 @@
 //! if not it is displaced and leaves a ghost, which admits it straight to the main queue should it
 //! return. In the main queue each recorded use buys one more round. A hit moves nothing.
 
-use std::ops::Range;
-use std::sync::atomic::{AtomicU8, AtomicU32, Ordering::Relaxed};
+use std::ops::{Deref, Range};
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use super::ghosts::Ghosts;
 use super::queues::{Place, Queue, Queues};
+use super::{Resident, charge_of};
 
-const MAX_USES: u8 = 3;
+const USE_BITS: u32 = 2;
+const MAX_USES: u32 = (1 << USE_BITS) - 1;
+const MAX_PLACES: usize = 1 << (Place::BITS - USE_BITS);
 /// Probation gives up entries while it holds more than one byte in this many.
 const PROBATION_SHARE: usize = 10;
 const GHOSTS_PER_ENTRY: usize = 2;
 /// Bounds the pause of one displacement when nearly every entry is in use.
 const MAX_REPRIEVES: usize = 256;
 
-/// How much an entry has been used of late, and where it is in the queues.
+/// Where an entry is in the queues, and in the lowest bits how much it has been used of late.
 #[derive(Default)]
-pub(crate) struct Usage {
-    uses: AtomicU8,
-    place: AtomicU32,
-}
+pub(crate) struct Usage(AtomicU32);
 
 impl Usage {
     /// The count saturates, so a hot entry's readers write nothing. A race may lose a use.
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn record(&self) {
-        let uses = self.get();
-        if uses < MAX_USES {
-            self.set(uses + 1);
+        let old = self.0.load(Relaxed);
+        if old & MAX_USES < MAX_USES {
+            let _ = self.0.compare_exchange_weak(old, old + 1, Relaxed, Relaxed);
         }
     }
 
     pub(super) fn inherit(&self, replaced: &Self) {
-        self.set(replaced.get());
+        self.set(self.place(), replaced.uses());
     }
 
     pub(super) fn place(&self) -> Place {
-        self.place.load(Relaxed)
+        self.0.load(Relaxed) >> USE_BITS
     }
 
     pub(super) fn set_place(&self, place: Place) {
-        self.place.store(place, Relaxed);
+        self.set(place, self.uses());
     }
 
-    #[inline]
-    fn get(&self) -> u8 {
-        self.uses.load(Relaxed)
+    /// Spends one use, if there is any.
+    fn spend(&self) -> bool {
+        let uses = self.uses().checked_sub(1);
+        uses.map(|uses| self.set(self.place(), uses)).is_some()
     }
 
-    #[inline]
-    fn set(&self, uses: u8) {
-        self.uses.store(uses, Relaxed);
+    fn uses(&self) -> u32 {
+        self.0.load(Relaxed) & MAX_USES
+    }
+
+    /// Only the writer calls this.
+    fn set(&self, place: Place, uses: u32) {
+        self.0.store(place << USE_BITS | uses, Relaxed);
     }
 }
 
@@ -61,6 +66,8 @@ impl Usage {
 pub(super) struct Policy {
     queues: Queues,
     ghosts: Ghosts,
+    /// What the entries in probation and in the main queue are charged.
+    bytes: [usize; 2],
 }
 
 impl Policy {
@@ -69,11 +76,11 @@ impl Policy {
     }
 
     pub(super) fn bytes(&self) -> usize {
-        self.queues.ring(Queue::Probation).bytes + self.queues.ring(Queue::Main).bytes
+        self.bytes.iter().sum()
     }
 
     pub(super) fn exceeds(&self, bytes: usize) -> bool {
-        self.bytes() > bytes || self.len() >= Place::MAX as usize
+        self.bytes() > bytes || self.len() >= MAX_PLACES - 1
     }
 
     /// Every place ever handed out is below this.
@@ -94,28 +101,39 @@ impl Policy {
         self.queues.push(hash, queue)
     }
 
-    /// Returns the former charge.
-    pub(super) fn recharge(&mut self, place: Place, charge: u32) -> usize {
-        self.queues.recharge(place, charge)
+    /// Charges an entry to the queue that its place is in.
+    pub(super) fn charge(&mut self, entry: &impl Resident) {
+        *self.bytes_at(entry.usage().place()) += charge_of(entry);
     }
 
-    /// Frees a place, and returns its charge.
-    pub(super) fn forget(&mut self, place: Place) -> usize {
-        let charge = self.queues.recharge(place, 0);
-        self.queues.requeue(place, Queue::Spare);
+    /// Undoes `charge`, and returns the amount.
+    pub(super) fn refund(&mut self, entry: &impl Resident) -> usize {
+        let charge = charge_of(entry);
+        *self.bytes_at(entry.usage().place()) -= charge;
+        charge
+    }
+
+    fn bytes_at(&mut self, place: Place) -> &mut usize {
+        &mut self.bytes[self.queues.link(place).queue as usize]
+    }
+
+    /// Frees an entry's place, and returns its charge.
+    pub(super) fn forget(&mut self, entry: &impl Resident) -> usize {
+        let charge = self.refund(entry);
+        self.queues.requeue(entry.usage().place(), Queue::Spare);
         charge
     }
 
     /// The hash to displace for the sake of `incoming`, which is charged nothing and is not the only one.
-    pub(super) fn choose_victim<'a>(
+    pub(super) fn choose_victim<E: Deref<Target: Resident + Sized>>(
         &mut self,
         incoming: Place,
-        usage: impl Fn(u64) -> Option<&'a Usage>,
+        find: impl Fn(u64) -> Option<E>,
     ) -> u64 {
         let mut reprieves = 0;
         loop {
             // The queue that is chosen holds some bytes, so it has an entry other than `incoming`.
-            let queue = match self.queues.ring(Queue::Probation).bytes {
+            let queue = match self.bytes[Queue::Probation as usize] {
                 bytes if bytes > self.bytes() / PROBATION_SHARE => Queue::Probation,
                 _ => Queue::Main,
             };
@@ -125,19 +143,19 @@ impl Policy {
                 continue;
             }
             let hash = self.queues.link(place).hash;
-            match usage(hash).filter(|usage| usage.get() > 0 && reprieves < MAX_REPRIEVES) {
-                Some(usage) => {
-                    usage.set(usage.get().saturating_sub(1));
-                    self.queues.requeue(place, Queue::Main);
-                    reprieves += 1;
-                }
-                None => {
-                    if queue == Queue::Probation {
-                        self.ghosts.add(hash, self.len() * GHOSTS_PER_ENTRY);
-                    }
-                    return hash;
-                }
+            if reprieves < MAX_REPRIEVES
+                && let Some(entry) = find(hash).filter(|entry| entry.usage().spend())
+            {
+                self.refund(&*entry);
+                self.queues.requeue(place, Queue::Main);
+                self.charge(&*entry);
+                reprieves += 1;
+                continue;
             }
+            if queue == Queue::Probation {
+                self.ghosts.add(hash, self.len() * GHOSTS_PER_ENTRY);
+            }
+            return hash;
         }
     }
 }

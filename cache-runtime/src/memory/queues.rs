@@ -13,10 +13,11 @@ pub(super) enum Queue {
     Spare,
 }
 
+/// There is one for each entry, so it has no padding.
+#[repr(Rust, packed)]
 pub(super) struct Link {
     pub(super) hash: u64,
     pub(super) queue: Queue,
-    charge: u32,
     older: Place,
     newer: Place,
 }
@@ -26,7 +27,6 @@ pub(super) struct Link {
 pub(super) struct Ring {
     pub(super) oldest: Place,
     pub(super) len: usize,
-    pub(super) bytes: usize,
 }
 
 #[derive(Default)]
@@ -54,7 +54,7 @@ impl Queues {
         used.map(|link| link.hash).collect()
     }
 
-    /// Adds a hash, charged nothing so far, as the newest of a queue.
+    /// Adds a hash as the newest of a queue.
     pub(super) fn push(&mut self, hash: u64, queue: Queue) -> Place {
         let spare = self.ring(Queue::Spare);
         if spare.len > 0 {
@@ -67,20 +67,11 @@ impl Queues {
         self.links.push(Link {
             hash,
             queue,
-            charge: 0,
             older: place,
             newer: place,
         });
         self.attach(place, queue);
         place
-    }
-
-    /// Returns the former charge.
-    pub(super) fn recharge(&mut self, place: Place, charge: u32) -> usize {
-        let link = &mut self.links[place as usize];
-        let ring = &mut self.rings[link.queue as usize];
-        ring.bytes = ring.bytes - link.charge as usize + charge as usize;
-        std::mem::replace(&mut link.charge, charge) as usize
     }
 
     /// Makes a place the newest of a queue.
@@ -94,7 +85,6 @@ impl Queues {
         let (older, newer) = (link.older, link.newer);
         let ring = &mut self.rings[link.queue as usize];
         ring.len -= 1;
-        ring.bytes -= link.charge as usize;
         if ring.oldest == place {
             ring.oldest = newer;
         }
@@ -110,7 +100,6 @@ impl Queues {
             link.older = place;
         }
         ring.len += 1;
-        ring.bytes += link.charge as usize;
         let oldest = ring.oldest;
         self.join(self.link(oldest).older, place);
         self.join(place, oldest);

@@ -10,7 +10,7 @@ struct Entry {
     on_drop: Option<Box<dyn Fn() + Send + Sync>>,
 }
 
-impl Resident for Entry {
+impl Resident for Arc<Entry> {
     fn hash(&self) -> u64 {
         self.hash
     }
@@ -43,26 +43,26 @@ fn entry(key: u64, weight: usize) -> Arc<Entry> {
     })
 }
 
-fn room_for(entries: usize) -> Memory<Entry> {
+fn room_for(entries: usize) -> Memory<Arc<Entry>> {
     Memory::new(entries * (SMALL + OVERHEAD))
 }
 
-fn put(memory: &Memory<Entry>, key: u64, weight: usize) -> Weak<Entry> {
+fn put(memory: &Memory<Arc<Entry>>, key: u64, weight: usize) -> Weak<Entry> {
     let entry = entry(key, weight);
     let watch = Arc::downgrade(&entry);
     memory.insert(entry);
     watch
 }
 
-fn fill(memory: &Memory<Entry>, keys: std::ops::Range<u64>) -> Vec<Weak<Entry>> {
+fn fill(memory: &Memory<Arc<Entry>>, keys: std::ops::Range<u64>) -> Vec<Weak<Entry>> {
     keys.map(|key| put(memory, key, SMALL)).collect()
 }
 
-fn get(memory: &Memory<Entry>, key: u64) -> Option<Arc<Entry>> {
+fn get(memory: &Memory<Arc<Entry>>, key: u64) -> Option<Arc<Entry>> {
     memory.read(hash(key), |entry| Some(Arc::clone(entry)))
 }
 
-fn sweep_all(memory: &Memory<Entry>, keep: impl FnMut(&Entry) -> bool) {
+fn sweep_all(memory: &Memory<Arc<Entry>>, keep: impl FnMut(&Arc<Entry>) -> bool) {
     assert!(memory.sweep(&mut Sweep::default(), usize::MAX, keep));
 }
 

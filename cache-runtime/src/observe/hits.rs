@@ -60,7 +60,9 @@ impl Hits {
     /// False if this thread has no cell for the function, and so nothing was counted.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn add(&self, function: &Function) -> bool {
-        let row = self.0.get(ROW.get() as usize).and_then(OnceLock::get);
+        // Unlike `get`, `try_with` is inlined into every caller.
+        let row = ROW.try_with(Cell::get).unwrap_or(UNSET);
+        let row = self.0.get(row as usize).and_then(OnceLock::get);
         let cell = row.and_then(|row| row.get(function.number_if_set()));
         cell.map(|cell| cell.store(cell.load(Relaxed) + 1, Relaxed))
             .is_some()

@@ -12,7 +12,7 @@ use super::{FunctionAddress, Shard};
 use crate::clock::CacheTime;
 use crate::cluster::{TagList, TagSet};
 use crate::entry::{EntryId, Hit};
-use crate::validity::{Proof, Stamp, Verdict, View};
+use crate::validity::{Proof, Stamp, Tagged, Verdict, View};
 
 /// How often a waiter checks on a leader in its own task.
 const NUDGE_PERIOD: Duration = Duration::from_millis(10);
@@ -312,13 +312,13 @@ impl Drop for Ticket {
 }
 
 fn judge<'a>(hit: &'a Hit, declared: &TagSet, view: &View) -> Shared<'a> {
-    let is_valid = |proof: &Proof| matches!(view.ask(proof), (true, Verdict::Valid(_)));
-    let proof = &hit.entry.header.proof;
-    let is_valid_now = is_valid(proof);
+    let is_valid = |proof: &dyn Tagged| matches!(view.ask(proof), (true, Verdict::Valid(_)));
+    let is_valid_now = is_valid(&hit.entry);
     let others = || {
         let declared = TagList::new(declared);
         let declared: foldhash::HashSet<_> = declared.iter().collect();
-        let others = Vec::from_iter(proof.tags.iter().filter(|tag| !declared.contains(tag)));
+        let tags = hit.entry.tags();
+        let others = Vec::from_iter(tags.iter().filter(|tag| !declared.contains(tag)));
         Proof::new(TagList::from_text(&others.join(" ")), hit.stamp)
     };
     Shared {

@@ -55,7 +55,7 @@ impl Lease {
         }
     }
 
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn is_held(&self, now: Instant) -> bool {
         let until = self.until.load(Acquire);
         let is_awake = || clock::wall().as_nanos() < self.wall_until.load(Acquire);

@@ -20,10 +20,37 @@ pub(crate) use view::View;
 use crate::cluster::TagList;
 use crate::sync::AtomicU64;
 
-/// What an entry carries for the rule to be applied to it.
+/// Something with tags and a stamp, to which the rule can be applied.
+pub(crate) trait Tagged {
+    fn tags(&self) -> TagList;
+
+    fn checks(&self) -> &Checks;
+
+    fn stamp(&self) -> Stamp {
+        let checks = self.checks();
+        Stamp {
+            epoch: checks.epoch,
+            position: Position(checks.position.load(Relaxed)),
+        }
+    }
+
+    /// Records that it was still valid at `position` of its epoch.
+    fn advance(&self, Position(position): Position) {
+        // Reading first keeps a hot entry's cache line shared.
+        let known = &self.checks().position;
+        if known.load(Relaxed) < position {
+            known.fetch_max(position, Relaxed);
+        }
+    }
+
+    fn proof(&self) -> Proof {
+        Proof::new(self.tags(), self.stamp())
+    }
+}
+
+/// How far something is known to have been valid.
 #[derive(Debug)]
-pub(crate) struct Proof {
-    pub tags: TagList,
+pub(crate) struct Checks {
     epoch: Epoch,
     position: AtomicU64,
     /// The view's tick when the rule last held.
@@ -32,30 +59,31 @@ pub(crate) struct Proof {
     slots: [u16; 3],
 }
 
+/// Tags and a stamp, apart from any entry.
+#[derive(Debug)]
+pub(crate) struct Proof {
+    pub tags: TagList,
+    pub checks: Checks,
+}
+
 impl Proof {
     pub fn new(tags: TagList, stamp: Stamp) -> Self {
-        let slots = view::slots(&tags);
-        Self {
-            tags,
+        let checks = Checks {
             epoch: stamp.epoch,
             position: stamp.position.0.into(),
             checked: 0.into(),
-            slots,
-        }
+            slots: view::slots(&tags),
+        };
+        Self { tags, checks }
+    }
+}
+
+impl Tagged for Proof {
+    fn tags(&self) -> TagList {
+        self.tags.clone()
     }
 
-    pub fn stamp(&self) -> Stamp {
-        Stamp {
-            epoch: self.epoch,
-            position: Position(self.position.load(Relaxed)),
-        }
-    }
-
-    /// Records that the entry was still valid at `position` of its epoch.
-    pub fn advance(&self, Position(position): Position) {
-        // Reading first keeps a hot entry's cache line shared.
-        if self.position.load(Relaxed) < position {
-            self.position.fetch_max(position, Relaxed);
-        }
+    fn checks(&self) -> &Checks {
+        &self.checks
     }
 }

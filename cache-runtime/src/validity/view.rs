@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::backstop::{Backstop, SHARED_WINDOW};
 use super::lease::{Lease, Sent};
 use super::log::{Log, Update, hash};
-use super::{Position, Proof, Stamp, Verdict};
+use super::{Checks, Position, Stamp, Tagged, Verdict};
 use crate::clock::{self, CacheTime, Instant};
 use crate::cluster::{TagList, TagSet, as_mark, covering, is_wide, marked_by};
 use crate::sync::{AtomicU64, RwLock};
@@ -53,8 +53,8 @@ pub(crate) struct View {
 pub(crate) struct Leased<'a>(&'a View);
 
 impl Leased<'_> {
-    #[inline]
-    pub fn is_valid(self, proof: &Proof) -> bool {
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub fn is_valid(self, proof: &impl Tagged) -> bool {
         self.0.is_valid(proof)
     }
 }
@@ -118,45 +118,46 @@ impl View {
         self.lease.was_granted()
     }
 
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn leased(&self, now: Instant) -> Option<Leased<'_>> {
         self.lease.is_held(now).then_some(Leased(self))
     }
 
     /// Whether the lease is held, and the verdict.
-    pub fn ask(&self, proof: &Proof) -> (bool, Verdict) {
+    pub fn ask(&self, proof: &dyn Tagged) -> (bool, Verdict) {
         let is_leased = self.lease.is_held(clock::coarse());
         (is_leased, self.check(proof))
     }
 
     /// As far as this process has heard. To serve an entry, go through [`leased`](Self::leased).
-    #[inline]
-    pub fn is_valid(&self, proof: &Proof) -> bool {
-        self.is_untouched(proof) || matches!(self.check(proof), Verdict::Valid(_))
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub fn is_valid(&self, proof: &impl Tagged) -> bool {
+        self.is_untouched(proof.checks()) || matches!(self.check(proof), Verdict::Valid(_))
     }
 
-    #[inline]
-    fn is_untouched(&self, proof: &Proof) -> bool {
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn is_untouched(&self, checks: &Checks) -> bool {
         let touched = |slot: u16| self.touched[usize::from(slot) % SLOTS].load(Acquire);
-        let checked = proof.checked.load(Relaxed);
+        let checked = checks.checked.load(Relaxed);
         // While nothing is evicted, hits read one slot, which stays in the processor's cache.
         touched(ANY) <= checked || {
-            let [a, b, c] = proof.slots.map(touched);
+            let [a, b, c] = checks.slots.map(touched);
             self.barrier.load(Acquire).max(a).max(b.max(c)) <= checked
         }
     }
 
-    pub fn check(&self, proof: &Proof) -> Verdict {
+    pub fn check(&self, proof: &dyn Tagged) -> Verdict {
         let log = self.log.read();
-        let verdict = match self.is_untouched(proof) {
+        let verdict = match self.is_untouched(proof.checks()) {
             true => Verdict::Valid(log.cursor()),
-            false => log.verdict(proof.stamp(), &hashes(&proof.tags)),
+            false => log.verdict(proof.stamp(), &hashes(&proof.tags())),
         };
         let Verdict::Valid(stamp) = verdict else {
             return verdict;
         };
-        if proof.checked.load(Relaxed) != log.tick {
-            proof.checked.store(log.tick, Relaxed);
+        let checked = &proof.checks().checked;
+        if checked.load(Relaxed) != log.tick {
+            checked.store(log.tick, Relaxed);
         }
         // An adopted entry keeps the stamp of its own epoch.
         if stamp.epoch != proof.stamp().epoch {

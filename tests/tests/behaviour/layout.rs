@@ -20,11 +20,11 @@ async fn keys_keep_their_layout_and_show_only_cluster_ids(world: World) {
     let members = || REDIS.query::<Vec<String>>(&["ZRANGE", &set, "0", "-1"]);
     eventually("it is listed", async || !members().is_empty()).await;
     let key = format!(
-        "{}:1:tenant:a%20b%3Ac:golden:{{cba8e4eff3c58640}}",
+        "{}:1:tenant:a%20b%3Ac:golden:{{76a48d0671b60f04}}",
         world.namespace
     );
     assert_eq!(world.keys("1:*"), [key.as_str()]);
-    assert_eq!(members(), [":golden:{cba8e4eff3c58640}"]);
+    assert_eq!(members(), [":golden:{76a48d0671b60f04}"]);
     let record: Vec<u8> = REDIS.query(&["GET", &key]);
     let record = String::from_utf8_lossy(&record);
     assert!(record.contains("[1,2,3]") && !record.contains("hunter2"));

@@ -36,7 +36,8 @@ async fn is_evicted_again(source: &Source, id: u64, world: &World) {
         })
         .await;
     }
-    assert!(evictions() >= 2);
+    // A busy machine can also show the commit by a miss, before the second eviction is due.
+    eventually("it is evicted again", async || evictions() >= 2).await;
 }
 
 /// With Redis a write waits for its intent to leave, so its first poll may not reach the body.

@@ -8,6 +8,7 @@ use cache_tests::{Redis, eventually_blocking};
 use futures_util::{StreamExt, stream};
 
 use crate::child::{Child, wait_for_parent};
+use crate::distance::Distance;
 use crate::recipe::Recipe;
 use crate::report::{Better, Row};
 use crate::timing::{RUNTIME, install, median, on_redis, race, throughput};
@@ -40,7 +41,7 @@ fn fill<F: Future>(size: u64, load: impl Fn(u64) -> F) {
     );
 }
 
-pub fn run(_: &[String]) -> Result<()> {
+pub fn by_size(_: &[String]) -> Result<()> {
     let redis = Redis::start();
     install(on_redis(&redis.url()).local_capacity(0))?;
     let recipe: &Recipe = Box::leak(Box::new(RUNTIME.block_on(Recipe::connect(&redis.url()))?));
@@ -69,6 +70,14 @@ pub fn run(_: &[String]) -> Result<()> {
             &results,
         );
     }
+    Ok(())
+}
+
+pub fn many_writers(distance: Distance) -> Result<()> {
+    let redis = Redis::start();
+    let url = distance.url(&redis)?;
+    install(on_redis(&url).local_capacity(0))?;
+    let recipe: &Recipe = Box::leak(Box::new(RUNTIME.block_on(Recipe::connect(&url))?));
     let results = race(
         9,
         &[
@@ -78,7 +87,12 @@ pub fn run(_: &[String]) -> Result<()> {
             }),
         ],
     );
-    Row::print("Evictions, 64 writers", "k/s", Better::More, &results);
+    Row::print(
+        distance.label("Evictions, 64 writers"),
+        "k/s",
+        Better::More,
+        &results,
+    );
     Ok(())
 }
 

@@ -9,6 +9,7 @@ mod child;
 mod evictions;
 mod footprint;
 mod hits;
+mod key_counts;
 mod recipe;
 mod redis_reads;
 mod report;
@@ -28,15 +29,18 @@ use report::Row;
 type Group = fn(&[String]) -> Result<()>;
 
 /// Each runs in a process of its own, with its own default cache and heap.
-const GROUPS: [(&str, Group); 14] = [
+const GROUPS: [(&str, Group); 17] = [
     ("hits", hits::in_memory),
     ("hits-on-redis", hits::with_redis_behind),
+    ("key-counts", key_counts::run),
     ("shapes", shapes::run),
     ("redis-hits", |_| redis_reads::hits(Loopback)),
     ("distant-redis-hits", |_| redis_reads::hits(Network)),
     ("fills", |_| redis_reads::fills(Loopback)),
     ("distant-fills", |_| redis_reads::fills(Network)),
-    ("evictions", evictions::run),
+    ("evictions", evictions::by_size),
+    ("writers", |_| evictions::many_writers(Loopback)),
+    ("distant-writers", |_| evictions::many_writers(Network)),
     ("readers", evictions::with_readers),
     ("traces", |args| traces::throughput(args, Loopback)),
     ("distant-traces", |args| traces::throughput(args, Network)),

@@ -126,12 +126,15 @@ impl<T: ?Sized> Target for Written<'_, T> {
     }
 }
 
-#[inline]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub fn write_cluster<'a, T: NamesClusters + ?Sized>(
     cluster: &'a T,
     key: &mut KeyWriter,
 ) -> Written<'a, T> {
-    cluster.write_key(key);
+    match key.is_for_tag {
+        true => cluster.write_key(key),
+        false => cluster.write_ids(key),
+    }
     Written(cluster, T::add_to)
 }
 

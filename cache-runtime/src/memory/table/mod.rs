@@ -10,6 +10,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
+pub(crate) use self::slot::ThinPointer;
 use self::slot::{Readers, Reading, Retired, Seen, Slot};
 use super::Resident;
 
@@ -30,16 +31,16 @@ struct Bucket<S> {
 }
 
 /// One shard's buckets, whose number is a power of two.
-struct Buckets<E>(Box<[Bucket<Slot<E>>]>);
+struct Buckets<E: Resident>(Box<[Bucket<Slot<E>>]>);
 
-pub(super) struct Table<E> {
-    shards: Box<[Slot<Buckets<E>>]>,
+pub(super) struct Table<E: Resident> {
+    shards: Box<[Slot<Arc<Buckets<E>>>]>,
     readers: Readers,
 }
 
 /// A table, and the guard that keeps what is read from it alive. The two cannot be parted, so no
 /// guard can be used with another table.
-pub(crate) struct Pinned<'a, E> {
+pub(crate) struct Pinned<'a, E: Resident> {
     table: &'a Table<E>,
     reading: Reading<'a>,
 }
@@ -99,20 +100,14 @@ impl<E: Resident> Table<E> {
 
 impl<E: Resident> Pinned<'_, E> {
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub fn get(&self, hash: u64) -> Option<&E> {
-        Some(self.find(hash)?.get())
-    }
-
-    /// As `get`, for a caller that keeps the entry or compares its address.
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    pub(super) fn find(&self, hash: u64) -> Option<Seen<'_, E>> {
+    pub fn get(&self, hash: u64) -> Option<Seen<'_, E>> {
         let Self { table, reading } = self;
         let buckets = table.shards[table.shard(hash)].load(reading)?.get();
         Some(buckets.find(hash, reading)?.entry)
     }
 
     /// Replaces any entry of the same hash.
-    pub(super) fn put(&self, entry: Arc<E>, changes: &mut Changes) {
+    pub(super) fn put(&self, entry: E, changes: &mut Changes) {
         let Self { table, reading } = self;
         assert!(changes.retired.is_for(&table.readers));
         let shard = table.shard(entry.hash());
@@ -130,7 +125,7 @@ impl<E: Resident> Pinned<'_, E> {
         let length = (old.len() * 2).max(1);
         let larger = Buckets((0..length).map(|_| Bucket::default()).collect());
         let slots = old.iter().flat_map(|bucket| &bucket.slots);
-        let entries = slots.filter_map(|slot| Some(Arc::clone(&*slot.load(reading)?)));
+        let entries = slots.filter_map(|slot| Some(E::clone(&*slot.load(reading)?)));
         for entry in entries.chain([entry]) {
             larger.add(entry, &mut changes.retired);
         }
@@ -139,7 +134,7 @@ impl<E: Resident> Pinned<'_, E> {
         table.shards[shard].replace(Some(Arc::new(larger)), &mut changes.retired);
     }
 
-    pub(super) fn remove(&self, hash: u64, changes: &mut Changes) -> Option<&E> {
+    pub(super) fn remove(&self, hash: u64, changes: &mut Changes) -> Option<Seen<'_, E>> {
         let Self { table, reading } = self;
         assert!(changes.retired.is_for(&table.readers));
         let shard = table.shard(hash);
@@ -152,7 +147,7 @@ impl<E: Resident> Pinned<'_, E> {
             buckets.0[passed].change_byte(SLOTS, |count| count - u8::from(count < u8::MAX));
         }
         changes.lengths[shard] -= 1;
-        Some(entry.get())
+        Some(entry)
     }
 }
 
@@ -189,7 +184,7 @@ impl<E: Resident> Buckets<E> {
     }
 
     /// Inserts an entry. The caller ensures that a slot is free, and that no entry has this hash.
-    fn add(&self, entry: Arc<E>, retired: &mut Retired) {
+    fn add(&self, entry: E, retired: &mut Retired) {
         let hash = entry.hash();
         for bucket in self.path(hash).map(|index| &self.0[index]) {
             let fingerprints = bucket.fingerprints.load(Acquire).to_le_bytes();

@@ -1,15 +1,14 @@
 //! A pointer that readers follow without writing to shared memory, and the freeing of its old values.
 //!
-//! This is the crate's only `unsafe`. A ready-made concurrent map keeps each entry behind a node of
+//! A ready-made concurrent map keeps each entry behind a node of
 //! its own, which costs a hit one more dependent load and an entry a sixth of its memory.
 
 #![allow(unsafe_code)]
 
-use std::any::Any;
 use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
 use std::ops::Deref;
-use std::ptr;
+use std::ptr::{self, NonNull};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicPtr, Ordering::SeqCst};
 
@@ -25,13 +24,42 @@ pub(super) struct Readers(Arc<Collector>);
 /// While this lives, nothing that its thread has loaded is freed.
 pub(super) struct Reading<'a>(LocalGuard<'a>);
 
-/// Owns one count of an `Arc`, or is empty.
-pub(super) struct Slot<T>(AtomicPtr<T>, PhantomData<Arc<T>>);
+/// A shared owner that is one pointer wide.
+///
+/// # Safety
+///
+/// `from_raw` must give back the owner that `into_raw` took. A copy of it that is made in that way and
+/// never dropped must be usable, on any thread, for as long as the owner lives.
+pub(crate) unsafe trait ThinPointer: Clone + Send + Sync + 'static {
+    fn into_raw(self) -> NonNull<()>;
+
+    /// # Safety
+    ///
+    /// The pointer must come from `into_raw`, and only one of the owners made from it may be dropped.
+    unsafe fn from_raw(pointer: NonNull<()>) -> Self;
+}
+
+// SAFETY: these are the terms of `Arc::into_raw` and `Arc::from_raw`.
+unsafe impl<T: Send + Sync + 'static> ThinPointer for Arc<T> {
+    fn into_raw(self) -> NonNull<()> {
+        let pointer = NonNull::new(Arc::into_raw(self).cast_mut());
+        pointer.expect("an `Arc` is never null").cast()
+    }
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    unsafe fn from_raw(pointer: NonNull<()>) -> Self {
+        // SAFETY: the caller has promised the same.
+        unsafe { Arc::from_raw(pointer.cast().as_ptr()) }
+    }
+}
+
+/// Holds one owner, or is empty.
+pub(super) struct Slot<P: ThinPointer>(AtomicPtr<()>, PhantomData<P>);
 
 /// What was in a slot. It borrows the slot's count.
-pub(in crate::memory) struct Seen<'a, T>(ManuallyDrop<Arc<T>>, PhantomData<&'a T>);
+pub(crate) struct Seen<'a, P>(ManuallyDrop<P>, PhantomData<&'a P>);
 
-type Values = Vec<Arc<dyn Any + Send + Sync>>;
+type Values = Vec<Box<dyn Send>>;
 
 /// What has left the slots. When this is dropped, so are the values: at once, or else by the last
 /// reader that may have seen them.
@@ -58,43 +86,41 @@ impl Readers {
     }
 }
 
-impl<T: Send + Sync + 'static> Slot<T> {
+impl<P: ThinPointer> Slot<P> {
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub fn load<'a>(&'a self, reading: &'a Reading<'_>) -> Option<Seen<'a, T>> {
-        let pointer = reading.0.protect(&self.0, SeqCst);
-        // SAFETY: the pointer is from `Arc::into_raw`. Its count is given up only when the slot is
+    pub fn load<'a>(&'a self, reading: &'a Reading<'_>) -> Option<Seen<'a, P>> {
+        let pointer = NonNull::new(reading.0.protect(&self.0, SeqCst))?;
+        // SAFETY: the pointer is from `into_raw`. Its count is given up only when the slot is
         // dropped, which the borrow rules out, or through `Retired`, which waits for this reading.
-        let value = (!pointer.is_null()).then(|| unsafe { Arc::from_raw(pointer) })?;
+        let value = unsafe { P::from_raw(pointer) };
         Some(Seen(ManuallyDrop::new(value), PhantomData))
     }
 
-    pub fn replace(&self, value: Option<Arc<T>>, retired: &mut Retired) {
-        let new = value.map_or(ptr::null(), Arc::into_raw);
-        let old = self.0.swap(new.cast_mut(), SeqCst);
-        if !old.is_null() {
+    pub fn replace(&self, value: Option<P>, retired: &mut Retired) {
+        let new = value.map_or(ptr::null_mut(), |value| value.into_raw().as_ptr());
+        if let Some(old) = NonNull::new(self.0.swap(new, SeqCst)) {
             // SAFETY: the swap has made the slot's count ours.
-            retired.values.push(unsafe { Arc::from_raw(old) });
+            retired.values.push(Box::new(unsafe { P::from_raw(old) }));
         }
     }
 }
 
-impl<T> Default for Slot<T> {
+impl<P: ThinPointer> Default for Slot<P> {
     fn default() -> Self {
         Self(AtomicPtr::default(), PhantomData)
     }
 }
 
-impl<T> Drop for Slot<T> {
+impl<P: ThinPointer> Drop for Slot<P> {
     fn drop(&mut self) {
-        let pointer = *self.0.get_mut();
-        if !pointer.is_null() {
+        if let Some(pointer) = NonNull::new(*self.0.get_mut()) {
             // SAFETY: the slot owns this count, and every `Seen` borrows the slot.
-            drop(unsafe { Arc::from_raw(pointer) });
+            drop(unsafe { P::from_raw(pointer) });
         }
     }
 }
 
-impl<'a, T> Seen<'a, T> {
+impl<'a, T> Seen<'a, Arc<T>> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn get(&self) -> &'a T {
         // SAFETY: as in `load`, the value is alive for all of `'a`.
@@ -102,11 +128,11 @@ impl<'a, T> Seen<'a, T> {
     }
 }
 
-impl<T> Deref for Seen<'_, T> {
-    type Target = Arc<T>;
+impl<P> Deref for Seen<'_, P> {
+    type Target = P;
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn deref(&self) -> &Arc<T> {
+    fn deref(&self) -> &P {
         &self.0
     }
 }

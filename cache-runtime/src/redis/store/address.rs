@@ -72,7 +72,11 @@ impl Functions {
         key: &[u8],
         targets: &Targets,
     ) -> Address {
+        // A build that has renamed a kind would not evict the entries that have the old name.
+        let add_kind = |seed, tag: &Tag| xxh3_64_with_seed(tag.kind_name().as_bytes(), seed);
+        let kinds = targets.iter().fold(0, add_kind).to_le_bytes();
         let locate = |(identity, name, habits): &Identity| {
+            let identity = &std::array::from_fn(|i| identity[i] ^ kinds[i % kinds.len()]);
             let hash = xxh3_64_with_seed(
                 key,
                 u64::from_le_bytes(std::array::from_fn(|i| identity[i])),
