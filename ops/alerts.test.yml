@@ -42,6 +42,72 @@ tests:
           - exp_labels: {severity: critical, job: app, queue: write_behind}
             exp_annotations: {summary: The write_behind backlog is over a minute old}
 
+  - name: a loss of writes shows once for all processes, and a restart is none
+    interval: 1m
+    input_series:
+      - series: cache_write_behind_lost_total{job="app", instance="a", cache="shop", name="views"}
+        values: 0x30 7x20 0x20
+      - series: cache_write_behind_lost_total{job="app", instance="b", cache="shop", name="views"}
+        values: 0x30 7x40
+      - series: cache_write_behind_lost_total{job="app", instance="c", cache="shop", name="likes"}
+        values: _x60 2x10
+    alert_rule_test:
+      - {eval_time: 30m, alertname: CacheWritesLost}
+      - eval_time: 32m
+        alertname: CacheWritesLost
+        exp_alerts:
+          - exp_labels: {severity: critical, job: app, cache: shop, name: views}
+            exp_annotations: {summary: Redis has lost writes that the queue views of shop had accepted}
+      - {eval_time: 55m, alertname: CacheWritesLost}
+      - eval_time: 62m
+        alertname: CacheWritesLost
+        exp_alerts:
+          - exp_labels: {severity: critical, job: app, cache: shop, name: likes}
+            exp_annotations: {summary: Redis has lost writes that the queue likes of shop had accepted}
+
+  - name: a worker that is dead or failing raises an alert, unless another has taken over
+    interval: 1m
+    input_series:
+      - series: cache_worker_active{instance="a", cache="shop", role="relay", name="dead"}
+        values: 1x5 stale
+      - series: cache_worker_active{instance="a", cache="shop", role="follower", name="failing"}
+        values: 1x5 0x60
+      - series: cache_worker_active{instance="a", cache="shop", role="follower", name="replaced"}
+        values: 1x5 stale
+      - series: cache_worker_active{instance="b", cache="shop", role="follower", name="replaced"}
+        values: 0x6 1x60
+      - series: cache_worker_active{instance="a", cache="shop", role="queue", name="views"}
+        values: 0x60
+    alert_rule_test:
+      - {eval_time: 7m, alertname: CacheWorkerDown}
+      - eval_time: 8m
+        alertname: CacheWorkerDown
+        exp_alerts: &down
+          - exp_labels: {severity: critical, cache: shop, role: relay, name: dead}
+            exp_annotations: {summary: "No relay of dead is working, so shop may serve old values"}
+          - exp_labels: {severity: critical, cache: shop, role: follower, name: failing}
+            exp_annotations: {summary: "No follower of failing is working, so shop may serve old values"}
+      - {eval_time: 50m, alertname: CacheWorkerDown, exp_alerts: *down}
+
+  - name: only the follower that has the slot can be behind
+    interval: 1m
+    input_series:
+      - series: cache_worker_active{instance="a", cache="shop", role="follower", name="slot"}
+        values: 1x10
+      - series: cache_worker_lag_seconds{instance="a", cache="shop", role="follower", name="slot"}
+        values: 1x5 90x5
+      - series: cache_worker_active{instance="b", cache="shop", role="follower", name="slot"}
+        values: 0x10
+      - series: cache_worker_lag_seconds{instance="b", cache="shop", role="follower", name="slot"}
+        values: 0+60x10
+    alert_rule_test:
+      - {eval_time: 5m, alertname: CacheFollowerBehind}
+      - eval_time: 7m
+        alertname: CacheFollowerBehind
+        exp_alerts:
+          - exp_labels: {severity: critical, cache: shop, name: slot}
+            exp_annotations: {summary: The follower of slot is over a minute behind}
+
   - name: a blip is no outage
     interval: 1m
     input_series:

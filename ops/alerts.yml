@@ -1,4 +1,4 @@
-# Prometheus alert rules. The runbook in docs/operations.md has a row for each.
+# Prometheus alert rules. The runbook in docs/operations.md says what to do about each.
 groups:
   - name: cache
     rules:
@@ -23,6 +23,34 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "The {{ $labels.queue }} backlog is over a minute old"
+
+      - alert: CacheWritesLost
+        expr: |
+          max by (job, cache, name) (
+            increase(cache_write_behind_lost_total[15m]) > 0
+            or (cache_write_behind_lost_total > 0 unless last_over_time(cache_write_behind_lost_total[1h] offset 15m))
+          )
+        labels: {severity: critical}
+        annotations:
+          summary: "Redis has lost writes that the queue {{ $labels.name }} of {{ $labels.cache }} had accepted"
+
+      - alert: CacheWorkerDown
+        # A dead process reports nothing, so this looks for one that has reported in the last day. It
+        # leaves out the job, since a worker in any other can stand in.
+        expr: |
+          max by (cache, role, name) (last_over_time(cache_worker_active{role!="queue"}[1d]))
+          unless on (cache, role, name) cache_worker_active == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "No {{ $labels.role }} of {{ $labels.name }} is working, so {{ $labels.cache }} may serve old values"
+
+      - alert: CacheFollowerBehind
+        expr: max by (cache, name) (cache_worker_lag_seconds{role="follower"} and cache_worker_active == 1) > 60
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "The follower of {{ $labels.name }} is over a minute behind"
 
       - alert: CacheRedisAway
         expr: min by (job, cache) (cache_redis_up) == 0

@@ -1,9 +1,11 @@
-//! What an extension needs to build a cache of its own on [`Cache::get_or_load`](crate::Cache::get_or_load).
+//! What an extension needs to build a cache of its own on [`Cache::get_or_load`](crate::Cache::get_or_load),
+//! or to run a task that operators can see.
 
 use std::fmt;
 use std::sync::Arc;
 
 use crate::Targets;
+pub use crate::cache::heartbeat::Heartbeat;
 use crate::context::Context;
 // For cache-postgres, which logs in and encrypts as the cache does.
 #[cfg(feature = "redis")]

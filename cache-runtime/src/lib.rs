@@ -130,6 +130,6 @@ pub use evict::{deferred, transaction};
 pub use handle::DatabaseHandle;
 pub use impact::{Audit, audit};
 pub use key::{CacheKey, KeyWriter};
-pub use observe::{RedisStats, Stats};
+pub use observe::{RedisStats, Stats, Worker, WorkerState};
 pub use pattern::{EntryHandle, Progress, ReadThrough, WarmUp};
 pub use value::codec;

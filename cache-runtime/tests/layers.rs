@@ -76,8 +76,8 @@ fn the_modules_form_no_cycle() {
 }
 
 #[test]
-fn no_module_names_an_optional_feature() {
-    for (module, named) in imports() {
+fn no_module_but_the_admin_names_an_optional_feature() {
+    for (module, named) in imports().into_iter().filter(|(name, _)| name != "admin") {
         let feature = FEATURES.iter().find(|feature| named.contains(**feature));
         assert_eq!(feature, None, "{module}");
     }

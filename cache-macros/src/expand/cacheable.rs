@@ -287,9 +287,13 @@ impl Expansion<'_> {
             function,
             runtime,
         );
+        let unconditional = options.clusters.iter();
+        let unconditional =
+            unconditional.flat_map(|cluster| mentions::unconditional(cluster, function));
+        let unconditional = mentions::of(unconditional, function, runtime);
         generate!({
             static __FUNCTION: #runtime::__private::Function =
-                #runtime::__private::Function::new(::core::module_path!(), #name, #fingerprint) .clusters(#clusters) #(#constants)* #handle #blocking;
+                #runtime::__private::Function::new(::core::module_path!(), #name, #fingerprint) .clusters(#clusters) .unconditional(#unconditional) #(#constants)* #handle #blocking;
             #runtime::__private::register!(#runtime::__private::Declared::Read(&__FUNCTION));
             #runtime::__private::Site::of(&__FUNCTION, &|| ())
         })

@@ -46,6 +46,45 @@ pub(super) fn of<'a>(
     generate!(&[#(#mentions),*])
 }
 
+/// The parts of a target that name a cluster in every call: a type that is built in place, or an
+/// argument of a plain type. Anything else may be `None` or empty, or depend on a condition.
+pub(super) fn unconditional<'a>(target: &'a Expr, function: &Function) -> Vec<&'a Expr> {
+    let is_type = |path: &Path| {
+        let name = path
+            .segments
+            .last()
+            .map(|segment| segment.ident.to_string());
+        name.is_some_and(|name| name.starts_with(char::is_uppercase) && !is_among(&name, WRAPPERS))
+    };
+    let is_unconditional = match target {
+        Expr::Paren(inner) => return unconditional(&inner.expr, function),
+        Expr::Group(inner) => return unconditional(&inner.expr, function),
+        Expr::Reference(inner) => return unconditional(&inner.expr, function),
+        Expr::Tuple(tuple) => {
+            let parts = tuple.elems.iter();
+            return parts
+                .flat_map(|part| unconditional(part, function))
+                .collect();
+        }
+        Expr::Struct(_) => true,
+        Expr::Call(call) => matches!(&*call.func, Expr::Path(callee) if is_type(&callee.path)),
+        Expr::Path(name) => {
+            let mut inputs = function.inputs.iter();
+            let input = inputs.find(|input| name.path.is_ident(&input.name));
+            let ty = input.map(|input| match &input.ty {
+                Type::Reference(inner) => &*inner.elem,
+                ty => ty,
+            });
+            match ty {
+                Some(ty) => matches!(ty, Type::Path(ty) if is_type(&ty.path)),
+                None => name.path.segments.len() == 1 && is_type(&name.path),
+            }
+        }
+        _ => false,
+    };
+    Vec::from_iter(is_unconditional.then_some(target))
+}
+
 /// The argument of each `depends_on(..)` that is written in the body itself.
 pub(super) fn dependencies(body: TokenStream) -> Vec<Expr> {
     let (mut found, mut is_next) = (Vec::new(), false);

@@ -4,14 +4,13 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
+use super::census::{Answers, has_any};
 use super::{Admin, tag_of};
+use crate::redis::coordinator::Question;
 use crate::{Error, Tag, random, worker};
 
 /// Asking again reaches the processes that have started since, and keeps the others counting.
 const ROUND: Duration = Duration::from_secs(1);
-/// How long the processes have for their last report.
-const GRACE: Duration = Duration::from_secs(2);
-const POLL: Duration = Duration::from_millis(50);
 
 /// What the caches of a namespace did while [`Admin::hot`] watched.
 #[derive(Clone, Debug)]
@@ -33,36 +32,27 @@ impl Admin {
     pub async fn hot(&self, window: Duration) -> Result<Hot, Error> {
         self.redis.overview().await?;
         let (id, began, mut round) = (random::id(), Instant::now(), 0);
-        self.redis.ask_hot_clusters(id, round).await?;
         while let Some(left) = window.checked_sub(began.elapsed()) {
+            self.redis.ask(id, round, Question::HotClusters).await?;
             worker::sleep(left.min(ROUND)).await;
             round += 1;
-            self.redis.ask_hot_clusters(id, round).await?;
         }
-        let (ended, last) = (Instant::now(), format!("{round}\n"));
-        loop {
-            worker::sleep(POLL).await;
-            let reports = self.redis.read_hot_clusters(id).await?;
-            let are_last = reports.iter().all(|report| report.starts_with(&last));
-            if (are_last && !reports.is_empty()) || ended.elapsed() > GRACE {
-                return Ok(sum(&reports, are_last));
-            }
-        }
+        let last = self.last_round(id, round, Question::HotClusters, has_any);
+        Ok(sum(last.await?))
     }
 }
 
-fn sum(reports: &[String], mut is_exact: bool) -> Hot {
+fn sum(answers: Answers) -> Hot {
+    let (caches, mut is_exact) = (answers.reports.len(), answers.unanswered == 0);
     let mut tables = [BTreeMap::<Tag, u64>::new(), BTreeMap::new()];
-    for line in reports.iter().flat_map(|report| report.lines().skip(1)) {
-        let mut add = || {
-            let mut words = line.split(' ');
-            let table = tables.get_mut(words.next()?.parse::<usize>().ok()?)?;
-            let count = words.next()?.parse().ok()?;
-            let total = table.entry(tag_of(words.next()?)).or_default();
-            *total = total.saturating_add(count);
-            Some(())
-        };
-        is_exact &= add().is_some();
+    for report in answers.reports.into_values() {
+        is_exact &= !report.hot_clusters.is_partial;
+        for (table, counts) in tables.iter_mut().zip(report.hot_clusters.tables) {
+            for (tag, count) in counts {
+                let total = table.entry(tag_of(&tag)).or_default();
+                *total = total.saturating_add(count);
+            }
+        }
     }
     let [loads, evictions] = tables.map(|table| {
         let mut counts = Vec::from_iter(table);
@@ -70,7 +60,7 @@ fn sum(reports: &[String], mut is_exact: bool) -> Hot {
         counts
     });
     Hot {
-        caches: reports.len(),
+        caches,
         loads,
         evictions,
         is_exact,

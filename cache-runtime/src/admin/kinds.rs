@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Admin, tag_of};
+use super::{Admin, closest, tag_of};
 use crate::Error;
 
 /// The types with `#[derive(Cluster)]` in every program that has used the namespace in this epoch.
@@ -17,6 +17,19 @@ pub struct Kinds {
     pub is_complete: bool,
 }
 
+/// Why a target may name nothing that the services have.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Misfit<'a> {
+    /// The kind is recorded, but only with these other numbers of ids.
+    IdCount(&'a BTreeSet<usize>),
+    /// The kind is not recorded, and this one is spelled much like it.
+    Misspelled(&'a str),
+    /// The kind is not recorded, and the record is complete.
+    Unknown,
+    /// The kind is not recorded, but a service may have it all the same.
+    Unverified,
+}
+
 impl Admin {
     /// The kinds that the services have recorded. The namespace need not exist.
     ///
@@ -29,12 +42,25 @@ impl Admin {
     /// # Ok(()) }
     /// ```
     pub async fn kinds(&self) -> Result<Kinds, Error> {
-        let list = self.kinds.clone().read().await?;
+        let list = self.redis.kinds().await?;
         Ok(Kinds::read(&String::from_utf8_lossy(&list)))
     }
 }
 
 impl Kinds {
+    /// Compares a target with the record. `ids` is its number of ids, or `None` for the whole kind.
+    pub fn misfit(&self, kind: &str, ids: Option<usize>) -> Option<Misfit<'_>> {
+        if let Some(counts) = self.ids.get(kind) {
+            let differs = ids.is_some_and(|count| !counts.contains(&count));
+            return differs.then_some(Misfit::IdCount(counts));
+        }
+        Some(match closest(kind, self.ids.keys().map(String::as_str)) {
+            Some(similar) => Misfit::Misspelled(similar),
+            None if self.is_complete => Misfit::Unknown,
+            None => Misfit::Unverified,
+        })
+    }
+
     fn read(list: &str) -> Self {
         let mut kinds = Self::default();
         let mut has_unlisted = false;

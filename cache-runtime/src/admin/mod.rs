@@ -13,13 +13,23 @@
 //! # Ok(()) }
 //! ```
 
+mod census;
 mod entries;
+#[cfg(feature = "bloom")]
+mod filters;
+mod functions;
+mod history;
+mod hosts;
 mod hot;
 mod kinds;
 mod purge;
+#[cfg(feature = "write-behind")]
+mod queues;
 mod redis;
+mod spelling;
 mod status;
 mod watch;
+mod workers;
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/cachectl.md")]
@@ -28,14 +38,22 @@ mod manual {}
 use std::fmt;
 use std::sync::Arc;
 
+pub use census::Survey;
 pub use entries::Entry;
+pub use functions::{Calls, Function};
+pub use history::{Eviction, History};
+pub use hosts::{Host, Waiting};
 pub use hot::Hot;
-pub use kinds::Kinds;
+pub use kinds::{Kinds, Misfit};
 pub use purge::{Purge, Purged};
+#[cfg(feature = "write-behind")]
+pub use queues::QueueStatus;
+pub use spelling::closest;
 pub use status::{Forbidden, Reader, Server, Status};
 pub use watch::{Event, Watch};
+pub use workers::WorkerStatus;
 
-use self::redis::{Inspector, KindReader};
+use self::redis::Inspector;
 use crate::evict::transaction::evict_committed;
 use crate::observe::Observer;
 use crate::redis::has_set;
@@ -51,7 +69,6 @@ use crate::{Builder, Cache, Error, Tag, Target, Targets};
 #[derive(Clone)]
 pub struct Admin {
     redis: Inspector,
-    kinds: KindReader,
     evictor: Evictor,
 }
 
@@ -72,7 +89,6 @@ impl Builder {
         let endpoint = self.endpoint()?.ok_or(NOT_SHARED)?;
         let observer = Arc::new(Observer::new(&self.settings.namespace));
         Ok(Admin {
-            kinds: KindReader::new(endpoint.clone(), &self.settings),
             redis: Inspector::new(endpoint, &self.settings, observer),
             // How many marks to keep is the services' choice, which this must not undercut.
             evictor: Evictor::OnDemand(self.local_capacity(0).max_marks(100_000_000).into()),
@@ -100,7 +116,6 @@ impl Cache {
             .endpoint
             .clone();
         Ok(Admin {
-            kinds: KindReader::new(endpoint.clone(), &core.settings),
             redis: Inspector::new(endpoint, &core.settings, core.observer.clone()),
             evictor: Evictor::Running(self.clone()),
         })
@@ -116,6 +131,11 @@ impl Admin {
     /// The name of its namespace.
     pub fn namespace(&self) -> &str {
         &self.redis.keys().namespace
+    }
+
+    /// Fails with [`Error::UnknownNamespace`] unless a cache has used the namespace.
+    pub async fn ensure_exists(&self) -> Result<(), Error> {
+        self.redis.overview().await.map(drop)
     }
 
     /// As [`Cache::evict`], with the same promise.
@@ -161,6 +181,15 @@ impl fmt::Debug for Admin {
             .field("namespace", &self.namespace())
             .finish_non_exhaustive()
     }
+}
+
+/// The text with its control characters escaped, so that it cannot steer a terminal or forge a line.
+fn printable(text: &str) -> String {
+    let escape = |c: char| match c {
+        '\'' | '"' | '\\' => c.to_string(),
+        _ => c.escape_debug().to_string(),
+    };
+    text.chars().map(escape).collect()
 }
 
 /// Anything can write to Redis, so what comes from there is escaped if it is not already.

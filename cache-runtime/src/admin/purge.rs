@@ -24,6 +24,7 @@ pub struct Purge<'a> {
     admin: &'a Admin,
     pattern: String,
     is_dry: bool,
+    may_evict_everything: bool,
     on_progress: Box<dyn FnMut(&Purged) + Send + 'a>,
 }
 
@@ -54,7 +55,8 @@ impl Admin {
     /// the clusters' lists.
     ///
     /// Processes may have matching entries that Redis does not. So it first evicts the kind that
-    /// the pattern begins with or, if it begins with none, **everything**.
+    /// the pattern begins with. If it begins with none, only evicting everything would do, and the purge
+    /// fails unless it is [allowed to](Purge::may_evict_everything).
     ///
     /// ```no_run
     /// # async fn free(cache: cache_runtime::Cache) -> Result<(), cache_runtime::Error> {
@@ -67,6 +69,7 @@ impl Admin {
             admin: self,
             pattern: pattern.into(),
             is_dry: false,
+            may_evict_everything: false,
             on_progress: Box::new(|_| {}),
         }
     }
@@ -76,6 +79,25 @@ impl<'a> Purge<'a> {
     /// With `true`, it only counts.
     pub fn dry_run(self, is_dry: bool) -> Self {
         Self { is_dry, ..self }
+    }
+
+    /// With `true`, the pattern need not begin with a kind, and the whole namespace is then evicted.
+    pub fn may_evict_everything(self, may_evict_everything: bool) -> Self {
+        Self {
+            may_evict_everything,
+            ..self
+        }
+    }
+
+    /// What it would evict.
+    ///
+    /// # Errors
+    /// If the pattern is empty or too long.
+    pub fn target(&self) -> Result<Tag, Error> {
+        Ok(cover(&name_pattern(
+            &self.pattern,
+            self.admin.redis.keys(),
+        )?))
     }
 
     /// Calls `report` after each cursor step.
@@ -91,8 +113,15 @@ impl<'a> Purge<'a> {
     pub async fn run(mut self) -> Result<Purged, Error> {
         let (redis, keys) = (&self.admin.redis, self.admin.redis.keys());
         let name = name_pattern(&self.pattern, keys)?;
-        self.admin.require(&["SCAN"]).await?;
         let evicted = cover(&name);
+        if evicted == Tag::everything() && !self.may_evict_everything && !self.is_dry {
+            return Err(Error::InvalidSetting {
+                name: "pattern",
+                reason: "it does not begin with a kind, as `project:*` does, so the whole namespace \
+                         would be evicted; `may_evict_everything` allows that",
+            });
+        }
+        self.admin.require(&["SCAN"]).await?;
         // A list goes only if all its entries do, and before them, so that a new entry is listed.
         // A kind's lists also hold entries that are named after another kind.
         let lists = (name == "*").then(|| keys.set(&name));

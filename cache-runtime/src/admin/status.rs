@@ -62,6 +62,10 @@ pub struct Server {
     pub stats: RedisStats,
     /// The median round trip from here.
     pub latency: Duration,
+    /// Whether it keeps an append-only file, if it says.
+    pub has_append_only_file: Option<bool>,
+    /// Whether its last snapshot, or its last write to that file, has failed.
+    pub has_failed_to_save: bool,
 }
 
 /// The commands that the ACL does not allow on the namespace.
@@ -125,6 +129,10 @@ impl Admin {
             servers.push(Server {
                 version: valkey.unwrap_or(redis),
                 policy: field("maxmemory_policy").unwrap_or_default(),
+                has_append_only_file: field("aof_enabled").map(|flag| flag == "1"),
+                has_failed_to_save: ["rdb_last_bgsave_status", "aof_last_write_status"]
+                    .iter()
+                    .any(|name| field(name).is_some_and(|status| status != "ok")),
                 address: node.address.unwrap_or_else(|| self.redis.location()),
                 stats: node.stats,
                 latency: pings[pings.len() / 2],

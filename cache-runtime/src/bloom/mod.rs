@@ -18,6 +18,8 @@ use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 
 use self::bits::{Bits, Hashed, Size};
+#[cfg(feature = "admin")]
+pub(crate) use self::redis::filter_keys;
 use crate::{Cache, Error, worker};
 
 /// Where a cache keeps its filters, by name.

@@ -59,7 +59,7 @@ impl Filters for RedisFilters {
     fn test(&self, name: &'static str, id: Hashed) -> BoxFuture<'_, Option<bool>> {
         Box::pin(async move {
             self.link.is_up().then_some(())?;
-            let keys = self.filter_keys(name, None);
+            let keys = filter_keys(&self.namespace, name, None);
             let answer = self.tests.ask(Test { keys, id });
             worker::timeout(self.link.timeout, answer).await.ok()??
         })
@@ -73,7 +73,7 @@ impl Filters for RedisFilters {
         Box::pin(async move {
             for ids in ids.chunks(IDS_PER_SCRIPT) {
                 let ids: Vec<_> = ids.iter().map(|id| (id.0, id.1)).collect();
-                let keys = self.filter_keys(name, None);
+                let keys = filter_keys(&self.namespace, name, None);
                 self.on_filter::<()>(&USE, keys, ("add", ids)).await?;
             }
             Ok(())
@@ -83,7 +83,7 @@ impl Filters for RedisFilters {
     fn begin(&self, name: &'static str, size: Size) -> BoxFuture<'_, Result<u64, Error>> {
         Box::pin(async move {
             let args = ("begin", text(random::id()), size.bits, size.hashes);
-            let keys = self.filter_keys(name, None);
+            let keys = filter_keys(&self.namespace, name, None);
             let generation: String = self.on_filter(&BUILD, keys, args).await?;
             u64::from_str_radix(&generation, 16)
                 .map_err(|_| Error::RebuildInterrupted("another program has written over it"))
@@ -97,7 +97,7 @@ impl Filters for RedisFilters {
         scanned: Bits,
     ) -> BoxFuture<'_, Result<bool, Error>> {
         Box::pin(async move {
-            let keys = self.filter_keys(name, Some(random::id()));
+            let keys = filter_keys(&self.namespace, name, Some(random::id()));
             for (index, part) in scanned.bytes.chunks(BYTES_PER_SCRIPT).enumerate() {
                 let args = ("upload", index * BYTES_PER_SCRIPT, part.to_vec());
                 if !self.on_filter::<bool>(&BUILD, keys.clone(), args).await? {
@@ -119,17 +119,6 @@ impl RedisFilters {
         }
     }
 
-    fn filter_keys(&self, name: &str, scan: Option<u64>) -> Vec<String> {
-        let (namespace, name) = (&self.namespace, Tag::cluster("bloom", [name]));
-        let key = |part: &str| format!("{namespace}:{{{name}}}:{part}");
-        let scan = scan.map(|id| key(&text(id)));
-        ["current", "next"]
-            .map(key)
-            .into_iter()
-            .chain(scan)
-            .collect()
-    }
-
     async fn on_filter<T: FromRedisValue + Send + 'static>(
         &self,
         script: &'static Script,
@@ -143,6 +132,15 @@ impl RedisFilters {
         })
         .await
     }
+}
+
+/// The `KEYS` of `lua/filter.lua`.
+pub(crate) fn filter_keys(namespace: &str, name: &str, scan: Option<u64>) -> Vec<String> {
+    let name = Tag::cluster("bloom", [name]);
+    let key = |part: &str| format!("{namespace}:{{{name}}}:{part}");
+    let scan = scan.map(|id| key(&text(id)));
+    let filters = ["current", "next"].map(key);
+    filters.into_iter().chain(scan).collect()
 }
 
 fn text(number: u64) -> String {

@@ -4,6 +4,7 @@ mod builder;
 mod core;
 mod delayed;
 mod extensions;
+pub(crate) mod heartbeat;
 mod hold;
 mod inherited;
 mod intent;

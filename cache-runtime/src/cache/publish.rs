@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use super::Core;
 use crate::declared::Function;
 use crate::fork::PerProcess;
-use crate::observe::{Adviser, Counts, Evictions, Observer, Stats, names};
+use crate::observe::{Adviser, Counts, Evictions, Observer, Stats, WorkerState, names};
 use crate::worker;
 
 const PERIOD: Duration = Duration::from_secs(1);
@@ -88,6 +88,7 @@ pub(crate) fn publish() {
                 ended.push(key);
             }
         }
+        cache.publish_workers();
         !is_last_time
     });
     for key in ended {
@@ -99,6 +100,19 @@ pub(crate) fn publish() {
 }
 
 impl Watched {
+    fn publish_workers(&self) {
+        for worker in self.observer.workers.list() {
+            let labels = [
+                self.observer.label.clone(),
+                Label::new("role", worker.role),
+                Label::new("name", worker.name),
+            ];
+            let is_active = worker.state == WorkerState::Working;
+            names::set(&names::WORKER_ACTIVE.key(labels.clone()), is_active.into());
+            names::set(&names::WORKER_LAG.key(labels), worker.lag.as_secs_f64());
+        }
+    }
+
     /// Increments of 0 are sent too: an alert sees a first event only if the series began before it.
     fn publish_counters(&mut self, functions: &[(&'static Function, Counts)]) {
         let observer = &self.observer;
@@ -122,7 +136,7 @@ impl Watched {
         let reader_waits = observer.reader_waits.lock().clone();
         for (host, waited) in reader_waits {
             let labels = [observer.label.clone(), Label::new("host", host.clone())];
-            let now = waited.as_millis() as u64;
+            let now = waited.time.as_millis() as u64;
             let before = self.reader_waits.insert(host, now).unwrap_or_default();
             names::increment(&names::READER_WAIT.key(labels), now - before);
         }

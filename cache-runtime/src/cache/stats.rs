@@ -48,6 +48,7 @@ impl Core {
             bytes: self.memory.bytes(),
             waiters: self.singleflight.waiters(),
             leased: self.view.lease.is_held(clock::coarse()),
+            workers: self.observer.workers.list(),
             ..Stats::default()
         };
         self.coordinator.describe(&mut stats);

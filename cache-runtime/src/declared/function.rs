@@ -3,6 +3,7 @@
 use std::any::TypeId;
 use std::mem::ManuallyDrop;
 use std::sync::OnceLock;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use super::Mention;
@@ -42,9 +43,13 @@ pub struct Function {
     pub(crate) handle: Option<&'static str>,
     pub(crate) sample: bool,
     pub(crate) clusters: &'static [Mention],
+    /// Those of them that every call has, whatever its arguments.
+    pub(crate) unconditional: &'static [Mention],
     /// With a destructor, a `const fn` could not take a function apart.
     pub(crate) labels: ManuallyDrop<OnceLock<Labels>>,
     pub(crate) warnings: Warnings,
+    /// Set by the first call that does not use Redis, because of `local` or of its key or value.
+    pub(crate) is_in_process: AtomicBool,
     pub(crate) number: Number,
 }
 
@@ -73,8 +78,10 @@ impl Function {
             handle: None,
             sample: true,
             clusters: &[Mention("", "")],
+            unconditional: &[],
             labels: ManuallyDrop::new(OnceLock::new()),
             warnings: Warnings::new(),
+            is_in_process: AtomicBool::new(false),
             number: Number::new(),
         }
     }
@@ -93,6 +100,7 @@ impl Function {
         none_ttl(ttl: Duration) => none_ttl = Some(ttl);
         sample(sample: bool) => sample = sample;
         clusters(clusters: &'static [Mention]) => clusters = clusters;
+        unconditional(clusters: &'static [Mention]) => unconditional = clusters;
         handle(name: &'static str) => handle = Some(name);
         blocking() => is_blocking = true;
         shared() => must_share = true;

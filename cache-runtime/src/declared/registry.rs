@@ -173,6 +173,17 @@ fn nearest<T>(
     namesakes
 }
 
+/// The kinds of which each takes in every entry of the function.
+pub(crate) fn unconditional_kinds(function: &Function) -> impl Iterator<Item = &'static str> {
+    function.unconditional.iter().filter_map(|mention| {
+        let name = mention.0.rsplit("::").next()?;
+        // A hand-written target may name none of its kinds.
+        let is_cluster = types().all(|target| target.name != name || target.is_cluster);
+        let mut kinds = Named::of(std::slice::from_ref(mention), function.module).kinds;
+        kinds.pop_first().filter(|_| is_cluster && kinds.is_empty())
+    })
+}
+
 /// The kinds of a function's clusters, as its metrics show them.
 pub(crate) fn kinds_label(function: &Function) -> String {
     let named = Named::of(function.clusters, function.module);

@@ -2,6 +2,8 @@
 
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
+use parking_lot::Mutex;
+
 use super::{Function, Mutation};
 use crate::value::Loss;
 
@@ -89,16 +91,32 @@ impl Warning {
 
 /// The warnings that one function has had.
 #[derive(Debug)]
-pub(crate) struct Warnings(AtomicU32);
+pub(crate) struct Warnings {
+    bits: AtomicU32,
+    /// The same in their order, for operators.
+    list: Mutex<[Option<Warning>; 8]>,
+}
 
 impl Warnings {
     pub const fn new() -> Self {
-        Self(AtomicU32::new(0))
+        Self {
+            bits: AtomicU32::new(0),
+            list: Mutex::new([None; 8]),
+        }
     }
 
     fn is_first(&self, warning: Warning) -> bool {
         let bit = 1 << warning as u32;
-        self.0.fetch_or(bit, Relaxed) & bit == 0
+        let is_first = self.bits.fetch_or(bit, Relaxed) & bit == 0;
+        if is_first && let Some(free) = self.list.lock().iter_mut().find(|slot| slot.is_none()) {
+            *free = Some(warning);
+        }
+        is_first
+    }
+
+    pub fn texts(&self) -> impl Iterator<Item = &'static str> {
+        let list = *self.list.lock();
+        list.into_iter().flatten().map(Warning::text)
     }
 
     fn once(&self, module: &str, name: &str, warning: Warning) {
@@ -111,6 +129,11 @@ impl Warnings {
 impl Function {
     pub(crate) fn warn(&self, warning: Warning) {
         self.warnings.once(self.module, self.name, warning);
+    }
+
+    /// Whether a value has failed to come back from its bytes.
+    pub(crate) fn has_lost_a_value(&self) -> bool {
+        self.warnings.bits.load(Relaxed) & 1 << Warning::LossyValue as u32 != 0
     }
 
     /// Reports a value that does not come back from its bytes. Under the option `shared` that is an

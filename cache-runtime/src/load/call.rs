@@ -118,6 +118,10 @@ impl Call {
                 }
                 _ => {}
             }
+            let is_in_process = &self.function().is_in_process;
+            if (shape.is_none() || self.is_local) && !is_in_process.load(Relaxed) {
+                is_in_process.store(true, Relaxed);
+            }
         }
     }
 

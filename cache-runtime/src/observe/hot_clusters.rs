@@ -2,7 +2,6 @@
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
-use std::fmt::Write;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
@@ -22,6 +21,15 @@ const MAX_REPORTED: usize = 256;
 pub(crate) enum Counted {
     Load,
     Eviction,
+}
+
+/// The counts so far, as a process reports them.
+#[derive(Default)]
+pub(crate) struct HotCounts {
+    /// The most frequent tags, for loads and then for evictions.
+    pub tables: [Vec<(String, u64)>; 2],
+    /// Whether they leave something out.
+    pub is_partial: bool,
 }
 
 #[derive(Default)]
@@ -76,9 +84,8 @@ impl HotClusters {
         }
     }
 
-    /// Begins a count or keeps it going, and returns its counts so far: a line `<what> <count>
-    /// <tag>` for each, and a line `~` if they leave something out.
-    pub fn report(&self, id: u64) -> Option<String> {
+    /// Begins a count or keeps it going, and returns its counts so far.
+    pub fn report(&self, id: u64) -> Option<HotCounts> {
         let mut running = self.running.lock();
         self.end_forgotten(&mut running);
         if running.iter().all(|tally| tally.id != id) && running.len() < MAX_AT_ONCE {
@@ -88,18 +95,15 @@ impl HotClusters {
         let tally = running.iter_mut().find(|tally| tally.id == id)?;
         tally.until = clock::after(PATIENCE);
         self.is_on.store(true, Relaxed);
-        let mut report = String::new();
+        let mut report = HotCounts::default();
         for (what, table) in tally.tables.iter().enumerate() {
             let mut counts: Vec<_> = table.counts.iter().collect();
-            if table.has_overflowed || counts.len() > MAX_REPORTED {
-                report.push_str("~\n");
-            }
+            report.is_partial |= table.has_overflowed || counts.len() > MAX_REPORTED;
             if counts.len() > MAX_REPORTED {
                 counts.select_nth_unstable_by_key(MAX_REPORTED, |&(_, &count)| Reverse(count));
             }
-            for (tag, count) in counts.iter().take(MAX_REPORTED) {
-                let _ = writeln!(report, "{what} {count} {tag}");
-            }
+            let top = counts.into_iter().take(MAX_REPORTED);
+            report.tables[what] = top.map(|(tag, count)| (tag.to_string(), *count)).collect();
         }
         Some(report)
     }
@@ -119,13 +123,13 @@ mod tests {
         let tally = HotClusters::default();
         let load = |id: u32| tally.count(Counted::Load, &TagSet([Tag::cluster("a", [id])].into()));
         load(0);
-        assert_eq!(tally.report(1).unwrap(), "");
+        assert_eq!(tally.report(1).unwrap().tables[0], []);
         (1..=50_000).for_each(|id| load(if id % 100 == 0 { 0 } else { id }));
         assert!(tally.running.lock()[0].tables[0].counts.len() <= MAX_COUNTED);
         let report = tally.report(1).unwrap();
-        assert!(report.starts_with("~\n") && report.lines().count() <= MAX_REPORTED + 1);
-        let count = |line: &str| line.strip_prefix("0 ")?.strip_suffix(" a:0")?.parse().ok();
-        let count: u32 = report.lines().find_map(count).unwrap();
+        let loads = &report.tables[0];
+        assert!(report.is_partial && loads.len() <= MAX_REPORTED);
+        let count = loads.iter().find(|(tag, _)| tag == "a:0").unwrap().1;
         assert!((480..=500).contains(&count), "{count}");
     }
 }

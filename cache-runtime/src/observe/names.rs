@@ -38,7 +38,8 @@ pub(crate) fn describe() {
     for Metric(name, help) in counters {
         metrics::describe_counter!(name, help);
     }
-    for (Metric(name, help), ..) in GAUGES {
+    let gauges = GAUGES.iter().map(|row| row.0);
+    for Metric(name, help) in gauges.chain([WORKER_ACTIVE, WORKER_LAG]) {
         metrics::describe_gauge!(name, help);
     }
     for Metric(name, help) in [LOAD_DURATION, EVICTION_DURATION] {
@@ -60,6 +61,14 @@ pub(crate) const FAILED_EVICTIONS: Metric = Metric(
 pub(crate) const READER_WAIT: Metric = Metric(
     "cache_reader_wait_milliseconds_total",
     "How long evictions waited, by the host of the reader that answered last.",
+);
+pub(crate) const WORKER_ACTIVE: Metric = Metric(
+    "cache_worker_active",
+    "1 while a relay, follower or queue does its job in this process.",
+);
+pub(crate) const WORKER_LAG: Metric = Metric(
+    "cache_worker_lag_seconds",
+    "The time since it was last up to date.",
 );
 const HITS: Metric = Metric(
     "cache_hits_total",

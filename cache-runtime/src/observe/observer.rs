@@ -13,6 +13,7 @@ use super::hits::Hits;
 use super::hot_clusters::{Counted, HotClusters};
 use super::names;
 use super::server::Server;
+use super::workers::Workers;
 use crate::clock::{self, Instant};
 use crate::cluster::TagSet;
 use crate::declared::{Function, called_functions};
@@ -76,6 +77,13 @@ pub(crate) struct Evictions {
     pub failed: u64,
 }
 
+/// The evictions that a host's readers were the last to answer, and how long those waited in all.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct ReaderWait {
+    pub evictions: u64,
+    pub time: Duration,
+}
+
 struct Tally {
     events: [AtomicU64; EVENTS],
     load_nanos: AtomicU64,
@@ -91,7 +99,8 @@ pub(crate) struct Observer {
     tallies: RwLock<HashMap<usize, Tally>>,
     pub(crate) kinds: Mutex<BTreeMap<Arc<str>, Evictions>>,
     /// How long evictions have waited for the readers of each host.
-    pub(crate) reader_waits: Mutex<BTreeMap<Arc<str>, Duration>>,
+    pub(crate) reader_waits: Mutex<BTreeMap<Arc<str>, ReaderWait>>,
+    pub workers: Workers,
     totals: [AtomicU64; Total::ScanSteps as usize + 1],
     pub(crate) server: Mutex<Server>,
     /// Names the cache in its metrics.
@@ -109,6 +118,7 @@ impl Observer {
             tallies: RwLock::default(),
             kinds: Mutex::default(),
             reader_waits: Mutex::default(),
+            workers: Workers::default(),
             totals: Default::default(),
             server: Mutex::default(),
             eviction_duration: names::EVICTION_DURATION.key([label.clone()]),
@@ -196,7 +206,9 @@ impl Observer {
         let mut hosts = self.reader_waits.lock();
         let has_room = hosts.len() < MAX_HOSTS || hosts.contains_key(host);
         let host = if has_room { host } else { "?" };
-        *hosts.entry(host.into()).or_default() += waited;
+        let total = hosts.entry(host.into()).or_default();
+        total.evictions += 1;
+        total.time += waited;
     }
 
     pub fn memory_hits(&self) -> u64 {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::RedisStats;
+use super::{RedisStats, Worker};
 
 /// What one cache has done in this process, and its state now.
 #[derive(Clone, Debug, Default)]
@@ -63,4 +63,6 @@ pub struct Stats {
     /// An estimate of how far back Redis remembers evictions. Older entries there are misses. It is
     /// 365 days until `max_marks` is reached.
     pub marks_span: Option<Duration>,
+    /// The relays, followers and write-behind queues that have been started on this cache.
+    pub workers: Vec<Worker>,
 }

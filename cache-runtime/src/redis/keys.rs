@@ -6,7 +6,8 @@
 //! | `shop:lock:{hash}` | its lock, in the same slot |
 //! | `shop:set:1:project:42` | a cluster's entries |
 //! | `shop:control:2:{shop}:marks` and nine more | the evictions, readers, holds and intents, in one slot |
-//! | `shop:census:{shop}:id` | the processes' counts for `cachectl hot`, for 30 s |
+//! | `shop:census:{shop}:id` | the processes' answers to an operator's question, for 30 s |
+//! | `shop:workers:{shop}` | the relays, followers and write-behind queues that have been started |
 //! | `shop:control`, `shop:control:id` | the channel, and an evictor's own |
 
 use std::sync::Arc;
@@ -69,7 +70,11 @@ impl Keys {
         tagged(&[&self.namespace, ":lock:"], hash)
     }
 
-    pub fn hot_clusters(&self, id: u64) -> String {
+    pub fn workers(&self) -> String {
+        format!("{0}:workers:{{{0}}}", self.namespace)
+    }
+
+    pub fn census(&self, id: u64) -> String {
         format!("{0}:census:{{{0}}}:{id:016x}", self.namespace)
     }
 

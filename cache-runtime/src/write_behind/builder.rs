@@ -28,6 +28,16 @@ pub(super) struct Settings {
 }
 
 impl Settings {
+    pub const DEFAULT: Self = Self {
+        interval: Duration::from_secs(1),
+        batch_size: 10_000,
+        capacity: 64 << 20,
+        wait: Duration::from_secs(5),
+        flush_timeout: Duration::from_secs(30),
+        attempts: None,
+        max_set_aside: 10_000,
+    };
+
     /// How often to look for what another process may have done.
     pub fn poll(&self) -> Duration {
         (self.interval / 4).clamp(Duration::from_millis(5), Duration::from_millis(250))
@@ -50,15 +60,7 @@ impl Cache {
         Builder {
             cache: self.clone(),
             name: name.into(),
-            settings: Settings {
-                interval: Duration::from_secs(1),
-                batch_size: 10_000,
-                capacity: 64 << 20,
-                wait: Duration::from_secs(5),
-                flush_timeout: Duration::from_secs(30),
-                attempts: None,
-                max_set_aside: 10_000,
-            },
+            settings: Settings::DEFAULT,
         }
     }
 }

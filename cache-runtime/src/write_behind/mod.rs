@@ -82,6 +82,8 @@ use serde::{Serialize, de::DeserializeOwned};
 
 pub use self::batch::{Batch, FlushError, SetAside};
 pub use self::builder::Builder;
+#[cfg(feature = "admin")]
+pub(crate) use self::redis::operator::{Description, Operator};
 use self::state::QueueState;
 use crate::{Error, worker};
 

@@ -14,6 +14,7 @@ use super::handler::Handler;
 use super::loss::Losses;
 use super::store::Store;
 use crate::cache::ShutdownHook;
+use crate::extension::Heartbeat;
 use crate::{Cache, Error, clock, worker};
 
 const BACKLOG: &str = "cache_write_behind_backlog";
@@ -161,7 +162,12 @@ impl QueueState {
             self.losses.publish();
         };
         let (mut count, mut age) = (0, Duration::ZERO);
+        let heartbeat = Heartbeat::new(&self.cache, "queue", &self.name);
         while !self.is_stopped() {
+            match self.flusher.is_closed() {
+                true => heartbeat.standing_by(),
+                false => heartbeat.working(age),
+            }
             let began = clock::precise();
             if let Ok(backlog) = self.store.backlog(None).await {
                 (count, age) = (backlog.count, backlog.age);

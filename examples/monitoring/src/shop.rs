@@ -1,8 +1,9 @@
-//! Customers read prices, and now and then one changes.
+//! Customers read prices, their views are counted, and now and then a price changes.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
+use cache_runtime::write_behind::Batch;
 use cache_runtime::{Cache, Cluster, cacheable, evicts};
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
@@ -31,12 +32,22 @@ async fn discount(id: usize) {
     PRICES[id].store(fastrand::u64(50..100), Relaxed);
 }
 
+async fn save_views(_: Batch<usize, u64>) -> std::io::Result<()> {
+    sleep(Duration::from_millis(2)).await;
+    Ok(())
+}
+
 pub async fn run(redis: &str, port: u16) -> anyhow::Result<()> {
     let metrics = PrometheusBuilder::new().install_recorder()?;
     let builder = Cache::builder().namespace("shop").redis(redis);
     // Far more eager than a real service needs, so that the mistake shows within seconds.
     let builder = builder.sample(0.2).sample_grace(Duration::from_secs(2));
-    builder.connect_lazy()?.install()?;
+    // This one stands in for a second process, so that writes have a reader to wait for.
+    let other = builder.clone().connect_lazy()?;
+    let cache = builder.connect_lazy()?;
+    cache.install()?;
+    let views = cache.write_behind("views");
+    let views = views.start(|sum, more| *sum += more, save_views).await?;
 
     let listener = TcpListener::bind(("127.0.0.1", port)).await?;
     tokio::spawn(async move {
@@ -46,9 +57,13 @@ pub async fn run(redis: &str, port: u16) -> anyhow::Result<()> {
     });
     loop {
         for _ in 0..50 {
-            price(fastrand::usize(..PRICES.len())).await;
+            let id = fastrand::usize(..PRICES.len());
+            price(id).await;
+            // While Redis is away, the shop goes on and its views are not counted.
+            let _ = views.push(id, 1).await;
             sleep(Duration::from_millis(10)).await;
         }
+        other.scope(price(1)).await;
         raise_price(fastrand::usize(1..PRICES.len())).await;
         discount(0).await;
     }

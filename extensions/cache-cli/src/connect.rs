@@ -8,7 +8,7 @@ use cache_runtime::{Builder, Cache};
 use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
 use sqlx::{Connection, PgConnection, PgPool};
 
-use crate::exit::usage;
+use crate::exit::{suggest, usage};
 
 /// No request waits behind a command, so it can be more patient than a service.
 const TIMEOUT: Duration = Duration::from_secs(5);
@@ -35,8 +35,24 @@ impl Redis {
         given(&self.namespace).ok_or_else(|| usage("pass --namespace, or set CACHE_NAMESPACE"))
     }
 
-    /// Creates the namespace if it is not there, which [`Self::admin`] never does.
+    /// What to do about a namespace that does not exist.
+    pub async fn namespace_fix(&self) -> String {
+        let hint = async {
+            let known = self.admin().ok()?.namespaces().await.ok()?;
+            let known = Vec::from_iter(known.iter().map(String::as_str));
+            suggest(self.namespace().ok()?, &known)
+        };
+        let rest = "the URL's database, or first start a service that uses it";
+        match hint.await {
+            Some(hint) if hint.ends_with('?') => format!("{hint} If not, check {rest}"),
+            Some(hint) => format!("check its spelling ({hint}) and {rest}"),
+            None => format!("check its spelling and {rest}"),
+        }
+    }
+
+    /// Fails if the namespace does not exist, since a cache would create a mistyped one.
     pub async fn connect(&self, marks: &Marks) -> Result<Cache> {
+        self.admin()?.ensure_exists().await?;
         let mut builder = self.builder()?;
         if let Some(count) = marks.max_marks {
             builder = builder.max_marks(count);

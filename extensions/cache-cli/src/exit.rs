@@ -5,9 +5,10 @@ use std::io;
 use std::process::ExitCode;
 
 use cache_runtime::Error;
+use cache_runtime::admin::closest;
 use clap::error::ErrorKind;
 
-use crate::output::note;
+use crate::output::{note, quoted};
 
 pub const CODES: &str = "Exit codes: 0 done, 1 failed, 2 wrong usage, 3 no such namespace.";
 const USAGE: u8 = 2;
@@ -16,6 +17,27 @@ const NO_NAMESPACE: u8 = 3;
 /// A mistake in the command line.
 pub fn usage(message: impl Display) -> anyhow::Error {
     clap::Error::raw(ErrorKind::InvalidValue, message).into()
+}
+
+/// A name that is not among the `known` ones.
+pub fn unknown(what: &str, typed: &str, known: &[&str]) -> anyhow::Error {
+    let hint = suggest(typed, known).unwrap_or_else(|| "the namespace has none".into());
+    usage(format!("there is no {what} {}: {hint}", quoted(typed)))
+}
+
+/// Names what may have been meant, or else all that there is.
+pub fn suggest(typed: &str, known: &[&str]) -> Option<String> {
+    const MAX_SHOWN: usize = 20;
+    if let Some(similar) = closest(typed, known.iter().copied()) {
+        return Some(format!("did you mean {}?", quoted(similar)));
+    }
+    let shown = Vec::from_iter(known.iter().take(MAX_SHOWN).map(|name| quoted(name))).join(", ");
+    match known.len() {
+        0 => None,
+        1 => Some(format!("there is only {shown}")),
+        2..=MAX_SHOWN => Some(format!("there are {shown}")),
+        _ => Some(format!("there are {shown} and more")),
+    }
 }
 
 /// Prints why the program ends, and chooses its exit code.
@@ -48,7 +70,10 @@ pub fn report(error: &anyhow::Error) -> ExitCode {
 
 /// Some errors quote their cause, and it should be said once.
 fn with_causes(error: &anyhow::Error) -> String {
-    let causes = error.chain().skip(1).map(ToString::to_string);
+    // The text of the runtime's errors is whole, and their source only classifies it.
+    let whole = error.chain().position(|cause| cause.is::<Error>());
+    let causes = error.chain().skip(1).take(whole.unwrap_or(usize::MAX));
+    let causes = causes.map(ToString::to_string);
     causes.fold(error.to_string(), |text, cause| {
         match text.contains(&cause) {
             true => text,

@@ -3,11 +3,16 @@
 mod commands;
 mod connect;
 mod exit;
+mod monitor;
 mod output;
+mod queues;
+mod survey;
 mod target;
+mod workers;
 
 use std::process::ExitCode;
 
+use cache_runtime::Error;
 use clap::Parser;
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
@@ -16,6 +21,8 @@ use tracing_subscriber::prelude::*;
 #[derive(Parser)]
 #[command(name = "cachectl", version, after_help = exit::CODES)]
 struct Cli {
+    #[command(flatten)]
+    format: output::Format,
     #[command(flatten)]
     redis: connect::Redis,
     #[command(subcommand)]
@@ -28,16 +35,31 @@ async fn main() -> ExitCode {
         Ok(cli) => cli,
         Err(error) => return exit::report(&error.into()),
     };
-    // sqlx quotes the URL parameters and `.pgpass` lines that it cannot read, passwords included.
+    start_log(cli.format);
+    let error = match cli.command.run(&cli.redis, cli.format).await {
+        Ok(code) => return code,
+        Err(error) => error,
+    };
+    let code = exit::report(&error);
+    if let Some(Error::UnknownNamespace { .. }) = error.downcast_ref() {
+        output::note(format!("fix: {}", cli.redis.namespace_fix().await));
+    }
+    code
+}
+
+fn start_log(format: output::Format) {
     let filter = Targets::new()
         .with_default(LevelFilter::INFO)
-        .with_target("sqlx_postgres::options", LevelFilter::OFF);
-    tracing_subscriber::fmt()
+        // sqlx quotes the URL parameters and `.pgpass` lines that it cannot read, passwords included.
+        .with_target("sqlx_postgres::options", LevelFilter::OFF)
+        // Opening a queue logs advice that is meant for the services which push to it.
+        .with_target("cache_runtime::write_behind", LevelFilter::ERROR);
+    let log = tracing_subscriber::fmt()
         .with_writer(std::io::stderr)
-        .with_target(false)
-        .finish()
-        .with(filter)
-        .init();
-    let result = cli.command.run(&cli.redis).await;
-    result.unwrap_or_else(|error| exit::report(&error))
+        .with_ansi(false)
+        .with_target(false);
+    match format.json {
+        true => log.json().flatten_event(true).finish().with(filter).init(),
+        false => log.finish().with(filter).init(),
+    }
 }

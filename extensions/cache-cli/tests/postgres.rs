@@ -1,10 +1,12 @@
 //! `cachectl cdc` and `cachectl relay`, as an operator runs them.
 
+use std::io::{Read, Write};
+use std::net::TcpStream;
 use std::process::{Child, Command};
 
 use cache_postgres::Outbox;
 use cache_runtime::{Cache, Cluster, cacheable};
-use cache_tests::{Database, PATIENCE, Postgres, Redis, eventually};
+use cache_tests::{Database, PATIENCE, Port, Postgres, Redis, eventually};
 
 #[derive(Cluster)]
 struct Project(u64);
@@ -24,6 +26,29 @@ fn cachectl(redis: &Redis, database: &Database, arguments: &[&str]) -> Command {
     command
 }
 
+/// Creates the namespace, as a service does.
+async fn service(redis: &Redis) -> Cache {
+    let builder = Cache::builder().namespace("shop").redis(redis.url());
+    builder.timeout(PATIENCE).connect().await.unwrap()
+}
+
+fn said(command: &mut Command) -> (Option<i32>, String) {
+    let output = command.output().unwrap();
+    let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+    (output.status.code(), text)
+}
+
+/// Waits until a page of `--listen` has all these words.
+async fn await_page(address: &str, path: &str, words: &[&str]) {
+    let get = || {
+        let (mut stream, mut reply) = (TcpStream::connect(address)?, String::new());
+        write!(stream, "GET {path} HTTP/1.0\r\n\r\n")?;
+        stream.read_to_string(&mut reply).map(|_| reply)
+    };
+    let has_words = || async { get().is_ok_and(|page| words.iter().all(|w| page.contains(w))) };
+    eventually(&format!("{path} has {words:?}"), has_words).await;
+}
+
 struct Running(Child);
 
 impl Drop for Running {
@@ -35,7 +60,7 @@ impl Drop for Running {
 
 #[tokio::test]
 #[ignore = "needs Postgres and Redis: run scripts/test"]
-async fn plain_sql_evicts_while_cdc_runs() {
+async fn plain_sql_evicts_while_cdc_runs_and_a_standby_takes_over() {
     let (redis, database) = (Redis::start(), Postgres::shared().database());
     database.sql("CREATE TABLE projects (id int PRIMARY KEY, name text); INSERT INTO projects VALUES (1, 'old')");
     let rules = tempfile::NamedTempFile::new().unwrap();
@@ -44,31 +69,42 @@ async fn plain_sql_evicts_while_cdc_runs() {
         "[[table]]\r\nname = 'projects'\r\nevicts = ['project:{id}']\r\n",
     )
     .unwrap();
-    let arguments = [
-        "cdc",
-        "--slot",
-        "mine",
-        "--rules",
-        rules.path().to_str().unwrap(),
-    ];
-    let _cdc = Running(cachectl(&redis, &database, &arguments).spawn().unwrap());
-    let streaming = "SELECT count(*) FROM pg_stat_replication JOIN pg_replication_slots ON active_pid = pid WHERE slot_name = 'mine'";
-    eventually("it follows", || async {
-        database.sql(streaming).trim() == "1"
-    })
-    .await;
+    let (cache, ports) = (service(&redis).await, [Port::reserve(), Port::reserve()]);
+    let [first, second] = (ports.each_ref()).map(|port| format!("127.0.0.1:{}", port.number()));
+    let start = |address: &str| {
+        let mut cdc = cachectl(&redis, &database, &["cdc", "--slot", "mine", "--rules"]);
+        Running(
+            cdc.arg(rules.path())
+                .args(["--listen", address])
+                .spawn()
+                .unwrap(),
+        )
+    };
+    let active = start(&first);
+    await_page(&first, "/health", &["200 OK", "working"]).await;
+    let _standby = start(&second);
+    await_page(&second, "/health", &["200 OK", "standing by"]).await;
 
-    let cache = Cache::builder()
-        .namespace("shop")
-        .redis(redis.url())
-        .timeout(PATIENCE);
-    let cache = cache.connect().await.unwrap();
     assert_eq!(name(&cache, &database).await, "old");
     database.sql("UPDATE projects SET name = 'new'");
     eventually("it is evicted", || async {
         name(&cache, &database).await == "new"
     })
     .await;
+    let gauge = r#"cache_worker_active{cache="shop",role="follower",name="mine"} 1"#;
+    await_page(
+        &first,
+        "/metrics",
+        &[gauge, r#"cache_cdc_rows_total{slot="mine"} 1"#],
+    )
+    .await;
+    let (_, text) = said(&mut cachectl(&redis, &database, &["why", "project:1"]));
+    assert!(
+        text.contains("working") && text.contains("standing by") && !text.contains("warning"),
+        "{text}"
+    );
+    drop(active);
+    await_page(&second, "/metrics", &[gauge]).await;
 }
 
 #[tokio::test]
@@ -81,9 +117,7 @@ async fn a_check_compares_the_rules_with_the_services_kinds_and_changes_nothing(
         let text = format!("[[table]]\nname = 'projects'\nevicts = [\"{target}\"]\n");
         std::fs::write(&rules, text).unwrap();
         let arguments = ["cdc", flag, "--rules", rules.path().to_str().unwrap()];
-        let output = cachectl(&redis, &database, &arguments).output().unwrap();
-        let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
-        (output.status.code(), text)
+        said(&mut cachectl(&redis, &database, &arguments))
     };
     let (code, text) = run("--check", "invoice:{id}");
     assert!(
@@ -92,8 +126,7 @@ async fn a_check_compares_the_rules_with_the_services_kinds_and_changes_nothing(
     );
     assert_eq!(redis.query::<u64>(&["DBSIZE"]), 0);
 
-    let service = Cache::builder().namespace("shop").redis(redis.url());
-    drop(service.timeout(PATIENCE).connect().await.unwrap());
+    service(&redis).await;
     for (target, expected, words) in [
         ("project: {id}", 0, "projects evicts project:{id}\n"),
         (
@@ -120,26 +153,58 @@ async fn a_check_compares_the_rules_with_the_services_kinds_and_changes_nothing(
 
 #[tokio::test]
 #[ignore = "needs Postgres and Redis: run scripts/test"]
-async fn the_relay_asks_for_its_table_and_then_empties_it() {
+async fn the_relay_asks_for_its_namespace_and_table_and_shows_whether_it_is_alive() {
     let (redis, database) = (Redis::start(), Postgres::shared().database());
-    let output = cachectl(&redis, &database, &["relay"]).output().unwrap();
-    assert_eq!(output.status.code(), Some(1));
-    assert!(String::from_utf8_lossy(&output.stderr).contains("cache_outbox"));
+    let _service = service(&redis).await;
+    let run = |arguments: &[&str]| said(&mut cachectl(&redis, &database, arguments));
+    for (arguments, expected, words) in [
+        (
+            &["relay", "--namespace", "shpo"][..],
+            3,
+            "did you mean shop?",
+        ),
+        (&["relay", "--listen", "9464"], 2, "127.0.0.1:9464"),
+        (&["relay"], 1, "cache_outbox"),
+    ] {
+        let (code, text) = run(arguments);
+        assert!(code == Some(expected) && text.contains(words), "{text}");
+    }
+    assert_eq!(redis.query::<Vec<String>>(&["KEYS", "shpo*"]), [""; 0]);
 
     database.sql(Outbox::MIGRATION);
     database
         .sql("INSERT INTO cache_outbox (namespace, format, tags) VALUES ('shop', 1, 'project:1')");
-    let _relay = Running(cachectl(&redis, &database, &["relay"]).spawn().unwrap());
+    let port = Port::reserve();
+    let address = format!("127.0.0.1:{}", port.number());
+    let mut relay = cachectl(&redis, &database, &["relay", "--listen", &address]);
+    let relay = Running(relay.spawn().unwrap());
     eventually("it is empty", || async {
         database.sql("SELECT count(*) FROM cache_outbox").trim() == "0"
     })
     .await;
+    await_page(&address, "/health", &["200 OK"]).await;
+    await_page(
+        &address,
+        "/metrics",
+        &["cache_outbox_backlog", r#"role="relay""#],
+    )
+    .await;
+
+    database.sql("DROP TABLE cache_outbox");
+    await_page(&address, "/health", &["503", "failing"]).await;
+    drop(relay);
+    let (_, text) = run(&["why", "project:1"]);
+    assert!(
+        text.contains("the relay of") && text.contains("is not running"),
+        "{text}"
+    );
 }
 
 #[tokio::test]
 #[ignore = "needs Postgres and Redis: run scripts/test"]
 async fn the_relay_keeps_as_many_marks_as_it_is_told() {
     let (redis, database) = (Redis::start(), Postgres::shared().database());
+    let _service = service(&redis).await;
     database.sql(Outbox::MIGRATION);
     database.sql("INSERT INTO cache_outbox (namespace, format, tags) SELECT 'shop', 1, 'project:' || id FROM generate_series(1, 20) id");
     let mut relay = cachectl(&redis, &database, &["relay", "--max-marks", "5"]);
@@ -153,10 +218,11 @@ async fn the_relay_keeps_as_many_marks_as_it_is_told() {
     assert_eq!(status["marks"], 5, "{status}");
 }
 
-#[test]
+#[tokio::test]
 #[ignore = "needs Postgres and Redis: run scripts/test"]
-fn a_password_that_postgres_has_no_use_for_is_not_logged() {
+async fn a_password_that_postgres_has_no_use_for_is_not_logged() {
     let (redis, database) = (Redis::start(), Postgres::shared().database());
+    service(&redis).await;
     let pgpass = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&pgpass, "*:*:secret\n").unwrap();
     let url = database.url();

@@ -1,5 +1,8 @@
 //! Finding, describing and deleting entries.
 
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
 use ::redis::RedisResult;
 use bytes::Bytes;
 use futures_util::future::try_join_all;
@@ -83,6 +86,23 @@ impl Inspector {
             primaries,
             cursor: 0,
         })
+    }
+
+    /// The first few hundred keys that match. With a `limit`, it stops after that time.
+    pub async fn scan_for(
+        &self,
+        pattern: String,
+        limit: Option<Duration>,
+    ) -> Result<BTreeSet<String>, Error> {
+        let (mut scanner, began) = (self.scan(pattern).await?, Instant::now());
+        let mut keys = BTreeSet::new();
+        while keys.len() < BATCH
+            && limit.is_none_or(|limit| began.elapsed() < limit)
+            && let Some(found) = scanner.next().await?
+        {
+            keys.extend(found);
+        }
+        Ok(keys)
     }
 
     /// Returns how many were there.

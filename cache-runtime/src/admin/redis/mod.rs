@@ -1,7 +1,6 @@
 //! What operators ask of Redis. Nothing here creates or resets a namespace, or takes a lease.
 
 mod entries;
-mod kinds;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -10,11 +9,11 @@ use std::time::{Duration, Instant};
 use ::redis::{Cmd, FromRedisValue, RedisResult, ToRedisArgs, cmd};
 
 pub(crate) use self::entries::{Described, Scanner};
-pub(crate) use self::kinds::KindReader;
 use crate::clock::StoreTime;
+use crate::codec::{Binary, Codec};
 use crate::observe::{Observer, RedisStats};
-use crate::redis::connection::{Connection, Effort, Endpoint, Primary, Script};
-use crate::redis::coordinator::{self, Control, State};
+use crate::redis::connection::{Connection, Effort, Endpoint, Link, Primary, Script};
+use crate::redis::coordinator::{self, Control, Question, Report, State};
 use crate::redis::{Keys, server_stats};
 use crate::settings::Settings;
 use crate::validity::View;
@@ -32,6 +31,7 @@ macro_rules! peeking_scripts {
 
 peeking_scripts! {
     OVERVIEW = "lua/overview";
+    HISTORY = "lua/history";
     MARKS_AFTER = "lua/marks_after";
     CHECK = "../../redis/coordinator/lua/check";
 }
@@ -44,10 +44,12 @@ crate::redis::connection::scripts! {
 /// No request waits behind an operator, who can be more patient than a service.
 const TIMEOUT: Duration = Duration::from_secs(5);
 
-/// It has a connection of its own, so that a scan never delays a call or a lease.
+/// It has connections of its own, so that a scan never delays a call or a lease.
 #[derive(Clone)]
 pub(crate) struct Inspector {
     control: Arc<Control>,
+    /// For all but the control scripts.
+    pub link: Arc<Link>,
     observer: Arc<Observer>,
 }
 
@@ -75,8 +77,13 @@ impl Inspector {
             ..settings.clone()
         };
         let view = Arc::new(View::follower(settings.max_marks));
-        let control = Arc::new(Control::new(endpoint, &settings, view));
-        Self { control, observer }
+        let control = Arc::new(Control::new(endpoint.clone(), &settings, view));
+        let link = Arc::new(Link::new(endpoint, &control.keys.channel, settings.timeout));
+        Self {
+            control,
+            link,
+            observer,
+        }
     }
 
     pub fn keys(&self) -> &Keys {
@@ -120,6 +127,21 @@ impl Inspector {
         self.peek(&MARKS_AFTER, (position, limit)).await
     }
 
+    /// The position of each of the marks that cover a target, the last such position that was trimmed,
+    /// and the target's holds and intents.
+    pub async fn history(
+        &self,
+        covering: [String; 3],
+    ) -> Result<(State, (Vec<u64>, u64, u64, u64)), Error> {
+        self.peek(&HISTORY, covering.to_vec()).await
+    }
+
+    /// The words that programs have recorded, separated by spaces.
+    pub async fn kinds(&self) -> Result<Vec<u8>, Error> {
+        let field = (&self.keys().control[0], "kinds");
+        self.query(command("HGET", field)).await
+    }
+
     pub async fn nodes(&self) -> Result<Vec<Node>, Error> {
         let mut nodes = Vec::new();
         for primary in self.primaries().await? {
@@ -156,17 +178,26 @@ impl Inspector {
         self.forbidden(&PERMISSIONS).await
     }
 
-    /// Has every process hand in its counts, and count on.
-    pub async fn ask_hot_clusters(&self, id: u64, round: u64) -> Result<(), Error> {
-        let message = (&self.keys().channel, format!("c{id:016x}{round}"));
+    /// Returns how many caches listen to the node that took the question.
+    pub async fn ask(&self, id: u64, round: u64, question: Question) -> Result<usize, Error> {
+        let message = (
+            &self.keys().channel,
+            format!("c{id:016x}{round} {question}"),
+        );
         self.query(command("PUBLISH", message)).await
     }
 
-    /// Each process's latest report, after a line with its round.
-    pub async fn read_hot_clusters(&self, id: u64) -> Result<Vec<String>, Error> {
-        let command = command("HGETALL", self.keys().hot_clusters(id));
-        let reports: HashMap<String, String> = self.query(command).await?;
-        Ok(reports.into_values().collect())
+    /// Each cache's latest report, by its name.
+    pub async fn reports(&self, id: u64) -> Result<HashMap<String, Report>, Error> {
+        let command = command("HGETALL", self.keys().census(id));
+        let reports: HashMap<String, Vec<u8>> = self.query(command).await?;
+        let read = |(cache, bytes): (_, Vec<u8>)| Some((cache, Binary::decode(&bytes).ok()?));
+        Ok(reports.into_iter().filter_map(read).collect())
+    }
+
+    /// The record of workers that `census.lua` keeps.
+    pub async fn workers(&self) -> Result<HashMap<String, String>, Error> {
+        self.query(command("HGETALL", self.keys().workers())).await
     }
 
     async fn forbidden(&self, script: &'static Script) -> Result<Vec<String>, Error> {
@@ -224,9 +255,8 @@ impl Inspector {
         &self,
         operation: impl Fn(Connection) -> F + Send + Sync + 'static,
     ) -> Result<T, Error> {
-        let control = self.control.clone();
-        let limit = control.link.timeout;
-        worker::run(async move { control.link.run(Effort::Probe, limit, operation).await }).await
+        let link = self.link.clone();
+        worker::run(async move { link.run(Effort::Probe, link.timeout, operation).await }).await
     }
 }
 

@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 
 use super::push::{Point, parse_hex};
+use super::timeline::{Bounds, Timeline};
 use crate::backend::StoreClock;
 use crate::clock::StoreTime;
 use crate::redis::connection::{Effort, Link};
@@ -54,6 +55,7 @@ struct Heard {
     renewed: Option<Instant>,
     /// The server's replication id, and since when this process has known it.
     server: Option<(Server, Instant)>,
+    timeline: Timeline,
 }
 
 /// The start of a replication id. A server that refuses `INFO` has none.
@@ -102,6 +104,7 @@ impl Control {
                 waiting_since: None,
                 renewed: None,
                 server: None,
+                timeline: Timeline::default(),
             }),
             max_marks: settings.max_marks,
         }
@@ -182,8 +185,14 @@ impl Control {
         if heard.server.is_none_or(|(known, _)| known != state.server) {
             heard.server = Some((state.server, now));
         }
+        heard.timeline.note(head, state.millis);
         (heard.last_reply, heard.waiting_since) = (Some(now), None);
         Ok((state, reply))
+    }
+
+    /// When the head reached `stamp`, as far as this process has seen.
+    pub(super) fn time_of(&self, stamp: Stamp) -> Option<Bounds> {
+        self.heard.lock().timeline.time_of(stamp)
     }
 
     pub(super) fn set_renewed(&self, time: Option<Instant>) {

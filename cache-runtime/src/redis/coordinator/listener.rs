@@ -7,7 +7,7 @@
 //! | `L<epoch>:<position>` | every reader has applied this position |
 //! | `S<count> <reader>` | the reader, far later than the rest, has kept so many evictions waiting |
 //! | `l<hash, 16 hex digits>` | a lock that somebody waits for was released |
-//! | `c<id, 16 hex digits><round>` | an operator asks which clusters are hot |
+//! | `c...` | an operator's question, as `census.rs` describes |
 //!
 //! Format 1 shares the channel, and also sends `w` and `a`. Each format ignores the other's messages.
 
@@ -16,9 +16,9 @@ use std::time::Duration;
 
 use tokio::time::{sleep, timeout};
 
+use super::census;
 use super::evictor::Evictor;
 use super::follower::Follower;
-use super::hot_clusters;
 use super::push::{parse_hex, parse_stamp};
 use crate::redis::connection::Subscription;
 use crate::redis::store::Locks;
@@ -86,10 +86,7 @@ impl Listener {
                 self.follower.take_blame(count);
             }
             "l" => self.locks.wake(hex()?),
-            "c" => {
-                let round = rest.get(16..)?.parse().ok()?;
-                hot_clusters::answer(&self.evictor.control, &self.evictor.observer, hex()?, round);
-            }
+            "c" => census::answer(&self.evictor.control, &self.evictor.observer, rest)?,
             _ => {}
         }
         Some(())

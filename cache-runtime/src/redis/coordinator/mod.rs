@@ -1,6 +1,7 @@
 //! Ordering evictions through Redis: the control state, leases, and the wait for readers.
 
 mod batch;
+mod census;
 mod check;
 mod control;
 mod evictor;
@@ -8,7 +9,6 @@ mod exit;
 mod fleet;
 mod follower;
 mod health;
-mod hot_clusters;
 mod inbox;
 mod intents;
 mod kinds;
@@ -19,6 +19,7 @@ mod push;
 mod queue;
 mod reaper;
 pub(crate) mod scripts;
+mod timeline;
 mod wait;
 mod waits;
 
@@ -29,6 +30,8 @@ use futures_util::future::BoxFuture;
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 
+#[cfg(feature = "admin")]
+pub(crate) use self::census::{Question, Report};
 pub(crate) use self::control::Control;
 #[cfg(feature = "admin")]
 pub(crate) use self::control::{Access, State};
@@ -113,6 +116,7 @@ impl RedisCoordinator {
             worker::spawn(listener.run()),
             worker::spawn(health::watch(control.clone(), data.clone())),
             worker::spawn(kinds.clone().run()),
+            worker::spawn(census::record_workers(control.clone(), observer)),
         ];
         let checker = control.clone();
         let checks = Batcher::start(move |checks: Vec<TagList>| {

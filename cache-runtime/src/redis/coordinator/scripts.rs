@@ -22,6 +22,6 @@ control_scripts! {
 }
 
 scripts! {
-    HOT_CLUSTERS = "" + "lua/hot_clusters";
+    CENSUS = "#!lua flags=allow-oom\n" + "../connection/clock" + "lua/census";
     PERMISSIONS = "#!lua flags=no-writes\n" + "../connection/clock" + "lua/permissions";
 }

@@ -2,7 +2,9 @@
 //! finished. Together they are what it gives back to a Redis that has lost data.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
+use crate::write_behind::SetAside;
 use crate::write_behind::store::Status;
 
 /// The bytes before a stored write: its position and the time of its push, as big-endian doubles.
@@ -14,18 +16,29 @@ pub(super) struct Entry {
     pub status: Option<Status>,
     pub id: String,
     pub first: u64,
-    last: u64,
+    pub last: u64,
     /// In milliseconds, by Redis's clock.
-    pub pushed_at: u64,
+    pushed_at: u64,
     /// How many writes a batch that is set aside has.
-    pub count: u64,
+    count: u64,
     /// Whether a finished range includes positions that Redis never saw flushed.
     spans_gap: bool,
     pub text: String,
 }
 
 impl Entry {
-    fn parse(text: String) -> Option<Self> {
+    /// `now` is in milliseconds, by Redis's clock.
+    pub fn as_set_aside(&self, now: u64) -> SetAside {
+        SetAside {
+            id: self.id.clone(),
+            writes: self.count,
+            age: Duration::from_millis(now.saturating_sub(self.pushed_at)),
+            is_undecodable: self.status == Some(Status::Undecodable),
+            is_incomplete: self.status == Some(Status::Incomplete),
+        }
+    }
+
+    pub fn parse(text: String) -> Option<Self> {
         let words = Vec::from_iter(text.split(' '));
         let [status, id, first, last, _, pushed_at, _, step, count, _, _] = words[..] else {
             return None;

@@ -96,14 +96,10 @@ impl Member {
         lease: Duration,
         losses: Arc<Losses>,
     ) -> Self {
-        let tag = Tag::cluster("behind", [queue]);
-        let parts = "2:state 2:writes 2:ledger 2:changes 2:due 2:members \
-                     state writes batches records";
-        let key = |part| format!("{namespace}:{{{tag}}}:{part}");
         Self {
             link,
             queue: queue.into(),
-            keys: parts.split(' ').map(key).collect(),
+            keys: keys_of(namespace, queue),
             limit,
             id: (random::id() >> 12).max(1),
             lease,
@@ -279,6 +275,14 @@ impl Member {
         };
         self.link.run(Effort::Persistent, self.limit, send).await
     }
+}
+
+/// The `KEYS` of every script, which `lua/state.lua` describes.
+pub(super) fn keys_of(namespace: &str, queue: &str) -> Vec<String> {
+    let tag = Tag::cluster("behind", [queue]);
+    let parts = "2:state 2:writes 2:ledger 2:changes 2:due 2:members state writes batches records";
+    let key = |part| format!("{namespace}:{{{tag}}}:{part}");
+    parts.split(' ').map(key).collect()
 }
 
 /// Takes as many writes as one operation carries.

@@ -19,6 +19,8 @@
 
 mod ledger;
 mod member;
+#[cfg(feature = "admin")]
+pub(super) mod operator;
 mod server;
 
 use std::sync::{Arc, Weak};
@@ -33,7 +35,7 @@ use self::member::{Member, next_page};
 use super::SetAside;
 use super::builder::Settings;
 use super::loss::Losses;
-use super::store::{Backlog, Claim, ClaimRequest, Outcome, SPLIT_PARTS, Status, Work};
+use super::store::{Backlog, Claim, ClaimRequest, Outcome, SPLIT_PARTS, Work};
 use crate::redis::connection::{Batcher, Link};
 use crate::{Error, clock, worker};
 
@@ -156,13 +158,7 @@ impl RedisStore {
 
     pub async fn set_aside(&self) -> Result<Vec<SetAside>, Error> {
         let read = |(.., now, _): Counts, ledger: &Ledger| {
-            Vec::from_iter(ledger.set_aside().map(|batch| SetAside {
-                id: batch.id.clone(),
-                writes: batch.count,
-                age: Duration::from_millis(now.saturating_sub(batch.pushed_at)),
-                is_undecodable: batch.status == Some(Status::Undecodable),
-                is_incomplete: batch.status == Some(Status::Incomplete),
-            }))
+            Vec::from_iter(ledger.set_aside().map(|batch| batch.as_set_aside(now)))
         };
         self.call("backlog", 0, read).await
     }

@@ -1,14 +1,14 @@
 //! `cachectl cdc`
 
 use std::path::PathBuf;
-use std::process::ExitCode;
 use std::time::Duration;
 
 use cache_postgres::cdc::{Error, Follower, Report, Rules, check};
+use serde_json::json;
 
 use crate::connect::{Marks, Postgres, Redis};
-use crate::exit::interrupted;
-use crate::output::{note, print};
+use crate::monitor::Monitor;
+use crate::output::{Format, note};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -16,6 +16,8 @@ pub struct Args {
     postgres: Postgres,
     #[command(flatten)]
     marks: Marks,
+    #[command(flatten)]
+    monitor: Monitor,
     /// The TOML file that says what each table's rows evict
     #[arg(long, value_name = "FILE")]
     rules: PathBuf,
@@ -34,15 +36,14 @@ pub struct Args {
 }
 
 impl Args {
-    pub async fn run(self, redis: &Redis) -> anyhow::Result<ExitCode> {
+    pub async fn run(self, redis: &Redis, format: Format) -> anyhow::Result<()> {
         let (rules, database) = (Rules::read(&self.rules)?, self.postgres.options()?);
         if self.check || self.print_guard {
             let report = check(&redis.admin()?, database, &rules, self.slot.as_deref()).await?;
-            match self.check {
-                true => show(report)?,
-                false => print(report.guard)?,
-            }
-            return Ok(ExitCode::SUCCESS);
+            return match self.check {
+                true => show(report, format),
+                false => format.print(json!({"guard": report.guard}), &report.guard),
+            };
         }
         let cache = redis.connect(&self.marks).await?;
         let mut builder = Follower::builder(&cache, database, rules)
@@ -50,23 +51,23 @@ impl Args {
         if let Some(slot) = self.slot {
             builder = builder.slot(slot);
         }
-        let follower = builder.connect().await?;
-        tokio::select! {
-            never = follower.run() => match never {},
-            result = interrupted() => result?,
-        }
-        // The slot keeps whatever is not yet evicted, so there is nothing to finish.
-        Ok(ExitCode::SUCCESS)
+        let follow = async { Ok(builder.connect().await?.run().await) };
+        // The slot keeps whatever is not yet evicted, so there is nothing to finish afterwards.
+        self.monitor.run(&cache, follow).await
     }
 }
 
 /// Fails if the report has a problem.
-fn show(report: Report) -> anyhow::Result<()> {
-    for warning in report.warnings {
+fn show(report: Report, format: Format) -> anyhow::Result<()> {
+    for warning in &report.warnings {
         note(format!("warning: {warning}"));
     }
-    if !report.problems.is_empty() {
-        return Err(Error::Unfit(report.problems).into());
+    let json =
+        json!({"rules": report.rules, "warnings": report.warnings, "problems": report.problems});
+    if report.problems.is_empty() {
+        return format.print(json, report.rules);
     }
-    Ok(print(report.rules)?)
+    // The verdict stands even if nobody reads the report.
+    let _ = format.print(json, None::<String>);
+    Err(Error::Unfit(report.problems).into())
 }

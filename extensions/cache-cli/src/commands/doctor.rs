@@ -6,9 +6,12 @@ use std::time::Duration;
 
 use cache_runtime::Error;
 use cache_runtime::admin::{Admin, Server};
+use serde_json::{Value, json};
 
+use super::status::persistence;
 use crate::connect::Redis;
-use crate::output::{count, print, size};
+use crate::output::{Format, Problem, count, size};
+use crate::{queues, workers};
 
 /// Beyond this, Redis is hardly quicker than a database.
 const SLOW: Duration = Duration::from_millis(10);
@@ -17,25 +20,50 @@ const TOO_SLOW: Duration = Duration::from_millis(500);
 
 #[derive(Default)]
 struct Report {
-    lines: Vec<String>,
-    has_failed: bool,
+    checks: Vec<Check>,
+    /// A queue is the only data that Redis holds alone, so it makes persistence matter.
+    has_queues: bool,
 }
 
-pub async fn run(redis: &Redis) -> anyhow::Result<ExitCode> {
-    let (admin, namespace) = (redis.admin()?, redis.namespace()?);
+struct Check {
+    level: &'static str,
+    name: &'static str,
+    found: String,
+    fix: Option<String>,
+}
+
+pub async fn run(redis: &Redis, format: Format) -> anyhow::Result<ExitCode> {
     let mut report = Report::default();
-    report.examine(&admin, namespace).await;
-    let printed = print(&report.lines);
+    report.examine(&redis.admin()?, redis).await;
+    let checks = report.checks;
+    let has_failed = checks.iter().any(|check| check.level == "FAIL");
+    let json =
+        json!({"ok": !has_failed, "checks": Value::from_iter(checks.iter().map(Check::as_json))});
+    let printed = format.print(json, checks.iter().map(Check::as_text));
     // The verdict stands even if nobody reads the report.
-    if report.has_failed {
+    if has_failed {
         return Ok(ExitCode::FAILURE);
     }
     printed?;
     Ok(ExitCode::SUCCESS)
 }
 
+impl Check {
+    fn as_text(&self) -> String {
+        let fix = self.fix.as_ref().map(|fix| format!("\n\t\tfix: {fix}"));
+        let (level, name, found) = (self.level, self.name, &self.found);
+        format!("{level}\t{name}\t{found}{}", fix.unwrap_or_default())
+    }
+
+    fn as_json(&self) -> Value {
+        let level = self.level.to_lowercase();
+        json!({"level": level, "check": self.name, "found": self.found, "fix": self.fix})
+    }
+}
+
 impl Report {
-    async fn examine(&mut self, admin: &Admin, namespace: &str) {
+    async fn examine(&mut self, admin: &Admin, redis: &Redis) {
+        let namespace = admin.namespace();
         let grant = |commands: &[String]| {
             let rules = commands
                 .iter()
@@ -70,7 +98,7 @@ impl Report {
         } else {
             self.ok("acl", "allows all that the cache needs");
         }
-        self.namespace(admin, namespace).await;
+        self.namespace(admin, redis).await;
         match admin.servers().await {
             Ok(servers) => servers.iter().for_each(|server| self.server(server)),
             Err(error) => self.cannot_connect(&error),
@@ -87,12 +115,12 @@ impl Report {
         self.fail("connection", error.to_string(), fix);
     }
 
-    async fn namespace(&mut self, admin: &Admin, namespace: &str) {
+    async fn namespace(&mut self, admin: &Admin, redis: &Redis) {
+        let namespace = admin.namespace();
         let status = match admin.status().await {
             Ok(status) => status,
             Err(Error::UnknownNamespace { .. }) => {
-                let fix =
-                    "check its spelling and the URL's database, or start a service that uses it";
+                let fix = redis.namespace_fix().await;
                 return self.fail("namespace", format!("{namespace} does not exist"), fix);
             }
             Err(error) => {
@@ -129,6 +157,33 @@ impl Report {
                 "look for a paused or starved process",
             ),
         }
+        if let Err(error) = self.workers_and_queues(admin).await {
+            self.cannot_connect(&error);
+        }
+    }
+
+    async fn workers_and_queues(&mut self, admin: &Admin) -> Result<(), Error> {
+        let workers = admin.workers().await?;
+        if workers::shown(&workers).next().is_some() {
+            let fine = "the relays and followers are running, and up to date";
+            self.review("workers", workers::problems(&workers), fine);
+        }
+        let queues = admin.queues(&workers).await?;
+        self.has_queues = !queues.is_empty();
+        if self.has_queues {
+            let fine = "no write-behind queue is stuck";
+            self.review("queues", queues::problems(&queues), fine);
+        }
+        Ok(())
+    }
+
+    fn review(&mut self, name: &'static str, problems: Vec<Problem>, fine: &str) {
+        if problems.is_empty() {
+            self.ok(name, fine);
+        }
+        for Problem { found, fix } in problems {
+            self.warn(name, found, fix);
+        }
     }
 
     fn server(&mut self, server: &Server) {
@@ -151,6 +206,9 @@ impl Report {
                 "no maxmemory: Redis can fill its machine",
                 fix,
             );
+        } else if self.has_queues && policy.starts_with("allkeys-") {
+            let found = format!("{found}: a full Redis may drop queued writes");
+            self.fail("eviction policy", found, fix);
         } else if policy.starts_with("volatile-") {
             self.ok("eviction policy", found);
         } else {
@@ -165,6 +223,18 @@ impl Report {
             );
         }
 
+        let found = persistence(server);
+        if server.has_failed_to_save {
+            let fix =
+                "free space on its disk, and read Redis's log; it may refuse writes meanwhile";
+            self.warn("persistence", found, fix);
+        } else if self.has_queues && server.has_append_only_file == Some(false) {
+            let found = format!("{found}: a restart loses queued writes whose process has ended");
+            self.warn("persistence", found, "CONFIG SET appendonly yes");
+        } else if self.has_queues && server.has_append_only_file == Some(true) {
+            self.ok("persistence", found);
+        }
+
         let found = format!("{:.2} ms", server.latency.as_secs_f64() * 1000.0);
         let fix = "move Redis nearer to the services, and look at its CPU and SLOWLOG GET";
         if server.latency >= TOO_SLOW {
@@ -176,21 +246,24 @@ impl Report {
         }
     }
 
-    fn ok(&mut self, check: &str, found: impl Into<String>) {
-        self.lines.push(format!("ok\t{check}\t{}", found.into()));
+    fn ok(&mut self, name: &'static str, found: impl Into<String>) {
+        self.add("ok", name, found.into(), None);
     }
 
-    fn warn(&mut self, check: &str, found: impl Into<String>, fix: impl Into<String>) {
-        self.problem("warn", check, &found.into(), &fix.into());
+    fn warn(&mut self, name: &'static str, found: impl Into<String>, fix: impl Into<String>) {
+        self.add("warn", name, found.into(), Some(fix.into()));
     }
 
-    fn fail(&mut self, check: &str, found: impl Into<String>, fix: impl Into<String>) {
-        self.has_failed = true;
-        self.problem("FAIL", check, &found.into(), &fix.into());
+    fn fail(&mut self, name: &'static str, found: impl Into<String>, fix: impl Into<String>) {
+        self.add("FAIL", name, found.into(), Some(fix.into()));
     }
 
-    fn problem(&mut self, level: &str, check: &str, found: &str, fix: &str) {
-        self.lines.push(format!("{level}\t{check}\t{found}"));
-        self.lines.push(format!("\t\tfix: {fix}"));
+    fn add(&mut self, level: &'static str, name: &'static str, found: String, fix: Option<String>) {
+        self.checks.push(Check {
+            level,
+            name,
+            found,
+            fix,
+        });
     }
 }

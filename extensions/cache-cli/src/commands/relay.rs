@@ -1,11 +1,9 @@
 //! `cachectl relay`
 
-use std::process::ExitCode;
-
 use cache_postgres::Outbox;
 
 use crate::connect::{Marks, Postgres, Redis};
-use crate::exit::interrupted;
+use crate::monitor::Monitor;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -13,19 +11,20 @@ pub struct Args {
     postgres: Postgres,
     #[command(flatten)]
     marks: Marks,
+    #[command(flatten)]
+    monitor: Monitor,
 }
 
 impl Args {
-    pub async fn run(self, redis: &Redis) -> anyhow::Result<ExitCode> {
+    pub async fn run(self, redis: &Redis) -> anyhow::Result<()> {
         let cache = redis.connect(&self.marks).await?;
         let relay = Outbox::new(self.postgres.connect().await?).relay(&cache)?;
-        // `run` outlasts every error, so a missing table or right has to show before it.
-        relay.deliver().await?;
-        tokio::select! {
-            never = relay.run() => match never {},
-            result = interrupted() => result?,
-        }
-        cache.shutdown().await?;
-        Ok(ExitCode::SUCCESS)
+        let deliver = async {
+            // `run` outlasts every error, so a missing table or right has to show before it.
+            relay.deliver().await?;
+            Ok(relay.run().await)
+        };
+        self.monitor.run(&cache, deliver).await?;
+        Ok(cache.shutdown().await?)
     }
 }

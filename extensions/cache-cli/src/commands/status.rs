@@ -1,30 +1,28 @@
 //! `cachectl status`
 
-use std::process::ExitCode;
-
 use cache_runtime::admin::{Reader, Server, Status};
 use serde_json::{Value, json};
 
 use crate::connect::Redis;
-use crate::output::{print, size};
+use crate::output::{Format, Problem, size};
+use crate::{queues, workers};
 
-#[derive(clap::Args)]
-pub struct Args {
-    /// Print one JSON object
-    #[arg(long)]
-    json: bool,
-}
+pub async fn run(redis: &Redis, format: Format) -> anyhow::Result<()> {
+    let (admin, namespace) = (redis.admin()?, redis.namespace()?);
+    let (status, workers) = tokio::try_join!(admin.status(), admin.workers())?;
+    let (queues, servers) = (admin.queues(&workers).await?, admin.servers().await?);
+    let mut problems = workers::problems(&workers);
+    problems.extend(queues::problems(&queues));
 
-impl Args {
-    pub async fn run(self, redis: &Redis) -> anyhow::Result<ExitCode> {
-        let (admin, namespace) = (redis.admin()?, redis.namespace()?);
-        let (status, servers) = (admin.status().await?, admin.servers().await?);
-        match self.json {
-            true => print([format!("{:#}", as_json(namespace, &status, &servers))])?,
-            false => print(as_text(namespace, &status, &servers))?,
-        }
-        Ok(ExitCode::SUCCESS)
-    }
+    let mut lines = as_text(namespace, &status, &servers);
+    lines.extend(workers::table(&workers));
+    lines.extend(queues::table(&queues));
+    lines.extend(Problem::list(&problems));
+    let mut json = as_json(namespace, &status, &servers);
+    json["workers"] = workers::as_json(&workers);
+    json["queues"] = queues::as_json(&queues);
+    json["problems"] = Problem::as_json(&problems);
+    format.print(json, lines)
 }
 
 fn epoch(status: &Status) -> Option<String> {
@@ -58,20 +56,37 @@ fn as_text(namespace: &str, status: &Status, servers: &[Server]) -> Vec<String> 
         };
         format!("{}\t{}\t{lease}", reader.name, reader.lag)
     }));
-    lines.push("\nSERVER\tMEMORY\tLIMIT\tKEYS\tDROPPED KEYS".into());
-    lines.extend(servers.iter().map(|Server { address, stats, .. }| {
+    lines.push("\nSERVER\tMEMORY\tLIMIT\tKEYS\tDROPPED KEYS\tPERSISTENCE".into());
+    lines.extend(servers.iter().map(|server| {
+        let Server { address, stats, .. } = server;
         let limit = match stats.max_memory {
             0 => "none".into(),
             limit => size(limit).to_string(),
         };
         let (memory, keys, dropped) = (size(stats.memory), stats.keys, stats.dropped_keys);
-        format!("{address}\t{memory}\t{limit}\t{keys}\t{dropped}")
+        format!(
+            "{address}\t{memory}\t{limit}\t{keys}\t{dropped}\t{}",
+            persistence(server)
+        )
     }));
     lines
 }
 
-fn as_json(namespace: &str, status: &Status, servers: &[Server]) -> Value {
+pub fn persistence(server: &Server) -> &'static str {
+    match server.has_append_only_file {
+        _ if server.has_failed_to_save => "its last save failed",
+        Some(true) => "append-only file",
+        Some(false) => "no append-only file",
+        None => "unknown",
+    }
+}
+
+pub fn readers_as_json(readers: &[Reader]) -> Value {
     let reader = |reader: &Reader| json!({"name": reader.name, "lag": reader.lag, "silent": reader.is_silent});
+    readers.iter().map(reader).collect()
+}
+
+fn as_json(namespace: &str, status: &Status, servers: &[Server]) -> Value {
     let server = |server: &Server| {
         json!({
             "address": server.address,
@@ -82,6 +97,8 @@ fn as_json(namespace: &str, status: &Status, servers: &[Server]) -> Value {
             "max_memory_bytes": server.stats.max_memory,
             "keys": server.stats.keys,
             "dropped_keys": server.stats.dropped_keys,
+            "append_only_file": server.has_append_only_file,
+            "save_failed": server.has_failed_to_save,
         })
     };
     json!({
@@ -92,7 +109,7 @@ fn as_json(namespace: &str, status: &Status, servers: &[Server]) -> Value {
         "floor": status.floor,
         "marks": status.marks,
         "holds": status.holds,
-        "readers": Value::from_iter(status.readers.iter().map(reader)),
+        "readers": readers_as_json(&status.readers),
         "servers": Value::from_iter(servers.iter().map(server)),
     })
 }

@@ -45,7 +45,7 @@ async fn the_commands_work_on_each_kind_of_host() {
         );
         assert_says(&cachectl(&url, &["status"]), &["Marks 0"]);
         assert_says(&cachectl(&url, &["ls", "project:3"]), &["detail"]);
-        cachectl(&url, &["purge", "--match", "*"]);
+        cachectl(&url, &["purge", "--evict-all", "--match", "*"]);
         assert_eq!(keys(&redis, "shop:1:*"), [""; 0]);
     }
 }
@@ -65,7 +65,7 @@ async fn the_fix_for_a_missing_right_works() {
         assert_eq!(report.code, code, "{report:?}");
         assert_says(&report.out, &[found]);
         if code == 0 {
-            let purge = run(&url, &["purge", "--match", "*"]);
+            let purge = run(&url, &["purge", "--evict-all", "--match", "*"]);
             assert_says(&purge.err, &["may not run SCAN"]);
         }
         let (_, fix) = report.out.split_once("fix: ").unwrap();
@@ -77,7 +77,7 @@ async fn the_fix_for_a_missing_right_works() {
         &["status"][..],
         &["ls", "*"],
         &["hot", "--for", "1s"],
-        &["purge", "--match", "*"],
+        &["purge", "--evict-all", "--match", "*"],
     ] {
         cachectl(&url, arguments);
     }

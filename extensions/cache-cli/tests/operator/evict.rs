@@ -1,3 +1,4 @@
+use cache_runtime::{Cache, Cluster, cacheable};
 use cache_tests::Redis;
 
 use crate::support::*;
@@ -14,7 +15,8 @@ async fn once_evict_has_returned_no_process_serves_the_cluster_kind_or_namespace
     for (target, expected) in [
         ("project:1", [true, false, false]),
         ("project:*", [true, true, false]),
-        ("*", [true; 3]),
+        ("--function=detail", [true, true, false]),
+        ("--function=support::plan", [false, false, true]),
         ("--all", [true; 3]),
     ] {
         let before = read().await;
@@ -39,13 +41,66 @@ async fn an_id_is_typed_as_it_is_and_printed_escaped() {
         assert_eq!(keys(&redis, "shop:1:*"), [""; 0]);
         assert_ne!(plan(&cache, id).await, before);
     }
-    for (misspelled, note) in [
-        ("tennant:acme", "tennant:acme had no entries"),
-        ("Tenant:*", "snake case"),
-        ("tenant", "add `:*`"),
+    let output = run(&redis.url(), &["evict", "tenant:acem"]);
+    assert_says(&output.err, &["tenant:acem had no entries"]);
+}
+
+#[tokio::test]
+#[ignore = "needs Redis: run scripts/test"]
+async fn a_mistake_is_pointed_out_and_evicts_nothing() {
+    let redis = Redis::start();
+    let (url, cache) = (redis.url(), service(&redis.url(), "shop").await);
+    banner(&cache, None).await;
+    for (line, code, words) in [
+        ("evict project:1 projcet:*", 2, "did you mean 'project:*'?"),
+        ("evict Tenant:acme", 2, "did you mean tenant:acme?"),
+        ("evict invoice:1", 2, "there are acl, draft, project"),
+        ("evict tenant", 2, "'tenant:*'"),
+        (
+            "evict project:1:2",
+            2,
+            "has 2 ids, and the kind project takes 1",
+        ),
+        ("evict *", 2, "--all"),
+        ("evict --function detial", 2, "did you mean detail?"),
+        ("evict --function banner", 2, "only `cachectl evict --all`"),
+        ("evict --all --namespace shpo", 3, "did you mean shop?"),
+        ("purge --match projcet*", 2, "did you mean 'project:*'?"),
+        ("purge --match projcet:*", 2, "did you mean 'project:*'?"),
+        ("purge --match *:detail", 2, "--evict-all"),
     ] {
-        assert_says(&run(&redis.url(), &["evict", misspelled]).err, &[note]);
+        let output = run(&url, &Vec::from_iter(line.split(' ')));
+        assert_eq!(output.code, code, "{line}: {output:?}");
+        assert_says(&output.err, &[words]);
     }
+    assert_eq!(as_json(&url, &["status"])["head"], 0);
+    let forced = cachectl(&url, &["evict", "invoice:1", "--force"]);
+    assert_eq!(forced, "Evicted invoice:1\n");
+}
+
+#[tokio::test]
+#[ignore = "needs Redis: run scripts/test"]
+async fn a_function_is_evicted_by_its_narrowest_kind_that_every_call_names() {
+    #[derive(Cluster)]
+    struct Report(u64);
+    #[derive(Cluster)]
+    struct Draft(u64);
+    #[cacheable(cluster = (draft.map(Draft), Project(1), Report(1)), ttl = "1h", skip(cache), cache = cache)]
+    async fn report(cache: &Cache, draft: Option<u64>) -> u64 {
+        load()
+    }
+    #[cacheable(cluster = none, ttl = "1h", skip(cache), cache = cache)]
+    async fn page(cache: &Cache) -> u64 {
+        report(cache, None).await
+    }
+
+    let redis = Redis::start();
+    let cache = service(&redis.url(), "shop").await;
+    let before = (page(&cache).await, detail(&cache, 1).await);
+    let evicted = cachectl(&redis.url(), &["evict", "--function", "report"]);
+    assert_eq!(evicted, "Evicted report:*\n");
+    assert_ne!(page(&cache).await, before.0);
+    assert_eq!(detail(&cache, 1).await, before.1);
 }
 
 #[test]

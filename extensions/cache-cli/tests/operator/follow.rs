@@ -23,8 +23,15 @@ async fn watch_shows_evictions_holds_and_resets_as_they_happen_without_being_a_r
     let watch = Running::start(&redis.url(), &["watch"]);
     assert_says(&watch.line(), &["Watching shop"]);
 
+    let lines = Running::start(&redis.url(), &["watch", "--json"]);
+    lines.line();
+
     cache.evict(Tenant("a\x1b".into())).await.unwrap();
     assert_says(&watch.line(), &["Z evicted tenant:a%1B"]);
+    assert_says(
+        &lines.line(),
+        &[r#""event":"evicted","target":"tenant:a%1B""#],
+    );
     cache.evict(Project::all()).await.unwrap();
     assert_says(&watch.line(), &["evicted project:*"]);
     let held = || assert_says(&watch.line(), &["held acl:1"]);
@@ -75,11 +82,7 @@ async fn hot_adds_up_the_loads_and_evictions_of_all_processes_in_its_window() {
     writer.evict(Project(9)).await.unwrap();
     reader.evict(Project(9)).await.unwrap();
     let hot = Running::start(&url, &["hot", "--for", "4s", "--top", "1"]);
-    let counting = || match keys(&redis, "shop:census:*").first() {
-        Some(census) => redis.query(&["HLEN", census]),
-        None => 0,
-    };
-    eventually("both are counting", || async { counting() == 2 }).await;
+    await_census(&redis, 2).await;
     tokio::join!(
         detail(&reader, 7),
         in_memory(&reader, 7),

@@ -5,14 +5,20 @@ use serde_json::Value;
 
 use crate::support::*;
 
-const COMMANDS: [&[&str]; 7] = [
+const COMMANDS: [&[&str]; 13] = [
     &["status"],
     &["ls", "project:1"],
     &["evict", "project:1"],
+    &["why", "project:1"],
+    &["readers"],
+    &["functions"],
+    &["queue", "list"],
+    &["queue", "discard", "views", "--all"],
+    &["filter", "reset", "users"],
     &["watch"],
     &["hot"],
     &["doctor"],
-    &["purge", "--match", "*"],
+    &["purge", "--evict-all", "--match", "*"],
 ];
 
 #[test]
@@ -35,12 +41,14 @@ async fn looking_writes_nothing_even_where_a_cache_would_reset_the_namespace() {
     detail(&cache, 1).await;
     await_listed(&redis, "project:1", 1).await;
     cache.shutdown().await.unwrap();
+    drop(cache);
+    await_no_listener(&redis).await;
     // As after a failover.
     redis.command(&["HSET", "shop:control:2:{shop}:state", "server", "another"]);
     let (url, changes) = (redis.url(), redis.info("rdb_changes_since_last_save"));
     assert_says(&cachectl(&url, &["status"]), &["lost the state"]);
     assert_eq!(cachectl(&url, &["ls", "project:1"]), "");
-    cachectl(&url, &["purge", "--match", "*", "--dry-run"]);
+    cachectl(&url, &["purge", "--evict-all", "--match", "*", "--dry-run"]);
     cachectl(&url, &["doctor"]);
     assert_eq!(redis.info("rdb_changes_since_last_save"), changes);
 }
@@ -117,6 +125,36 @@ async fn ls_pages_through_a_large_cluster_up_to_its_limit() {
 
 #[tokio::test]
 #[ignore = "needs Redis: run scripts/test"]
+async fn with_json_the_output_is_one_object_even_if_nothing_is_found() {
+    let redis = Redis::start();
+    let _cache = service(&redis.url(), "shop").await;
+    for (arguments, field) in [
+        (&["doctor"][..], "checks"),
+        (&["ls", "project:1"], "entries"),
+        (&["hot", "--for", "1s"], "loads"),
+        (&["queue", "list"], "queues"),
+        (&["evict", "project:1"], "evicted"),
+        (&["purge", "--match", "project:*"], "examples"),
+    ] {
+        assert!(
+            as_json(&redis.url(), arguments)[field].is_array(),
+            "{field}"
+        );
+    }
+}
+
+#[test]
+fn the_completions_know_the_commands_and_need_no_server() {
+    for shell in ["bash", "zsh", "fish"] {
+        assert_says(
+            &cachectl("", &["completions", shell]),
+            &["put-back", "evict-all"],
+        );
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs Redis: run scripts/test"]
 async fn a_closed_pipe_is_not_a_panic() {
     let redis = Redis::start();
     let cache = service(&redis.url(), "shop").await;
@@ -125,6 +163,7 @@ async fn a_closed_pipe_is_not_a_panic() {
         (&["status"][..], 0),
         (&["ls", "*"], 0),
         (&["doctor"], 0),
+        (&["completions", "zsh"], 0),
         (&["status", "--namespace", "shpo"], 3),
         (&["nonsense"], 2),
     ] {

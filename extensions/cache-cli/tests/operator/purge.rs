@@ -94,7 +94,10 @@ async fn no_pattern_reaches_another_namespace_or_anything_but_entries() {
         "shop:*",
         "*",
     ] {
-        cachectl(&redis.url(), &["purge", "--match", pattern]);
+        cachectl(
+            &redis.url(),
+            &["purge", "--evict-all", "--force", "--match", pattern],
+        );
     }
     assert_eq!(keys(&redis, "*"), spared);
     assert!(filter.is_ready().await);
@@ -108,7 +111,8 @@ async fn a_purge_from_rust_goes_in_bounded_steps_and_counts_in_the_metrics() {
     fill(&cache, 2500).await;
     redis.command(&["CONFIG", "RESETSTAT"]);
     let (admin, mut progress) = (cache.admin().unwrap(), Vec::new());
-    let purge = admin.purge("*:detail");
+    assert!(admin.purge("*:detail").run().await.is_err());
+    let purge = admin.purge("*:detail").may_evict_everything(true);
     let purge = purge.on_progress(|so_far| progress.push(so_far.entries));
     let purged = purge.run().await.unwrap();
     assert_eq!((purged.entries, purged.evicted.as_str()), (2500, "*"));
@@ -141,7 +145,7 @@ async fn in_a_cluster_every_node_is_listed_examined_and_purged() {
         }
     }
 
-    let text = cachectl(&url, &["purge", "--match", "*"]);
+    let text = cachectl(&url, &["purge", "--evict-all", "--match", "*"]);
     assert_says(&text, &["Evicted everything", "Deleted 100 entries"]);
     assert_eq!(entries(), [0; 3]);
     assert!(fill(&cache, 100).await.iter().all(|v| !before.contains(v)));

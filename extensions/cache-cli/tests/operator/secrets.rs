@@ -27,7 +27,11 @@ async fn no_argument_result_or_password_shows_in_any_output() {
             &["status", "--json", "--url", url],
             &["status", "--namespace", url],
             &["doctor"],
-            &["purge", "--match", "*", "--dry-run"],
+            &["why", url],
+            &["evict", "--function", url],
+            &["queue", "inspect", url],
+            &["filter", "reset", url],
+            &["purge", "--evict-all", "--match", "*", "--dry-run"],
             &["purge", "--match", url],
             &["evict", "tenant:other"],
             &["evict", url],
@@ -43,17 +47,19 @@ async fn no_argument_result_or_password_shows_in_any_output() {
         run_all(url);
     }
 
+    for census in keys(&redis, "shop:census:*") {
+        redis.command(&["DEL", &census]);
+    }
     let (watch, hot) = (
         Running::start(&url, &["watch"]),
         Running::start(&url, &["hot", "--for", "2s"]),
     );
     let mut lines = vec![watch.line()];
-    let is_counting = || async { !keys(&redis, "shop:census:*").is_empty() };
-    cache_tests::eventually("it is counting", is_counting).await;
+    await_census(&redis, 1).await;
     search(&cache, 2, "acme", SECRET).await;
     cache.evict(Project(2)).await.unwrap();
     lines.extend([watch.line(), hot.rest()]);
-    lines.push(cachectl(&url, &["purge", "--match", "*"]));
+    lines.push(cachectl(&url, &["purge", "--evict-all", "--match", "*"]));
     lines.push(watch.line());
     redis.stop();
     lines.push(watch.line());

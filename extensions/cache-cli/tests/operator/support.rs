@@ -15,7 +15,7 @@ pub struct Project(pub u64);
 pub struct Tenant(pub String);
 
 /// Each load gives another number.
-fn load() -> u64 {
+pub fn load() -> u64 {
     static LOADS: AtomicU64 = AtomicU64::new(0);
     LOADS.fetch_add(1, Relaxed)
 }
@@ -33,6 +33,11 @@ pub async fn in_memory(cache: &Cache, id: u64) -> u64 {
 #[cacheable(cluster = (Project(id), Tenant(tenant.into())), ttl = "10m", skip(cache), cache = cache)]
 pub async fn search(cache: &Cache, id: u64, tenant: &str, query: &str) -> String {
     format!("{query} {}", load())
+}
+
+#[cacheable(cluster = id.map(Project), ttl = "1h", skip(cache), cache = cache)]
+pub async fn banner(cache: &Cache, id: Option<u64>) -> u64 {
+    load()
 }
 
 #[cacheable(cluster = Tenant(name.into()), ttl = "1h", skip(cache), cache = cache)]
@@ -56,6 +61,21 @@ pub async fn await_listed(redis: &Redis, cluster: &str, count: u64) {
     let set = format!("shop:set:1:{cluster}");
     let is_listed = || async { redis.query::<u64>(&["ZCARD", &set]) == count };
     eventually("the entries are listed", is_listed).await;
+}
+
+/// Waits until so many caches have answered the one census that is under way.
+pub async fn await_census(redis: &Redis, caches: u64) {
+    let answers = || match keys(redis, "shop:census:*").first() {
+        Some(census) => redis.query(&["HLEN", census]),
+        None => 0,
+    };
+    eventually("they have answered", || async { answers() == caches }).await;
+}
+
+/// A cache that is dropped stops answering a moment later.
+pub async fn await_no_listener(redis: &Redis) {
+    let channels = || redis.query::<Vec<String>>(&["PUBSUB", "CHANNELS"]);
+    eventually("no cache listens", || async { channels().is_empty() }).await;
 }
 
 pub fn command(url: &str, arguments: &[&str]) -> Command {
@@ -87,6 +107,12 @@ pub fn cachectl(url: &str, arguments: &[&str]) -> String {
     let output = run(url, arguments);
     assert_eq!(output.code, 0, "{output:?}");
     output.out
+}
+
+#[track_caller]
+pub fn as_json(url: &str, arguments: &[&str]) -> serde_json::Value {
+    let output = cachectl(url, &[arguments, &["--json"]].concat());
+    output.parse().unwrap()
 }
 
 #[track_caller]

@@ -1,7 +1,7 @@
 //! Compares a rule's target with the kinds that the services have recorded in the namespace.
 
 use cache_runtime::Tag;
-use cache_runtime::admin::Kinds;
+use cache_runtime::admin::{Kinds, Misfit};
 
 use super::pattern::Pattern;
 
@@ -17,25 +17,21 @@ pub(super) enum Verdict {
 pub(super) fn judge(pattern: &Pattern, recorded: &Kinds) -> Verdict {
     let tag = Tag::kind(&pattern.kind);
     let kind = tag.kind_name();
-    if let Some(counts) = recorded.ids.get(kind) {
-        return match pattern.ids.as_ref().map(Vec::len) {
-            Some(count) if !counts.contains(&count) => {
-                let counts = Vec::from_iter(counts.iter().map(usize::to_string)).join(" or ");
-                Verdict::Misfit(format!(
-                    "the number of ids in `{pattern}` is {count}, and in the services' kind it is \
-                     {counts}: name each id, or write `{}:*`",
-                    pattern.kind
-                ))
-            }
-            _ => Verdict::Fits,
-        };
-    }
-    let distance = |other: &str| strsim::osa_distance(&kind.to_lowercase(), &other.to_lowercase());
-    let nearest = recorded.ids.keys().min_by_key(|other| distance(other));
-    let hint = match nearest.filter(|other| distance(other) <= kind.len() / 3) {
-        Some(similar) => format!("did you mean `{similar}`?"),
-        None if recorded.is_complete => "check its spelling.".into(),
-        None => return Verdict::Unverified,
+    let count = pattern.ids.as_ref().map(Vec::len);
+    let hint = match recorded.misfit(kind, count) {
+        None => return Verdict::Fits,
+        Some(Misfit::Unverified) => return Verdict::Unverified,
+        Some(Misfit::IdCount(counts)) => {
+            let counts = Vec::from_iter(counts.iter().map(usize::to_string)).join(" or ");
+            return Verdict::Misfit(format!(
+                "the number of ids in `{pattern}` is {}, and in the services' kind it is {counts}: \
+                 name each id, or write `{}:*`",
+                count.unwrap_or_default(),
+                pattern.kind
+            ));
+        }
+        Some(Misfit::Misspelled(similar)) => format!("did you mean `{similar}`?"),
+        Some(Misfit::Unknown) => "check its spelling.".into(),
     };
     Verdict::Misfit(format!(
         "no service has recorded the kind `{kind}`: {hint} If it is right, start a service that \

@@ -34,6 +34,7 @@ mod evictions;
 mod gaps;
 mod identity;
 mod kinds;
+mod lag;
 mod ledger;
 mod login;
 mod pattern;
@@ -54,7 +55,7 @@ use std::time::Duration;
 use std::{fmt, io};
 
 use cache_runtime::admin::Admin;
-use cache_runtime::extension::CredentialsCallback;
+use cache_runtime::extension::{CredentialsCallback, Heartbeat};
 use cache_runtime::{Cache, Credentials};
 use sqlx::postgres::PgConnectOptions;
 use sqlx::{Connection, Executor, PgConnection, Row};
@@ -203,8 +204,10 @@ impl Follower {
     }
 
     /// Follows until it is dropped, which is safe at any moment. It outlasts outages, and logs each once.
+    /// It shows in `cachectl` as the [`Worker`](cache_runtime::Worker) with the role `follower` and the name of its slot.
     pub async fn run(mut self) -> Infallible {
         let slot = self.slot.name();
+        let heartbeat = Heartbeat::new(&self.job.cache, "follower", slot);
         let mut said = String::new();
         let mut opened = Ok(self.session.take());
         let mut pause = RETRY;
@@ -218,13 +221,17 @@ impl Follower {
                 Ok(Some(session)) => {
                     tracing::info!(slot, "following");
                     said.clear();
-                    let Err(error) = session.follow(&self.job, &self.slot).await;
+                    let Err(error) = session.follow(&self.job, &self.slot, &heartbeat).await;
                     self.job.has_unconvertible_text |= error.is_unconvertible_text();
                     Err(error)
                 }
                 Ok(None) => Ok("standing by, since another follower has the slot"),
                 Err(error) => Err(error),
             };
+            match result {
+                Ok(_) => heartbeat.standing_by(),
+                Err(_) => heartbeat.failing(),
+            }
             let news = result
                 .as_ref()
                 .map_or_else(ToString::to_string, ToString::to_string);

@@ -7,6 +7,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use cache_runtime::extension::Heartbeat;
 use futures_util::FutureExt;
 use futures_util::future::select;
 use parking_lot::Mutex;
@@ -14,6 +15,7 @@ use sqlx::{Executor, PgConnection};
 use tokio::time::{Instant, timeout_at};
 
 use super::evictions::Evictions;
+use super::lag::Lag;
 use super::ledger::{Batch, Ledger};
 use super::pgoutput::{self, Column, Message, Value};
 use super::routes::Routes;
@@ -56,7 +58,7 @@ impl Session {
         let mut stream = in_time(Stream::connect(&job.options, job.has_unconvertible_text)).await?;
         upkeep.prepare(job, slot).await?;
         let mut sql = connect(&job.options).await?;
-        // This connection holds no lock, and is idle for as long as the tables are.
+        // This connection holds no lock, and is idle for as long as an eviction takes.
         in_time(sql.execute("SET idle_session_timeout = 0")).await?;
         // `SQL_ASCII` keeps the bytes that clients send, and sqlx sends UTF-8.
         let is_utf8 = sqlx::query_scalar(
@@ -78,9 +80,14 @@ impl Session {
         Ok(Some(Self { upkeep, reader }))
     }
 
-    pub async fn follow(self, job: &Job, slot: &Slot) -> Result<Infallible, Error> {
+    pub async fn follow(
+        self,
+        job: &Job,
+        slot: &Slot,
+        heartbeat: &Heartbeat,
+    ) -> Result<Infallible, Error> {
         let (rows, upkeep) = (
-            pin!(self.reader.run(job, slot)),
+            pin!(self.reader.run(job, slot, heartbeat)),
             pin!(self.upkeep.run(job, slot)),
         );
         select(rows, upkeep).await.factor_first().0
@@ -88,8 +95,14 @@ impl Session {
 }
 
 impl Reader {
-    async fn run(mut self, job: &Job, slot: &Slot) -> Result<Infallible, Error> {
+    async fn run(
+        mut self,
+        job: &Job,
+        slot: &Slot,
+        heartbeat: &Heartbeat,
+    ) -> Result<Infallible, Error> {
         let (mut rows, mut confirmed, mut next_report) = (0, 0, Instant::now());
+        let mut lag = Lag::default();
         loop {
             let wake = self
                 .ledger
@@ -103,9 +116,11 @@ impl Reader {
                     next = self.stream.next().now_or_never();
                 }
             }
+            let end = self.batch.end;
             self.ledger
                 .evict(take(&mut self.batch), &mut self.sql, &job.cache)
                 .await?;
+            lag.reach(end);
             if self.ledger.due().is_some_and(|due| due <= Instant::now()) {
                 self.ledger.repeat(&mut self.sql, &job.cache).await?;
             }
@@ -114,6 +129,7 @@ impl Reader {
                 if !self.routes.lock().awaits_review() {
                     confirmed = self.ledger.confirmed();
                 }
+                heartbeat.working(lag.measure(&mut self.sql).await?);
                 in_time(self.stream.confirm(confirmed)).await?;
                 next_report = Instant::now() + REPORT;
                 metrics::counter!("cache_cdc_rows_total", "slot" => slot.name().to_owned())

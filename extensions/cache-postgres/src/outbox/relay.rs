@@ -4,9 +4,10 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use cache_runtime::Cache;
+use cache_runtime::extension::Heartbeat;
 use cache_runtime::transaction::evict_committed;
 use sqlx::PgPool;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::rows;
 use crate::Error;
@@ -73,16 +74,26 @@ impl Relay {
     /// Delivers twice a second until it is dropped. It outlasts outages, and logs each once.
     ///
     /// It keeps the gauges `cache_outbox_backlog` and `cache_outbox_oldest_age_seconds`, labelled
-    /// with the `namespace`, up to date through the [`metrics`] facade.
+    /// with the `namespace`, up to date through the [`metrics`] facade. It shows in `cachectl` as the
+    /// [`Worker`](cache_runtime::Worker) with the role `relay` and the name of its database.
     pub async fn run(self) -> Infallible {
         let namespace = &self.namespace;
         let mut is_failing = false;
+        let options = self.pool.connect_options();
+        let database = options.get_database().unwrap_or(options.get_username());
+        let heartbeat = Heartbeat::new(&self.cache, "relay", database);
         loop {
+            let began = Instant::now();
             let round = timeout(ROUND_LIMIT, async {
                 let measured = self.measure().await;
                 self.deliver().await.and(measured)
             });
-            match round.await {
+            let round = round.await;
+            match round {
+                Ok(Ok(())) => heartbeat.working(began.elapsed()),
+                _ => heartbeat.failing(),
+            }
+            match round {
                 Ok(Err(error)) if !is_failing => {
                     is_failing = true;
                     tracing::warn!(namespace, %error, "the outbox relay cannot deliver, and keeps trying");

@@ -14,16 +14,6 @@ local function new_batch(status, first, last, sealed_at, step)
   }
 end
 
--- The oldest write that is in no batch. `state.cursor` saves passing over those set aside each time.
-local function oldest_unsealed()
-  while true do
-    local write = range(writes, state.cursor, '+inf', 1)[1]
-    local entry = write and entry_at((header_of(write)))
-    if not entry then return write end
-    state.cursor = entry.last + 1
-  end
-end
-
 -- The unsealed writes from `first` up to a gap, a batch or one of the limits, and their last position.
 local function unsealed_run(first, max_count, max_bytes)
   local following = entry_from(first)

@@ -78,6 +78,16 @@ local function entry_at(position)
   if entry and entry.last >= position then return entry end
 end
 
+-- The oldest write that is in no batch. `state.cursor` saves passing over those set aside each time.
+local function oldest_unsealed()
+  while true do
+    local write = range(writes, state.cursor, '+inf', 1)[1]
+    local entry = write and entry_at((header_of(write)))
+    if not entry then return write end
+    state.cursor = entry.last + 1
+  end
+end
+
 local function entries_between(first, last)
   local found = {entry_at(first)}
   for _, text in ipairs(range(ledger, first + 1, last, -1)) do
