@@ -79,6 +79,43 @@ use crate::function::{Function, Item};
 /// that is built from standard types alone, or is `Debug`, can be traced through `Deserialize` and has no
 /// room for a field that serde does not show. Any other value, and one with `local`, `trust_serde` or
 /// `weight`, is cloned with its spare capacity.
+///
+/// # Waiting for another caller's load
+///
+/// - A result that is not stored, because it is `None`, refused by `unless` or evicted meanwhile, still
+///   answers the waiters that it is right for. The others share the next load, so a caller waits for
+///   two loads at most. Processes then stop waiting for each other.
+/// - If the load fails, every waiter runs the body, and nobody waits for that key until a load succeeds.
+/// - If the loading caller is cancelled, the newest waiter takes over, since it has the most time left.
+/// - If callers have lately timed out after waiting, or loads of the key have failed, a caller waits only
+///   for a load that can answer it. If both have happened, it does not wait.
+/// - A second load starts beside one that has run for over a second, and for over twice as long as the
+///   function's slowest in the last minute.
+/// - A caller runs the body itself if a body needs its own key, if two bodies need each other's, or if the
+///   loading future is parked in a `buffered` stream. Two processes whose different functions need each
+///   other's keys do wait, until `wait` or the rule above ends it.
+///
+/// # Reloads
+///
+/// A read reloads early if `now - load_time * ln(random) >= expiry`, which is the XFetch rule. If that
+/// reload fails, the caller gets the value that is still valid.
+///
+/// A cache runs at most 64 reloads for `refresh` and `stale` at a time. It also runs at most 1,024 loads
+/// for `outlive_caller` and `soft_timeout`, and further ones stay in their callers' tasks. After a
+/// background reload has failed, or a load that `stale_if_error` answered, the next attempt waits
+/// 250 ms, doubling up to 1 s.
+///
+/// # Batches
+///
+/// - A body may return an id that it was not given, as a case-insensitive column returns `Ada` for `ada`.
+///   That logs one warning. The ids that it left out are then not cached, and the caller gets what the
+///   body returned. If it left none out, the extra ids are dropped.
+/// - A batch waits, for about one load at most, for ids that another caller is loading, and then loads
+///   whatever it lacks. It holds nothing meanwhile, so batches cannot deadlock. Between processes this
+///   covers the first 2,048 missing ids.
+/// - `depends_on` and cached calls in the body count for every id of that run. Past 65,536 pairs of id and
+///   cluster, the entries depend on those clusters' whole kinds.
+/// - A command to Redis carries at most 256 ids. Statistics count ids, not calls.
 #[proc_macro_attribute]
 pub fn cacheable(options: TokenStream, item: TokenStream) -> TokenStream {
     attribute("cacheable", item, |item| {

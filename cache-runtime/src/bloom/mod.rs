@@ -57,6 +57,21 @@ fn filters_of(cache: &Cache) -> Arc<dyn Filters> {
 /// It lets everything pass unless it is sure: before its first build, after a restart, failover or
 /// flush of Redis, and while Redis is away. Ids are compared as the text that `Display` gives.
 ///
+/// A filter that `maxmemory` drops, or that moves to another node of a Redis Cluster, also passes
+/// everything until the next rebuild. Deleted rows, and more ids than its capacity, let more absent ids pass.
+///
+/// It can turn away an id that exists only in these cases:
+///
+/// - The write did not go through [`adding`](Self::adding) on the same Redis. A cache in memory, or a
+///   disabled one, tells no other process.
+/// - Two primaries take writes at once, as for a moment in a failover, and the reader is on the old one.
+/// - A write outlasts [`longest_write`](Self::longest_write) during a rebuild, and adding its id again
+///   afterwards fails. The next rebuild mends that.
+///
+/// At a rate of 1%, a filter takes 1.2 bytes for each id of its capacity, and three times that at the end
+/// of a rebuild. Filled to a capacity of 10,000, it passes 1.03% of 50,000 other ids, as
+/// `cargo test -p cache-tests --test patterns configured_rate -- --nocapture` shows.
+///
 /// ```
 /// use std::time::Duration;
 /// use cache_runtime::{Cache, Error};

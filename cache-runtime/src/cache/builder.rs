@@ -168,6 +168,14 @@ impl Builder {
     /// eviction explains is counted, logged and evicted: some write lacks its `#[evicts]`. A sampled
     /// call takes as long as a miss, and returns the cached value. The default is 0.
     ///
+    /// Values are compared with `PartialEq`. Without it, or with `trust_serde` or `local`, they are compared
+    /// by what they serialize, which overlooks a change of order alone. Cached calls inside a sampled body
+    /// are sampled too, so the report names the innermost function.
+    ///
+    /// These are never sampled: entries with no cluster and no handle, expired values, cached errors, values
+    /// without `Serialize`, `local` values with a `weight`, `batch` functions, a semantic cache's answers,
+    /// and any hit while `max_loads` is reached.
+    ///
     /// ```
     /// let cache = cache_runtime::Cache::builder().sample(0.001).build()?;
     /// # Ok::<(), cache_runtime::Error>(())

@@ -8,6 +8,12 @@ use crate::declared::registry::{Named, TargetType, reads, types, writes};
 
 /// Every `#[cacheable]` and `#[evicts]` function that is linked into this program.
 ///
+/// Targets are matched by the names written in the attributes. The audit follows constructors,
+/// `Kind::all()`, tuples, arrays, `Some`, `each`, `map`, `if`, `match`, `|ok|` closures and entry handles.
+/// It also follows the declared type of an argument or, in `|event| event`, of the result, and a
+/// `depends_on(..)` in the cached body itself. Anything else is [unknown](Audit::unknown).
+/// A function whose entries are evicted through its handle counts as evicted.
+///
 /// ```standalone_crate
 /// use cache_runtime::{Cluster, audit, cacheable, evicts};
 ///

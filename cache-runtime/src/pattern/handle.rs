@@ -13,6 +13,13 @@ use crate::{Cache, Error, Tag, Target, Targets};
 /// One entry of a cached function, as the function that `entry = name` generates returns it.
 ///
 /// It is a [`Target`], so `#[evicts]` can name it. Making it runs nothing.
+/// A mutation evicts from its own cache, so give it the same `cache =` as the function. A handle takes
+/// its arguments as the function does, so clone an owned one that the mutation needs too.
+///
+/// A handle also reaches the entry in other programs and builds, even if the function is in another
+/// module there, or an id has another type with the same `Display` text. It does not if the function's
+/// name, its clusters or the order of its inputs differ, or if an input without `Display` has changed its
+/// type. Functions with the same name, clusters and inputs evict each other's entries.
 ///
 /// ```
 /// use cache_runtime::{cacheable, evicts};

@@ -1,6 +1,6 @@
 //! Evictions that follow Postgres commits, for [`cache_runtime`].
 //!
-//! - [`transaction()`] commits and then evicts, and evicts nothing after a rollback.
+//! - [`transaction()`] commits or rolls back, and then evicts.
 //! - An [`Outbox`] does the same, and its evictions survive a crash or an outage of Redis.
 //! - With the feature `cdc`, a `cdc::Follower` evicts for every change to a table, whoever made it.
 

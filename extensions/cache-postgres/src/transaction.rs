@@ -40,6 +40,9 @@ use crate::outbox::Rows;
 /// - If the commit gets no answer, or the future is dropped, it evicts at once, and again at doubling
 ///   delays for 30 s.
 /// - A rollback evicts too, since a function inside may have written on another connection.
+/// - An `#[evicts]` call around it evicts unless it has `on = ok`, fails, and no transaction in it
+///   committed. If that call waited only inside transactions that were rolled back, its holds on strict
+///   clusters end at once.
 ///
 /// If the process dies between the commit and the eviction, the eviction is lost.
 /// [`Outbox::transaction`] closes that gap.

@@ -95,6 +95,11 @@ impl Outbox {
     /// [`transaction`](crate::transaction()) on this outbox's pool, with one more statement before
     /// the commit. It stores the targets of the `#[evicts]` calls inside it, and of those around it.
     ///
+    /// There is a row for each namespace and each 1,000 targets. `again_after`, or a call that fails inside
+    /// a transaction which commits, adds a second row, which a relay delivers when it is due. The `|ok|`
+    /// targets of a call around the transaction are unknown at the commit. They get a row that evicts the
+    /// whole namespace after 30 s, unless the call has returned `Ok` and evicted by then.
+    ///
     /// A cache that is not shared through Redis gets no rows, since it ends with its process.
     ///
     /// # Errors

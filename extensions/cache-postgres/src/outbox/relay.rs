@@ -21,6 +21,9 @@ const ROUND_LIMIT: Duration = Duration::from_secs(30);
 /// A row is deleted only after its eviction has taken effect, and no lock is held meanwhile. So any
 /// number of relays can run, and one that dies or stalls holds up no other.
 ///
+/// For a row that it cannot read, such as one in a later release's format, it evicts the whole namespace
+/// and logs a warning.
+///
 /// ```no_run
 /// # fn start(outbox: cache_postgres::Outbox, cache: cache_runtime::Cache) -> Result<(), cache_postgres::Error> {
 /// tokio::spawn(outbox.relay(&cache)?.run());
