@@ -38,7 +38,7 @@
 //! | `bloom`, `write-behind` (default) | The Bloom filter, and write-behind queues |
 //! | `chrono`, `jiff`, `rust_decimal`, `serde_json`, `time`, `url`, `uuid` | That crate's types as keys |
 //! | `tonic` | Caching the message of a `tonic::Response` |
-//! | `sqlx`, `sqlx-08`, `diesel-async`, `sea-orm` | Caching through that library's connections, while [no transaction is open](DatabaseHandle) |
+//! | `sqlx`, `sqlx-08`, `diesel`, `diesel-async`, `sea-orm` | Caching through that library's connections, while [no transaction is open](DatabaseHandle) |
 //! | `bincode`, `json` | That [`codec`] for values |
 //! | `admin` | What `cachectl` does, as a library |
 //! | `journal` | A shared list, for extensions that keep an index of their own |

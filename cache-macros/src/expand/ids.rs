@@ -63,6 +63,7 @@ impl Ids<'_> {
         match place {
             Expr::Group(inner) => self.may_move(&inner.expr, is_field),
             Expr::Field(field) => self.may_move(&field.base, true),
+            Expr::MethodCall(call) => is_field && self.may_move(&call.receiver, true),
             Expr::Path(name) => self.function.inputs.iter().any(|input| {
                 let is_copy = matches!(bare_type(&input.ty), Type::Reference(_))
                     || (is_builtin(&input.ty) && !is_named(&input.ty, "String"));

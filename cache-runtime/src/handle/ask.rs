@@ -15,8 +15,8 @@ use super::{Handle, memo};
 /// is cached and a write just evicts. In a transaction, a read runs its body and stores nothing, and
 /// a write's eviction outlasts the commit.
 ///
-/// The Cargo features `sqlx`, `sqlx-08`, `diesel-async` and `sea-orm` make the attributes ask those
-/// libraries' connections. Implement this for a wrapper of your own:
+/// The Cargo features `sqlx`, `sqlx-08`, `diesel`, `diesel-async` and `sea-orm` make the attributes ask
+/// those libraries' connections. Implement this for a wrapper of your own:
 ///
 /// ```
 /// use cache_runtime::DatabaseHandle;
@@ -58,8 +58,9 @@ const OWN: u8 = 0;
 const SQLX: u8 = 1;
 const SQLX_08: u8 = 2;
 const DIESEL: u8 = 3;
-const OPTIONAL: u8 = 4;
-const BY_NAME: u8 = 5;
+const DIESEL_ASYNC: u8 = 4;
+const OPTIONAL: u8 = 5;
+const BY_NAME: u8 = 6;
 
 macro_rules! levels {
     ($($level:ident then $next:ident),*) => {$(
@@ -74,7 +75,10 @@ macro_rules! levels {
     )*};
 }
 
-levels!(OWN then SQLX, SQLX then SQLX_08, SQLX_08 then DIESEL, DIESEL then OPTIONAL, OPTIONAL then BY_NAME);
+levels!(
+    OWN then SQLX, SQLX then SQLX_08, SQLX_08 then DIESEL, DIESEL then DIESEL_ASYNC,
+    DIESEL_ASYNC then OPTIONAL, OPTIONAL then BY_NAME
+);
 
 impl<T> Ask<T> {
     #[inline]
@@ -166,14 +170,31 @@ macro_rules! sqlx {
 sqlx!("sqlx", sqlx, SQLX);
 sqlx!("sqlx-08", sqlx_08, SQLX_08);
 
-#[cfg(feature = "diesel-async")]
-impl<C: diesel_async::AsyncConnection> Ask<&mut C, DIESEL> {
-    pub fn exclusive(&self, connection: &mut C) -> Handle {
-        use diesel_async::TransactionManager;
-        let status = C::TransactionManager::transaction_manager_status_mut(connection);
-        Handle::answered(!matches!(status.transaction_depth(), Ok(None)))
-    }
+macro_rules! diesel {
+    ($feature:literal, $connection:path, $manager:path, $level:ident) => {
+        #[cfg(feature = $feature)]
+        impl<C: $connection> Ask<&mut C, $level> {
+            pub fn exclusive(&self, connection: &mut C) -> Handle {
+                let status =
+                    <C::TransactionManager as $manager>::transaction_manager_status_mut(connection);
+                Handle::answered(!matches!(status.transaction_depth(), Ok(None)))
+            }
+        }
+    };
 }
+
+diesel!(
+    "diesel",
+    diesel::Connection,
+    diesel::connection::TransactionManager<C>,
+    DIESEL
+);
+diesel!(
+    "diesel-async",
+    diesel_async::AsyncConnection,
+    diesel_async::TransactionManager<C>,
+    DIESEL_ASYNC
+);
 
 #[cfg(feature = "sea-orm")]
 impl DatabaseHandle for sea_orm::DatabaseExecutor<'_> {

@@ -116,6 +116,9 @@ async fn a_cluster_can_own_an_input_that_the_body_consumes() {
         id.0
     }
 
+    #[evicts(User(request.get_ref().0))]
+    async fn rename_by_rpc(request: tonic::Request<(String,)>) {}
+
     let _cache = TestCache::new().enter();
     let tenant = |name: &str| TenantId(name.into());
     let greet = async |name| {
@@ -134,6 +137,8 @@ async fn a_cluster_can_own_an_input_that_the_body_consumes() {
     assert_eq!([greet("a").await, greet("b").await], [3, 2]);
     rename("ada".into()).await;
     assert_eq!(greet("b").await, 4);
+    rename_by_rpc(tonic::Request::new(("ada".into(),))).await;
+    assert_eq!(greet("b").await, 5);
     assert_eq!(
         Targets::of(&Tenant { id: tenant("a") }),
         Targets::of(&Tag::cluster("tenant", ["a"]))

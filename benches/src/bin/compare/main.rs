@@ -9,6 +9,7 @@ mod child;
 mod evictions;
 mod footprint;
 mod hits;
+mod interfaces;
 mod key_counts;
 mod recipe;
 mod redis_reads;
@@ -29,11 +30,12 @@ use report::Row;
 type Group = fn(&[String]) -> Result<()>;
 
 /// Each runs in a process of its own, with its own default cache and heap.
-const GROUPS: [(&str, Group); 17] = [
+const GROUPS: [(&str, Group); 18] = [
     ("hits", hits::in_memory),
     ("hits-on-redis", hits::with_redis_behind),
     ("key-counts", key_counts::run),
     ("shapes", shapes::run),
+    ("interfaces", interfaces::run),
     ("redis-hits", |_| redis_reads::hits(Loopback)),
     ("distant-redis-hits", |_| redis_reads::hits(Network)),
     ("fills", |_| redis_reads::fills(Loopback)),

@@ -185,3 +185,54 @@ async fn a_write_that_returns_its_transaction_is_protected() {
     })
     .await;
 }
+
+#[tokio::test]
+#[ignore = "needs Postgres and Redis: run scripts/test"]
+async fn a_synchronous_diesel_connection_is_asked() {
+    use cache_runtime::{block_on, deferred, spawn_blocking};
+    use diesel::{Connection, RunQueryDsl, sql_types::Integer};
+    use diesel_async::{AsyncPgConnection, async_connection_wrapper::AsyncConnectionWrapper};
+
+    // It implements diesel's own `Connection`, and needs no libpq.
+    type Db = AsyncConnectionWrapper<AsyncPgConnection>;
+
+    #[cacheable(cluster = Item(1), ttl = "1h", skip(db))]
+    fn get(db: &mut Db) -> i32 {
+        let value = diesel::dsl::sql::<Integer>("(SELECT value FROM items WHERE id = 1)");
+        diesel::select(value).get_result(db).unwrap()
+    }
+    #[evicts(Item(1))]
+    fn set(db: &mut Db, value: i32) {
+        let update = diesel::sql_query("UPDATE items SET value = $1 WHERE id = 1");
+        update.bind::<Integer, _>(value).execute(db).unwrap();
+    }
+
+    let world = World::start(10).await;
+    let url = world.database.url();
+    let test = move || {
+        let [db, other] = &mut [(); 2].map(|()| Db::establish(&url).unwrap());
+        set(db, 5);
+        assert_eq!([get(db), get(db)], [5, 5]);
+        assert_eq!(Cache::current().stats().memory_hits, 1);
+        let rolled_back = db.transaction(|db| {
+            diesel::sql_query("UPDATE items SET value = 6").execute(db)?;
+            assert_eq!([get(db), get(other)], [6, 5]);
+            Err::<(), _>(diesel::result::Error::RollbackTransaction)
+        });
+        assert!(rolled_back.is_err());
+        let cache = Cache::current();
+        let committed = async {
+            db.transaction(|db| {
+                set(db, 7);
+                let racing_read = || block_on(cache.scope(async { get(other) }));
+                let read = std::thread::scope(|threads| threads.spawn(racing_read).join());
+                assert_eq!(read.unwrap(), 5);
+                diesel::QueryResult::Ok(())
+            })
+        };
+        block_on(deferred(committed)).unwrap();
+        assert_eq!(get(other), 7);
+    };
+    let test = async { spawn_blocking(test).await };
+    Cache::memory().scope(test).await.unwrap();
+}
