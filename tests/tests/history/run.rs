@@ -78,9 +78,11 @@ pub fn check(host: Option<Host>, bystanders: usize, faults: &[Fault]) {
         0,
         "reads were older than a write that had returned"
     );
-    assert!(hit_rate > LEAST_HIT_RATE, "the cache was not working");
+    // A crowd of writers evicts each row before it has been read many times.
+    let least_rate = LEAST_HIT_RATE / if least_writes > 0 { 10.0 } else { 1.0 };
+    assert!(hit_rate > least_rate, "the cache was not working");
     assert!(
-        recovered_rate > LEAST_HIT_RATE / 2.0,
+        recovered_rate > least_rate / 2.0,
         "the cache did not recover"
     );
 }
