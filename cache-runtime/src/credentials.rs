@@ -6,11 +6,14 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
+use tokio::sync::Semaphore;
 
 use crate::worker;
 
 /// How long a callback has for its answer.
 const PATIENCE: Duration = Duration::from_secs(30);
+/// How many threads a callback may block.
+const MAX_THREADS: usize = 32;
 /// How often credentials with no known lifetime are asked for. Azure wants a new token three minutes
 /// before the old one expires, and its libraries fetch one five minutes before.
 const POLL: Duration = Duration::from_secs(60);
@@ -91,7 +94,10 @@ type Answer = Result<Credentials, String>;
 
 /// An application's callback, which may block, hang or panic.
 #[derive(Clone)]
-pub struct CredentialsCallback(Arc<dyn Fn() -> BoxFuture<'static, Answer> + Send + Sync>);
+pub struct CredentialsCallback {
+    callback: Arc<dyn Fn() -> BoxFuture<'static, Answer> + Send + Sync>,
+    threads: Arc<Semaphore>,
+}
 
 impl CredentialsCallback {
     /// Wraps the callback.
@@ -101,19 +107,34 @@ impl CredentialsCallback {
         E: fmt::Display,
     {
         let describe = |answer: Result<_, E>| answer.map_err(|error| format!("{error:#}"));
-        Self(Arc::new(move || callback().map(describe).boxed()))
+        Self {
+            callback: Arc::new(move || callback().map(describe).boxed()),
+            threads: Arc::new(Semaphore::new(MAX_THREADS)),
+        }
     }
 
     /// Runs it on a thread of its own, where it cannot hold up the leases.
     pub async fn ask(&self) -> Answer {
-        let (callback, runtime) = (self.0.clone(), worker::runtime());
-        let ask = move || runtime.block_on(worker::timeout(PATIENCE, async { callback().await }));
-        let reason = match runtime.spawn_blocking(ask).await {
-            Ok(Ok(Ok(credentials))) => return Ok(credentials),
-            Ok(Ok(Err(error))) => error,
-            Ok(Err(_)) => format!("no answer in {} s", PATIENCE.as_secs()),
-            Err(_) => "it panicked".into(),
+        let reason = match self.run().await {
+            Some(Ok(answer)) if !answer.password.is_empty() => return Ok(answer),
+            Some(Ok(_)) => "its password is empty".into(),
+            Some(Err(error)) => error,
+            None => format!("no answer in {} s", PATIENCE.as_secs()),
         };
         Err(format!("the credentials callback failed: {reason}"))
+    }
+
+    /// The inner limit cancels a callback that is waiting, and the outer one abandons one that blocks.
+    async fn run(&self) -> Option<Answer> {
+        let (callback, runtime) = (self.callback.clone(), worker::runtime());
+        let thread = self.threads.clone().try_acquire_owned().ok()?;
+        let ask = move || {
+            let _thread = thread;
+            runtime.block_on(worker::timeout(PATIENCE, async { callback().await }))
+        };
+        let ended = worker::timeout(PATIENCE, runtime.spawn_blocking(ask))
+            .await
+            .ok()?;
+        ended.unwrap_or_else(|_| Ok(Err("it panicked".into()))).ok()
     }
 }

@@ -25,6 +25,7 @@ pub(crate) enum Warning {
     ReadOnConnection,
     WriteInTransaction,
     CannotRefuse,
+    UncheckedResponse,
 }
 
 impl Warning {
@@ -49,6 +50,10 @@ impl Warning {
             Self::CannotRefuse => {
                 "it names a strict cluster, so it panics if Redis is away; return a `Result` whose \
                  error implements `From<Unavailable>`, and set `STRICT` in its `impl Target`"
+            }
+            Self::UncheckedResponse => {
+                "not cached: its response may set a cookie that the cache cannot see; return \
+                 `impl IntoResponse`, or only the data"
             }
             Self::UnweighedValues => {
                 "its values cannot be weighed, so only the last 1,000 are kept; add \

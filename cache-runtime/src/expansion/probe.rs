@@ -1,8 +1,8 @@
 //! Questions about the user's types, which a macro cannot answer from tokens.
 //!
 //! Method lookup skips an `impl` whose bounds do not hold and tries the `Deref` target next. So a
-//! method of [`Probe`] is the answer for the most particular types, and its namesakes on [`Second`],
-//! [`Third`] and [`Last`] are the answers for the rest. All four are empty, and cost nothing at run time.
+//! method of [`Probe`] is the answer for the most particular types, and its namesakes on [`Second`] to
+//! [`Last`] are the answers for the rest. All of them are empty, and cost nothing at run time.
 
 use std::marker::PhantomData;
 use std::ops::Deref;
@@ -25,6 +25,7 @@ mod lazy;
 mod output;
 mod response;
 mod target;
+mod tuple;
 mod value;
 
 pub use depth::Shallow;
@@ -34,14 +35,16 @@ pub use target::{Newtype, add_from_output, write_cluster};
 
 pub struct Probe<T>(Second<T>);
 pub struct Second<T>(Third<T>);
-pub struct Third<T>(Last<T>);
+pub struct Third<T>(Fourth<T>);
+pub struct Fourth<T>(Fifth<T>);
+pub struct Fifth<T>(Last<T>);
 pub struct Last<T>(PhantomData<fn() -> T>);
 
 impl<T> Probe<T> {
     #[allow(clippy::new_without_default)]
     #[inline]
     pub const fn new() -> Self {
-        Self(Second(Third(Last(PhantomData))))
+        Self(Second(Third(Fourth(Fifth(Last(PhantomData))))))
     }
 
     #[inline]
@@ -68,4 +71,4 @@ macro_rules! levels {
     )*};
 }
 
-levels!(Probe then Second, Second then Third, Third then Last);
+levels!(Probe then Second, Second then Third, Third then Fourth, Fourth then Fifth, Fifth then Last);

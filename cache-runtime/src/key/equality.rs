@@ -6,6 +6,7 @@
 
 use std::any::Any;
 use std::borrow::Borrow;
+use std::fmt::{self, Debug, Write};
 use std::hash::{BuildHasher, Hash, Hasher};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -29,15 +30,19 @@ pub trait Comparable: Hash + Eq + ToOwned<Owned: Send + Sync> + 'static {}
 
 impl<T: Hash + Eq + ToOwned<Owned: Send + Sync> + ?Sized + 'static> Comparable for T {}
 
-/// Stands for a value, and for those equal to it, in this process. It is `None` if the value is too large.
-pub struct Serial(Option<u64>);
+/// Stands for a value, and for those equal to it, in this process. One that is too large has no number.
+pub struct Serial {
+    number: Option<u64>,
+    /// A hash of its `Debug` text, or 0.
+    printed: u64,
+}
 
 impl CacheKey for Serial {
     #[inline]
     fn write_key(&self, key: &mut KeyWriter) {
         key.is_local = true;
-        match self.0 {
-            Some(number) => number.write_key(key),
+        match self.number {
+            Some(number) => (number, self.printed).write_key(key),
             None => key.abandon(),
         }
     }
@@ -54,11 +59,24 @@ impl Serial {
         };
         let shard = &table.shards[hash as usize % SHARDS];
         let known = shard.read().young.find(hash, is_equal);
-        Self(known.or_else(|| {
+        let number = known.or_else(|| {
             let bytes = OVERHEAD + size_of::<T::Owned>() + hashed_bytes;
             (bytes <= MAX_BYTES)
                 .then(|| admit(shard, hash, &is_equal, Box::new(value.to_owned()), bytes))
-        }))
+        });
+        Self { number, printed: 0 }
+    }
+
+    /// Also tells apart values that are `==` and print differently, as `1.0` and `1.00` do, or one
+    /// moment in two time zones.
+    pub(crate) fn of_printable<T: Comparable + Debug + ?Sized>(value: &T) -> Self {
+        let mut serial = Self::of(value);
+        if serial.number.is_some() {
+            let mut text = Hashed(Table::get().hasher.build_hasher());
+            let _ = write!(text, "{value:?}");
+            serial.printed = text.0.finish();
+        }
+        serial
     }
 }
 
@@ -123,6 +141,16 @@ fn admit(
     number
 }
 
+/// Hashes what is written to it.
+struct Hashed<H>(H);
+
+impl<H: Hasher> Write for Hashed<H> {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        self.0.write(text.as_bytes());
+        Ok(())
+    }
+}
+
 /// A hasher that also counts its input, as an estimate of the value's size.
 struct Counting<H>(H, usize);
 
@@ -156,19 +184,21 @@ mod tests {
     fn a_number_never_stands_for_two_values_and_the_table_stays_bounded() {
         let mut rng = fastrand::Rng::with_seed(17);
         let mut values = HashMap::default();
-        let in_use = Serial::of("in use").0;
+        let in_use = Serial::of("in use").number;
         for round in 0..4_000 {
             let value = Lax(rng.u8(..4), vec![rng.u8(..4); rng.usize(..3)]);
-            let first = values.entry(Serial::of(&value).0).or_insert(value.clone());
+            let first = values
+                .entry(Serial::of(&value).number)
+                .or_insert(value.clone());
             assert!(*first == value);
             Serial::of(&format!("{round:10000}"));
-            assert_eq!(Serial::of("in use").0, in_use);
+            assert_eq!(Serial::of("in use").number, in_use);
         }
         let bytes = |shard: &RwLock<Shard>| {
             let shard = shard.read();
             shard.young.bytes + shard.old.bytes
         };
         assert!(Table::get().shards.iter().map(bytes).sum::<usize>() <= 16 << 20);
-        assert_eq!(Serial::of(&vec![0u8; MAX_BYTES]).0, None);
+        assert_eq!(Serial::of(&vec![0u8; MAX_BYTES]).number, None);
     }
 }

@@ -34,5 +34,6 @@ pub use lookup::lookup;
 pub(crate) use peek::peek;
 pub use policy::{Policy, Ttl};
 pub use reload::{confirm_key, is_background_reload, pause_if_other_key};
+pub(crate) use shape::looks_like_a_response;
 pub use shape::{Fallible, FallibleOptional, Optional, OutputShape, Part, Plain};
 pub use wrapping::{Inside, Wrapping};

@@ -299,6 +299,10 @@ impl<S: OutputShape> Policy<S> {
     }
 
     fn fill(&self, call: &Call, load: &Load, output: &S::Output) -> Option<Filled> {
+        if S::is_unchecked_response() {
+            call.function().warn(Warning::UncheckedResponse);
+            return None;
+        }
         if !load.is_cached() || !S::may_store(output) {
             return None;
         }

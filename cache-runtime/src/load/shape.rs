@@ -1,5 +1,6 @@
 //! Where the value is in a function's output: `T`, `Option<T>`, `Result<T, E>` or both.
 
+use std::any::type_name;
 use std::convert::Infallible;
 use std::marker::PhantomData;
 
@@ -35,6 +36,17 @@ pub trait OutputShape: Copy {
     fn may_store(_: &Self::Output) -> bool {
         true
     }
+
+    /// Whether the value is an HTTP response that could set a cookie without the cache's seeing it.
+    fn is_unchecked_response() -> bool {
+        looks_like_a_response(type_name::<Self::Value>())
+    }
+}
+
+pub(crate) fn looks_like_a_response(type_name: &str) -> bool {
+    let starts = ["http::response::Response<", "(http::status::StatusCode,"];
+    starts.iter().any(|start| type_name.starts_with(start))
+        || (type_name.starts_with('(') && type_name.contains("axum"))
 }
 
 macro_rules! shape {

@@ -4,6 +4,7 @@ use std::ops::ControlFlow::{Break, Continue};
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
 use super::call::Call;
@@ -14,6 +15,10 @@ use crate::singleflight::{Advice, Demand, Heartbeat, Signal, Ticket};
 
 /// No load counts as stuck before it has run this long.
 const MIN_OVERDUE: Duration = Duration::from_secs(1);
+/// The same for a synchronous call on a runtime's thread, and for its function's first load. The load may
+/// need the very threads that its waiters are blocking.
+const MIN_BLOCKED: Duration = Duration::from_millis(20);
+const FIRST_BLOCKED: Duration = Duration::from_millis(250);
 
 impl Call {
     /// Returns when this call is to load the key, unless another's load answers it first.
@@ -151,8 +156,12 @@ impl Call {
             self.core().observer.slowest_load(self.function()),
             self.function().wait,
         );
-        let overdue = slowest.map_or(wait, |slowest| wait.min(slowest * 2));
-        overdue.max(MIN_OVERDUE)
+        let (first, least) = match self.function().is_blocking && Handle::try_current().is_ok() {
+            true => (FIRST_BLOCKED, MIN_BLOCKED),
+            false => (wait, MIN_OVERDUE),
+        };
+        let overdue = slowest.map_or(first, |slowest| slowest * 2);
+        overdue.min(wait).max(least)
     }
 
     /// Leads the key's flight if nobody else does, and returns whether it does.

@@ -6,7 +6,7 @@ use axum_core::body::Body;
 use axum_core::response::{IntoResponse, Response};
 use bytes::Bytes;
 use cache_runtime::extension::keep_private;
-use http::header::{ETAG, SET_COOKIE};
+use http::header::{CACHE_CONTROL, ETAG, SET_COOKIE};
 use http::{Extensions, HeaderMap, HeaderValue, StatusCode};
 use http_body::Body as _;
 use http_body_util::BodyExt;
@@ -19,8 +19,9 @@ const MAX_BODY: u64 = 16 << 20;
 ///
 /// It has an `ETag`, so that [`CacheLayer`](crate::CacheLayer) can answer `If-None-Match` with 304.
 ///
-/// A response goes only to its own caller, and is not stored, if it has an error status, a `Set-Cookie`
-/// header, extensions, or a body of unknown length or over 16 MiB.
+/// A response goes only to its own caller, and is not stored, if it has an error status, 206 or 304, a
+/// `Set-Cookie` header, `Cache-Control: no-store`, extensions, or a body of unknown length or over 16 MiB.
+/// `Vary` is not read, so any request header that the page depends on must be in the key.
 ///
 /// ```
 /// use axum::{Json, extract::Path};
@@ -89,7 +90,8 @@ impl Content {
             // A copy, which has no spare capacity.
             body: Bytes::copy_from_slice(&body.to_bytes()),
         };
-        let is_storable = (page.status.is_success() || page.status.is_redirection())
+        let is_storable = matches!(page.status.as_u16(), 200..=205 | 207..=303 | 305..=399)
+            && !says_no_store(&page.headers)
             && !page.headers.contains_key(SET_COOKIE)
             && head.extensions.is_empty();
         if !is_storable {
@@ -100,6 +102,12 @@ impl Content {
         }
         Self::Storable(page)
     }
+}
+
+fn says_no_store(headers: &HeaderMap) -> bool {
+    let values = headers.get_all(CACHE_CONTROL).iter();
+    let mut directives = values.flat_map(|value| value.as_bytes().split(|&byte| byte == b','));
+    directives.any(|directive| directive.trim_ascii().eq_ignore_ascii_case(b"no-store"))
 }
 
 /// The tag is weak, because a layer further out may compress the body.

@@ -207,3 +207,22 @@ fn a_read_neither_waits_for_redis_nor_serves_without_a_lease() {
     assert_eq!([read(), read()], [old + 1, old + 2]);
     assert!(started.elapsed() < PATIENCE / 2);
 }
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn waiters_that_block_every_worker_do_not_keep_the_load_from_finishing() {
+    #[cacheable(cluster = none, ttl = "1h", wait = "1h", skip(cache), cache = cache)]
+    fn query(cache: &Cache) {
+        let answer = tokio::time::sleep(Duration::from_millis(50));
+        tokio::task::block_in_place(|| tokio::runtime::Handle::current().block_on(answer));
+    }
+
+    let (cache, (sender, answers)) = (Cache::memory(), mpsc::channel());
+    for _ in 0..8 {
+        let (cache, sender) = (cache.clone(), sender.clone());
+        tokio::spawn(async move {
+            query(&cache);
+            sender.send(())
+        });
+    }
+    (0..8).for_each(|_| answers.recv_timeout(PATIENCE).unwrap());
+}

@@ -84,6 +84,9 @@ fn private(kind: u8) -> Response {
         1 => (StatusCode::BAD_GATEWAY, text).into_response(),
         2 => ([(SET_COOKIE, "session=1")], text).into_response(),
         3 => (Extension(1), text).into_response(),
+        4 => (StatusCode::PARTIAL_CONTENT, text).into_response(),
+        5 => (StatusCode::NOT_MODIFIED, text).into_response(),
+        6 => ([("cache-control", "max-age=0, No-Store")], text).into_response(),
         _ => Body::from_stream(stream::iter([Ok::<_, Infallible>(text)])).into_response(),
     }
 }
@@ -103,7 +106,7 @@ async fn errors_cookies_extensions_and_streams_reach_only_their_own_caller() {
     }
 
     let cache = TestCache::new().enter();
-    for kind in 0..5 {
+    for kind in 0..8 {
         let (status, headers, _) = read(private(kind)).await;
         let before = runs();
         let (a, b) = tokio::join!(weighed(kind), weighed(kind));
@@ -134,6 +137,52 @@ async fn a_tuple_with_an_error_status_or_a_cookie_is_not_stored() {
         let (first, second) = (reply(status, name).await, reply(status, name).await);
         assert_eq!(first.2.0 == second.2.0, is_stored, "{status} {name}");
     }
+}
+
+#[tokio::test]
+async fn no_shape_of_response_passes_a_cookie_on() {
+    #[derive(Clone, Debug)]
+    struct Session;
+    #[derive(Clone)]
+    struct Secret;
+
+    macro_rules! assert_stored {
+        ($is_stored:literal, $output:ty, $value:expr) => {{
+            #[cacheable(cluster = none, ttl = "1h")]
+            async fn handler() -> $output {
+                run();
+                $value
+            }
+            let before = runs();
+            let _ = (handler().await, handler().await);
+            assert_eq!(runs() - before == 1, $is_stored, stringify!($output));
+        }};
+    }
+    fn cookie() -> HeaderMap {
+        HeaderMap::from_iter([(SET_COOKIE, 1.into())])
+    }
+    type Pairs = Option<[(&'static str, u16); 1]>;
+    const OK: StatusCode = StatusCode::OK;
+
+    let _cache = TestCache::new().enter();
+    assert_stored!(false, (StatusCode, HeaderMap), (OK, cookie()));
+    assert_stored!(
+        false,
+        (HeaderMap, StatusCode),
+        (HeaderMap::new(), StatusCode::GONE)
+    );
+    assert_stored!(
+        false,
+        (Pairs, &'static str),
+        (Some([("set-cookie", 1)]), "")
+    );
+    assert_stored!(false, (Session, Json<u8>), (Session, Json(1)));
+    assert_stored!(false, (StatusCode, Secret, u8), (OK, Secret, 1));
+    assert_stored!(false, Response<String>, Response::new(String::new()));
+    assert_stored!(true, (StatusCode, HeaderMap), (OK, HeaderMap::new()));
+    assert_stored!(true, (StatusCode, Json<&'static str>), (OK, Json("cookie")));
+    assert_stored!(true, (StatusCode, Json<Secret>), (OK, Json(Secret)));
+    assert_stored!(true, (Session, Secret, u8), (Session, Secret, 1));
 }
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]

@@ -144,3 +144,33 @@ async fn a_cluster_can_own_an_input_that_the_body_consumes() {
         Targets::of(&Tag::cluster("tenant", ["a"]))
     );
 }
+
+#[test]
+fn inputs_that_are_equal_and_print_differently_have_their_own_entries() {
+    #[derive(Clone, Debug, Eq)]
+    struct Price(u64, #[allow(dead_code, reason = "`Debug` shows it")] u8);
+
+    impl PartialEq for Price {
+        fn eq(&self, other: &Self) -> bool {
+            self.0 == other.0
+        }
+    }
+
+    impl std::hash::Hash for Price {
+        fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+            self.0.hash(state);
+        }
+    }
+
+    #[cacheable(cluster = none, ttl = "1h")]
+    fn show(_owned: Price, _borrowed: &Price) -> u64 {
+        run()
+    }
+
+    let _cache = TestCache::new().enter();
+    let digits = [(1, 1), (2, 1), (1, 2), (1, 1)];
+    assert_eq!(
+        digits.map(|(a, b)| show(Price(7, a), &Price(7, b))),
+        [1, 2, 3, 1]
+    );
+}

@@ -3,7 +3,7 @@
 use std::fmt::Debug;
 use std::ops::Deref;
 
-use super::{Last, Probe, Second, Third};
+use super::{Fifth, Fourth, Last, Probe, Second, Third};
 use crate::CacheKey;
 use crate::key::{Comparable, Serial};
 
@@ -26,26 +26,34 @@ impl<'a, T: CacheKey + ?Sized> Probe<&'a T> {
     }
 }
 
-impl<T: Comparable + ?Sized> Second<&&T> {
-    #[inline]
-    pub fn keyed(&self, input: &&T) -> StandIn<Serial> {
-        StandIn(Serial::of::<T>(input))
-    }
+macro_rules! by_equality {
+    ($of:ident: [$($bound:tt)*] at $borrowed:ident and $owned:ident) => {
+        impl<T: $($bound)* + ?Sized> $borrowed<&&T> {
+            #[inline]
+            pub fn keyed(&self, input: &&T) -> StandIn<Serial> {
+                StandIn(Serial::$of::<T>(input))
+            }
+        }
+
+        impl<T: $($bound)* + ?Sized> $borrowed<&Option<&T>> {
+            #[inline]
+            pub fn keyed(&self, input: &Option<&T>) -> StandIn<Option<Serial>> {
+                StandIn(input.map(Serial::$of))
+            }
+        }
+
+        impl<T: $($bound)* + ?Sized> $owned<&T> {
+            #[inline]
+            pub fn keyed(&self, input: &T) -> StandIn<Serial> {
+                StandIn(Serial::$of(input))
+            }
+        }
+    };
 }
 
-impl<T: Comparable + ?Sized> Second<&Option<&T>> {
-    #[inline]
-    pub fn keyed(&self, input: &Option<&T>) -> StandIn<Option<Serial>> {
-        StandIn(input.map(Serial::of))
-    }
-}
-
-impl<T: Comparable + ?Sized> Third<&T> {
-    #[inline]
-    pub fn keyed(&self, input: &T) -> StandIn<Serial> {
-        StandIn(Serial::of(input))
-    }
-}
+// Both levels for references come first, since a reference is `Comparable` only if it is `'static`.
+by_equality!(of_printable: [Comparable + Debug] at Second and Fourth);
+by_equality!(of: [Comparable] at Third and Fifth);
 
 impl<T> Last<T> {
     /// The input itself, so that the compiler's error names its type.

@@ -1,11 +1,9 @@
-//! The values that handlers return: wrappers whose inside is cached, and tuples with a response's head.
+//! The wrappers that handlers return, whose inside is cached.
 
-use std::any::type_name;
-use std::fmt::Debug;
 use std::ops::Deref;
 
-use super::{Last, Probe, Second};
-use crate::load::{Inside, OutputShape, Part, Wrapping};
+use super::{Last, Probe};
+use crate::load::{Inside, Wrapping};
 
 /// A `Json<T>` of axum or Rocket.
 pub struct Json;
@@ -63,67 +61,6 @@ impl<T> Probe<tonic::Response<T>> {
     #[inline]
     pub fn response_shape<S>(&self, _: S) -> Inside<S, Tonic> {
         Inside::new()
-    }
-}
-
-/// A tuple, whose members before the last may be the status and headers of an HTTP response.
-pub trait Headed {
-    fn may_store(&self) -> bool;
-}
-
-/// The shape `S` of such a tuple.
-#[derive(Clone, Copy)]
-pub struct Guarded<S>(S);
-
-impl<S: OutputShape<Value: Headed>> OutputShape for Guarded<S> {
-    type Output = S::Output;
-    type Value = S::Value;
-    type Error = S::Error;
-
-    #[inline]
-    fn split(output: &S::Output) -> Part<&S::Value, &S::Error> {
-        S::split(output)
-    }
-
-    #[inline]
-    fn join(part: Part<S::Value, S::Error>) -> Option<S::Output> {
-        S::join(part)
-    }
-
-    fn may_store(output: &S::Output) -> bool {
-        !matches!(S::split(output), Part::Value(tuple) if !tuple.may_store())
-    }
-}
-
-/// Whether such a member is an error status or sets a cookie. It is judged by its name and its `Debug`
-/// text, so that this holds for every version of `http`, with no Cargo feature to forget.
-fn forbids_storing<P: Debug>(part: &P) -> bool {
-    let name = type_name::<P>();
-    if name.ends_with("::StatusCode") {
-        return format!("{part:?}")
-            .parse()
-            .is_ok_and(|code: u16| code >= 400);
-    }
-    let may_be_headers = name.starts_with("[(") || name.contains("http::") || name.contains("axum");
-    may_be_headers && format!("{part:?}").to_ascii_lowercase().contains("cookie")
-}
-
-macro_rules! tuples {
-    ($($($part:ident $index:tt)*),*) => {$(
-        impl<$($part: Debug,)* Body> Headed for ($($part,)* Body) {
-            fn may_store(&self) -> bool {
-                $(!forbids_storing(&self.$index))&&*
-            }
-        }
-    )*};
-}
-
-tuples!(A 0, A 0 B 1, A 0 B 1 C 2, A 0 B 1 C 2 D 3);
-
-impl<T: Headed> Second<T> {
-    #[inline]
-    pub fn response_shape<S>(&self, shape: S) -> Guarded<S> {
-        Guarded(shape)
     }
 }
 

@@ -70,7 +70,8 @@ fn settings(
     };
     Ok(Tls {
         verify,
-        trusts_system: true,
+        // With no check of the name, any certificate of a public authority would pass.
+        trusts_system: trusted.is_none() || matches!(mode, PgSslMode::VerifyFull),
         trusted,
         names: vec![host.into()],
         identity: pem("sslcert")?.zip(pem("sslkey")?),
