@@ -191,7 +191,9 @@ impl SharedEntry {
                 }
                 let verdict = match asked.filter(|(tags, _)| tags.as_text() == proof.tags.as_text())
                 {
-                    Some((_, standing)) => standing.judge(proof.stamp()),
+                    Some((_, standing)) => {
+                        (standing.judge(proof.stamp())).inspect_err(|_| self.budget.give_up())
+                    }
                     None => Box::pin(self.validate(core, &proof)).await,
                 };
                 let Ok(Verdict::Valid(stamp)) = verdict else {

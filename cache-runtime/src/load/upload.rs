@@ -67,6 +67,8 @@ impl Call {
         {
             let upload = SendOnDrop(Some(upload));
             runtime.spawn(async { drop(upload) });
+            // A worker keeps its newest task to itself until the caller yields, which may be much later.
+            runtime.spawn(async {});
             return Some(());
         }
         upload.send()

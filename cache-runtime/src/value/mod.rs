@@ -164,8 +164,10 @@ impl<T> Wire<T> {
         is_positional: bool,
     ) -> Result<(Vec<u8>, T), Unstorable> {
         let is_traced = is_positional || Shape::of(self.probe).complete;
-        // Without names, bytes can be read as another field's, which a lax `==` alone would overlook.
-        let is_compared = self.equal.is_some() && (self.printer.is_some() || !is_positional);
+        // Without names, bytes can be read as another field's or variant's, and both `==` and `Debug`
+        // may overlook that.
+        let is_exact = || debug::has_exact_equality(type_name::<T>());
+        let is_compared = self.equal.is_some() && (!is_positional || is_exact());
         let digest = match heap.is_some() && is_traced && is_compared {
             true => None,
             // Either walk stops at a depth where a codec would go on to overflow the stack.

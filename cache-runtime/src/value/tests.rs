@@ -121,6 +121,30 @@ fn a_lax_equality_does_not_let_misread_positional_bytes_through() {
 }
 
 #[test]
+fn a_skipped_variant_does_not_turn_into_the_next_one() {
+    #[derive(Serialize, Deserialize)]
+    enum Role {
+        #[serde(skip)]
+        _Unset,
+        Viewer,
+        Admin,
+    }
+    impl PartialEq for Role {
+        fn eq(&self, _: &Self) -> bool {
+            true
+        }
+    }
+    impl std::fmt::Debug for Role {
+        fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+            f.write_str("a role")
+        }
+    }
+    let wire = wire::<Role>().printed_by(Some(std::fmt::Debug::fmt));
+    let (bytes, _) = wire.encode_measured(&Role::Viewer, 100, Some(0)).unwrap();
+    assert!(matches!(wire.decode(&bytes), Some(Role::Viewer)));
+}
+
+#[test]
 fn random_rows_come_back_from_positional_bytes_unless_those_are_cut_or_padded() {
     let mut rng = fastrand::Rng::with_seed(7);
     for _ in 0..300 {

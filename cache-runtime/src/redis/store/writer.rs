@@ -55,10 +55,14 @@ impl Writer {
         let puts = Batcher::one_at_a_time(move |puts: Vec<Put>| {
             let (link, stored) = (link.clone(), stored.clone());
             async move {
-                let replies = link.send_all(&puts).await;
-                for (put, reply) in puts.into_iter().zip(replies) {
-                    if reply.is_some() && put.listing.tags.iter().any(has_set) {
-                        stored.tell(put.listing);
+                let mut puts = puts.into_iter();
+                // Each write has a deadline of its own, and makes room in the backlog when it ends.
+                while let Some(write) = next_write(&mut puts) {
+                    let replies = link.send_all(&write).await;
+                    for (put, reply) in write.into_iter().zip(replies) {
+                        if reply.is_some() && put.listing.tags.iter().any(has_set) {
+                            stored.tell(put.listing);
+                        }
                     }
                 }
                 Vec::new()
@@ -76,6 +80,17 @@ impl Writer {
     pub fn list(&self, listing: Listing) {
         self.listings.tell(listing);
     }
+}
+
+fn next_write(puts: &mut impl Iterator<Item = Put>) -> Option<Vec<Put>> {
+    let (mut write, mut bytes) = (Vec::new(), 0);
+    while bytes < WRITE_BYTES
+        && let Some(put) = puts.next()
+    {
+        bytes += put.record.len();
+        write.push(put);
+    }
+    (!write.is_empty()).then_some(write)
 }
 
 struct Sets {
@@ -113,18 +128,7 @@ impl Request for Put {
     }
 
     async fn send(connection: Connection, channel: &str, all: &[&Self]) -> RedisResult<Vec<()>> {
-        let mut bytes = 0;
-        let is_full = |store: &&Self| {
-            bytes += store.record.len();
-            let is_full = bytes >= WRITE_BYTES;
-            if is_full {
-                bytes = 0;
-            }
-            is_full
-        };
-        for chunk in all.split_inclusive(is_full) {
-            set_and_release(connection.clone(), channel, chunk).await?;
-        }
+        set_and_release(connection, channel, all).await?;
         Ok(vec![(); all.len()])
     }
 }
