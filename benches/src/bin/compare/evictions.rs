@@ -4,11 +4,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use cache_runtime::{cacheable, evicts};
-use cache_tests::{Redis, eventually_blocking};
+use cache_tests::{Distance, Redis, eventually_blocking};
 use futures_util::{StreamExt, stream};
 
 use crate::child::{Child, wait_for_parent};
-use crate::distance::Distance;
 use crate::recipe::Recipe;
 use crate::report::{Better, Row};
 use crate::timing::{RUNTIME, install, median, on_redis, race, throughput};
