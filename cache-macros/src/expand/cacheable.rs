@@ -2,14 +2,14 @@
 
 use proc_macro2::{Ident, Span, TokenStream};
 use syn::spanned::Spanned;
-use syn::{Result, Type, parse_quote};
+use syn::{Result, parse_quote};
 
 use super::{
     Runtime, batch, body, borrow, detach, form, generate, handle, handles, ids, key, mentions,
-    name_at, response, view,
+    response, shape, view,
 };
 use crate::function::Function;
-use crate::function::inputs::{Input, Role, arguments, bare_type, is_named};
+use crate::function::inputs::{Input, Role};
 use crate::function::style::Style;
 use crate::function::tokens::regroup;
 use crate::options::batch::{Batch, Entry};
@@ -55,8 +55,8 @@ struct Expansion<'a> {
 
 impl Expansion<'_> {
     fn single(&self, site: &TokenStream) -> Result<TokenStream> {
-        let (runtime, shape, form, policy) =
-            (self.runtime, self.shape(), self.value_form(), self.policy());
+        let (runtime, form, policy) = (self.runtime, self.value_form(), self.policy());
+        let shape = shape::of(self.function, self.options, runtime);
         let refusal = self.refusal();
         let tagged = self.options.optional.entry.as_ref().map(|_| {
             let tags = self.entry_tags();
@@ -260,7 +260,8 @@ impl Expansion<'_> {
     }
 
     fn refusal(&self) -> Option<TokenStream> {
-        let refuse = self.probe_output(self.options.optional.refuses?, "refuse");
+        let span = self.options.optional.refuses?;
+        let refuse = shape::probe(self.function, self.runtime, span, "refuse");
         Some(generate!(.refuse_with(#refuse)))
     }
 
@@ -299,54 +300,6 @@ impl Expansion<'_> {
         })
     }
 
-    /// The shape of the output, looking into the wrappers that handlers return.
-    fn shape(&self) -> TokenStream {
-        let (runtime, shape) = (self.runtime, self.outer_shape());
-        if self.function.has_opaque_output() {
-            return shape;
-        }
-        // A `local` value gains nothing from being unwrapped, and its `weight` may name the wrapper.
-        let question = match is_json(&self.function.output) && !self.options.optional.local {
-            true => generate!(json_shape),
-            false => generate!(response_shape),
-        };
-        generate!({
-            let __shape = #shape;
-            #runtime::__private::Probe::value(__shape).#question(__shape)
-        })
-    }
-
-    fn outer_shape(&self) -> TokenStream {
-        let Self {
-            function,
-            options,
-            runtime,
-        } = self;
-        let needs_result = options
-            .list
-            .given("err_ttl")
-            .or(options.list.given("stale_if_error"));
-        match needs_result {
-            None if matches!(bare_type(&function.output), Type::ImplTrait(_)) => {
-                generate!(#runtime::__private::Plain::new())
-            }
-            _ if function.has_opaque_output() => {
-                self.probe_output(Span::call_site(), "outer_shape")
-            }
-            Some(option) => self.probe_output(option.span(), "fallible_shape"),
-            None => self.probe_output(Span::call_site(), "shape"),
-        }
-    }
-
-    fn probe_output(&self, span: Span, question: &str) -> TokenStream {
-        let (runtime, output) = (
-            self.runtime.at(span),
-            self.function.output_with(parse_quote!(_)),
-        );
-        let question = name_at(question, span);
-        generate!(at span => #runtime::__private::Probe::<#output>::new().#question())
-    }
-
     fn value_form(&self) -> TokenStream {
         form::of_value(self.function, self.options, self.runtime)
     }
@@ -373,17 +326,4 @@ impl Expansion<'_> {
         }
         policy
     }
-}
-
-/// Whether the value, inside any `Result` and `Option`, is written `Json<..>`.
-fn is_json(output: &Type) -> bool {
-    let Type::Path(ty) = bare_type(output) else {
-        return false;
-    };
-    let is_outer = |last: &syn::PathSegment| {
-        last.ident == "Option" || last.ident.to_string().ends_with("Result")
-    };
-    is_named(output, "Json")
-        || (ty.path.segments.last().is_some_and(is_outer)
-            && arguments(&ty.path).next().is_some_and(is_json))
 }

@@ -12,6 +12,7 @@ mod ids;
 mod key;
 mod mentions;
 mod response;
+mod shape;
 mod view;
 
 use proc_macro2::{Ident, Span, TokenStream, TokenTree};

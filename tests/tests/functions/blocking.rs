@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use cache_runtime::testing::TestCache;
 use cache_runtime::{Cache, Cluster, Unavailable, block_on, cacheable, deferred, evicts};
 use cache_tests::{PATIENCE, Proxy, Redis, eventually_blocking};
+use tokio::runtime::Builder;
 
 use crate::{Project, run, runs, two_processes};
 
@@ -179,12 +180,24 @@ fn a_strict_write_is_refused_in_an_outage() {
 fn a_write_in_one_process_has_reached_the_other_when_it_returns() {
     let redis = Redis::start();
     let [reader, writer] = block_on(two_processes(&redis));
-    let read = || with(&reader, || read(1));
-    for _ in 0..50 {
-        eventually_blocking("the reader hits", || read() == read());
-        let old = read();
+    let race = move || {
         with(&writer, || write(1));
-        assert!(read() > old);
+        let read = || with(&reader, || read(1));
+        for _ in 0..20 {
+            eventually_blocking("the reader hits", || read() == read());
+            let old = read();
+            with(&writer, || write(1));
+            assert_ne!(read(), old);
+        }
+    };
+    race();
+    // The same in a task, which blocks its runtime's only thread.
+    for mut runtime in [Builder::new_current_thread(), Builder::new_multi_thread()] {
+        let runtime = runtime.worker_threads(1).enable_all().build().unwrap();
+        let race = race.clone();
+        runtime
+            .block_on(runtime.spawn(async move { race() }))
+            .unwrap();
     }
     let keys: Vec<String> = redis.query(&["KEYS", "*"]);
     assert!(keys.iter().all(|key| key.contains(":control:")), "{keys:?}");
