@@ -1,5 +1,5 @@
 //! The promise, checked on every read of several real processes while things fail around them.
-//! docs/testing.md describes the method and the variables that make a run longer.
+//! tests/README.md describes the method and the variables that make a run longer.
 
 mod board;
 mod faults;
