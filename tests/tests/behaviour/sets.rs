@@ -84,11 +84,16 @@ async fn a_large_cluster_is_evicted_in_small_commands_and_its_memory_comes_back(
     async fn item(id: u64, number: u64) -> u64 {
         number
     }
+    #[cache_runtime::cacheable(cluster = Project(0), ttl = "1h", local)]
+    async fn local() {}
     let size = std::env::var("CACHE_TEST_CLUSTER_SIZE").map_or(20_000, |n| n.parse().unwrap());
     let redis = Redis::with(&["slowlog-max-len 1000000"]);
     let builder = on(&redis.url(), "shop").local_capacity(0);
     let cache = builder.connect().await.unwrap();
     cache.evict(Project(0)).await.unwrap();
+    // An entry that is loaded before the process has heard of that eviction lasts only for the backstop.
+    cache.scope(local()).await;
+    eventually("it has a lease", async || cache.stats().leased).await;
     let bytes = || redis.info("used_memory").unwrap().parse::<u64>().unwrap();
     let empty = bytes();
     let count = |id| redis.query::<u64>(&["ZCARD", &format!("shop:set:1:project:{id}")]);
