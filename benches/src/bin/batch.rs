@@ -59,7 +59,7 @@ async fn compare(case: &str, first: u64) -> Result<()> {
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
     let redis = Redis::start();
-    let cache = Cache::builder().namespace("batch").redis(&redis.url());
+    let cache = Cache::builder().namespace("batch").redis(redis.url());
     let cache = cache.local_capacity(0).connect().await?;
     cache.install()?;
     println!("| 100 ids | Single calls, ms | One batch, ms | Faster by |\n|---|---|---|---|");

@@ -48,7 +48,8 @@ pub fn play(role: &Role) {
 }
 
 async fn start_reading(caches: &[Cache]) {
-    for cache in caches.iter().cloned() {
+    for cache in caches {
+        let cache = cache.clone();
         tokio::spawn(async move {
             loop {
                 read(&cache, 0).await;
