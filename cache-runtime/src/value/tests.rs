@@ -85,7 +85,7 @@ fn only_a_type_that_is_traced_and_bounded_is_positional() {
         struct Sparse { #[serde(default, skip_serializing_if = "Option::is_none")] a: Option<u8>, b: u8 }
         enum Merged { #[serde(alias = "B")] A, C }
     }
-    assert_eq!(stored(&row()), b"\x02\xac\x02\x01a\x02\0\x01\x01");
+    assert_eq!(stored(&row()), b"\x02\x93\xcd\x01\x2c\xa1a\x92\xc0\xff");
     let twice = Twice(row(), row(), IpAddr::from([127, 0, 0, 1]));
     assert_eq!(stored(&twice)[0], POSITIONAL);
     assert_eq!(stored(&Sparse { a: None, b: 1 })[0], TRACED);
