@@ -184,7 +184,10 @@ impl Function {
         };
         let mut block = Group::new(Delimiter::Brace, statements);
         block.set_span(self.body.span());
-        quote!(#(#attrs)* #vis #sig #block)
+        // The `async` block is ours, so its author can do nothing about this lint.
+        let allow =
+            matches!(self.style, Style::Future).then(|| quote!(#[allow(clippy::manual_async_fn)]));
+        quote!(#(#attrs)* #allow #vis #sig #block)
     }
 }
 

@@ -2,7 +2,8 @@
 
 use std::sync::{Arc, Weak};
 
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use futures_util::FutureExt;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
 use super::NoAnswer;
 
@@ -15,7 +16,29 @@ const OVERHEAD: usize = 2 << 10;
 pub(crate) struct Backlog(Arc<Semaphore>);
 
 /// A share of the backlog, which is given back when its work has been done or dropped.
-pub(crate) type Room = OwnedSemaphorePermit;
+pub(crate) struct Room {
+    _permit: OwnedSemaphorePermit,
+    waiter: Option<oneshot::Sender<()>>,
+}
+
+impl Room {
+    fn new(_permit: OwnedSemaphorePermit) -> Self {
+        let waiter = None;
+        Self { _permit, waiter }
+    }
+
+    /// Ends when the record has been stored, or given up.
+    pub fn until_stored(&mut self) -> impl Future<Output = ()> + use<> {
+        let (waiter, stored) = oneshot::channel();
+        self.waiter = Some(waiter);
+        stored.map(drop)
+    }
+
+    #[cfg_attr(not(feature = "redis"), expect(dead_code))]
+    pub fn note_stored(&mut self) {
+        self.waiter = None;
+    }
+}
 
 /// A backlog that lasts only while its store does, or some of its work.
 pub(crate) struct WeakBacklog(Weak<Semaphore>);
@@ -26,12 +49,13 @@ impl Backlog {
     }
 
     pub fn try_reserve(&self, bytes: usize) -> Option<Room> {
-        self.0.clone().try_acquire_many_owned(charge(bytes)).ok()
+        let permit = self.0.clone().try_acquire_many_owned(charge(bytes));
+        permit.map(Room::new).ok()
     }
 
     pub async fn reserve(&self, bytes: usize) -> Result<Room, NoAnswer> {
         let room = self.0.clone().acquire_many_owned(charge(bytes)).await;
-        room.map_err(|_| NoAnswer)
+        room.map(Room::new).map_err(|_| NoAnswer)
     }
 
     pub fn is_empty(&self) -> bool {

@@ -1,6 +1,7 @@
 //! Sending a result to the store, after its caller has returned.
 
 use bytes::Bytes;
+use futures_util::FutureExt;
 use tokio::runtime::{Handle, RuntimeFlavor};
 
 use super::call::Call;
@@ -31,7 +32,9 @@ struct Upload {
 struct SendOnDrop(Option<Upload>);
 
 impl Call {
-    /// Has the entry stored, and the lock released with it. It waits only while the backlog is full.
+    /// Has the entry stored, and the lock released with it. It waits while the backlog is full.
+    ///
+    /// A load without a lock also waits for its record, since nothing else keeps the next call from loading again.
     pub(super) async fn upload(&mut self, entry: Entry, encoding: Encoding) -> Option<()> {
         let (core, shared) = (&*self.cache.0, &mut self.shared);
         let (backlog, address) = (core.store.as_ref()?.backlog(), shared.address.take()?);
@@ -43,7 +46,7 @@ impl Call {
             Encoding::Due(_, size) => *size,
         };
         let size = (size + entry.tags().as_text().len()) * self.id.site.function.replicas;
-        let room = match backlog.try_reserve(size) {
+        let mut room = match backlog.try_reserve(size) {
             Some(room) => room,
             None => shared
                 .budget
@@ -51,6 +54,7 @@ impl Call {
                 .await
                 .ok()?,
         };
+        let stored = shared.lock.is_none().then(|| room.until_stored());
         let upload = Upload {
             cache: self.cache.clone(),
             address,
@@ -69,9 +73,11 @@ impl Call {
             runtime.spawn(async { drop(upload) });
             // A worker keeps its newest task to itself until the caller yields, which may be much later.
             runtime.spawn(async {});
-            return Some(());
+        } else {
+            upload.send()?;
         }
-        upload.send()
+        let stored = Box::pin(stored?.map(Ok));
+        Box::pin(shared.budget.spend(core, stored)).await.ok()
     }
 }
 

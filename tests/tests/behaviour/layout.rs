@@ -63,13 +63,13 @@ async fn bytes_that_are_not_the_entry_are_a_counted_miss_and_are_replaced(world:
         let record = [&good[..good.len() - 12], value].concat();
         [record.as_slice(), &xxh3_64(&record).to_be_bytes()].concat()
     };
-    assert_eq!(with_value(&[3, 1, 2, 3]), good);
+    assert_eq!(with_value(&[0x93, 1, 2, 3]), good);
     let cases = [
         ("SET", Vec::new()),
         ("SET", good[..good.len() - 1].to_vec()),
         ("SET", b"another program's value, of some length".repeat(5)),
         ("SET", get(&other.unwrap())),
-        ("SET", with_value(&[0xff, 0xff, 0xff, 0xff, 0x7f, 1])),
+        ("SET", with_value(&[0xdd, 0xff, 0xff, 0xff, 0xff, 1])),
         ("SET", with_value(&[0x91; 100_000])),
         ("LPUSH", good.clone()),
     ];

@@ -25,7 +25,6 @@ struct Rows;
 
 impl Repository for Rows {
     #[cacheable(cluster = Project(1), ttl = "1h", skip(self))]
-    #[allow(clippy::manual_async_fn, reason = "this form is what is tested")]
     fn find(&self, name: &str) -> impl Future<Output = io::Result<u64>> + Send {
         let name = name.to_owned();
         async move {

@@ -105,6 +105,8 @@ async fn peeking_never_runs_the_body_or_waits_for_it(World { a, b, table }: Worl
     assert_eq!(b.label_entry(1, "en").peek().await, None);
     drop(stall);
     load.await.unwrap().unwrap();
+    let is_stored = async || b.label_entry(1, "en").peek().await.is_some();
+    cache_tests::eventually("the entry is stored", is_stored).await;
     let peek = tokio::spawn(async move { b.label_entry(1, "en").peek().await });
     assert_eq!(peek.await.unwrap(), Some(text("en 0")));
     a.cache.evict(Row(1)).await.unwrap();
@@ -172,7 +174,8 @@ async fn families_of_the_same_types_keep_apart(World { a, b, .. }: World) {
         let loaded = a.cache.get_or_load(family, &1, (), HOUR, load);
         assert_eq!(loaded.await, Ok(value));
     }
-    assert_eq!(b.cache.peek(&DOUBLES, &1, ()).await, Some(2u64));
+    let is_stored = async || b.cache.peek(&DOUBLES, &1, ()).await == Some(2u64);
+    cache_tests::eventually("the later entry is stored", is_stored).await;
     assert_eq!(b.cache.peek(&VALUES, &1, ()).await, Some(1u64));
 }
 

@@ -1,7 +1,5 @@
 //! `replicas = N`, for caches without the memory tier.
 
-use std::collections::HashSet;
-
 use cache_runtime::cacheable;
 use cache_tests::{Cluster, Redis, eventually};
 
@@ -59,15 +57,16 @@ async fn a_copy_that_outlives_its_eviction_is_never_served() {
     let redis = Redis::start();
     let World { a, b, table } = without_memory(&redis.url()).await;
     a.hot(1).await.unwrap();
-    redis.await_stores("shop");
+    let are_stored = async || copies(&redis).len() == 3;
+    eventually("the copies are stored", are_stored).await;
     let keys = copies(&redis);
-    assert_eq!(HashSet::<_>::from_iter(&keys).len(), 3);
     for (value, key) in (1..).zip(&keys) {
         redis.command(&["COPY", key, "old", "REPLACE"]);
         table.set(1, value);
         a.cache.evict(Row(1)).await.unwrap();
         a.hot(1).await.unwrap();
-        redis.await_stores("shop");
+        redis.await_stores("test");
+        eventually("the copies are stored again", are_stored).await;
         redis.command(&["COPY", "old", key, "REPLACE"]);
         for _ in 0..30 {
             assert_eq!(b.hot(1).await, Ok(value));

@@ -31,7 +31,6 @@ fn cached_blocking(id: u64) -> u64 {
 }
 
 #[cacheable(cluster = Project(id), ttl = "1h")]
-#[allow(clippy::manual_async_fn, reason = "this form is what is timed")]
 fn future(id: u64) -> impl Future<Output = u64> {
     ready(id)
 }

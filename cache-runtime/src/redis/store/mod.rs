@@ -78,12 +78,12 @@ impl RedisStore {
     /// Lists a key, which has been stored for `life` milliseconds, in the sets of its clusters.
     #[cfg(feature = "journal")]
     pub fn enlist(&self, key: Arc<str>, tags: crate::cluster::TagList, life: u64) {
-        let _room = self.backlog.try_reserve(0);
+        let room = self.backlog.try_reserve(0);
         self.writer.list(Listing {
             key,
             tags,
             life,
-            _room,
+            room,
         });
     }
 
@@ -156,7 +156,7 @@ impl Store for RedisStore {
     ) {
         let bytes = record.encode();
         address.habits.note_size(bytes.len());
-        let put = |key, bytes, lock, _room| {
+        let put = |key, bytes, lock, room| {
             let (tags, life) = (record.tags.clone(), ttl.as_millis().max(1) as u64);
             self.writer.put(Put {
                 record: bytes,
@@ -165,7 +165,7 @@ impl Store for RedisStore {
                     key,
                     tags,
                     life,
-                    _room,
+                    room,
                 },
             });
         };

@@ -39,7 +39,7 @@ pub(super) struct Listing {
     pub tags: TagList,
     /// In milliseconds.
     pub life: u64,
-    pub _room: Option<Room>,
+    pub room: Option<Room>,
 }
 
 impl Writer {
@@ -59,7 +59,8 @@ impl Writer {
                 // Each write has a deadline of its own, and makes room in the backlog when it ends.
                 while let Some(write) = next_write(&mut puts) {
                     let replies = link.send_all(&write).await;
-                    for (put, reply) in write.into_iter().zip(replies) {
+                    for (mut put, reply) in write.into_iter().zip(replies) {
+                        put.listing.room.iter_mut().for_each(Room::note_stored);
                         if reply.is_some() && put.listing.tags.iter().any(has_set) {
                             stored.tell(put.listing);
                         }

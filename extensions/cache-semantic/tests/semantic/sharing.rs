@@ -43,6 +43,7 @@ async fn another_process_gets_semantic_hits_until_the_eviction() {
     let app = blind(&redis.url()).await;
     for tenant in 0..10 {
         app.ask(Tenant(tenant), PROMPT, "old").await;
+        redis.await_stores("test");
         assert_eq!(other.ask(format!("{tenant} {REPHRASED}")), "old");
         assert_eq!(other.ask(format!("{} {REPHRASED}", tenant + 100)), "fresh");
         app.cache.evict(Tenant(tenant)).await.unwrap();

@@ -172,6 +172,7 @@ async fn a_streamed_answer_is_shared_through_redis_unless_it_raced_an_eviction()
     };
     let (ours, theirs) = (connect().await, connect().await);
     eviction_during_a_stream_keeps_it_out(&ours).await;
+    redis.await_stores("test");
     let hit = theirs.ask(&request(REPHRASED), completion("fresh")).await;
     assert_eq!(
         hit.value["choices"][0]["message"]["content"],
