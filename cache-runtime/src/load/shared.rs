@@ -15,6 +15,9 @@ use crate::observe::Event;
 use crate::validity::{Position, Proof, Stamp, Tagged, Verdict};
 use crate::{clock, worker};
 
+/// How long a load waits for the reply to its process's first renewal.
+const FIRST_RENEWAL: Duration = Duration::from_millis(50);
+
 pub(crate) struct SharedEntry {
     /// Absent if the cache has no store, or the value stays in its process.
     pub(super) address: Option<Address>,
@@ -236,7 +239,20 @@ impl SharedEntry {
             Some(head) => Ok(head),
             None => self.budget.spend(core, core.coordinator.head()).await,
         };
-        head.unwrap_or_else(|NoAnswer| core.view.head())
+        let Ok(head) = head else {
+            return core.view.head();
+        };
+        // A process's first renewal is under way beside this call. Until its reply has brought the
+        // backstop's windows, a result would have to count as provisional.
+        let deadline = clock::after(FIRST_RENEWAL);
+        while head.position.0 > 0
+            && !core.view.has_followed()
+            && core.view.cursor().epoch != head.epoch
+            && !clock::until(deadline).is_zero()
+        {
+            worker::sleep(Duration::from_millis(1)).await;
+        }
+        head
     }
 }
 

@@ -157,6 +157,12 @@ impl World {
         evicted: &[&str],
         spared: &[&str],
     ) -> T {
+        // Without a lease, an entry may be kept only for the length of the backstop.
+        eventually("the cache has a lease", || async {
+            self.stamp("lease").await;
+            self.cache.stats().leased
+        })
+        .await;
         let mut stamps = Vec::new();
         for &cluster in evicted.iter().chain(spared) {
             eventually("it is cached", || async {
