@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use cache_runtime::transaction::evict_committed;
 use cache_runtime::{Cluster, Tag, Target, Targets, cacheable, each, evicts};
 use futures_util::future::join_all;
 
@@ -110,7 +111,10 @@ async fn an_id_is_any_text_of_any_length(world: World) {
     }
     assert!(world.keys("*").iter().all(|key| key.len() < 300));
     for evicted in &names {
-        world.cache.evict(Tenant(evicted)).await.unwrap();
+        // With the backstop, an earlier round's entry would end during this loop on a slow machine.
+        evict_committed(&world.cache, Tenant(evicted))
+            .await
+            .unwrap();
         assert!(!source.is_hit(source.tenant(evicted)).await);
         let all = join_all(names.iter().map(|name| source.tenant(name)));
         assert!(source.is_hit(all).await);
