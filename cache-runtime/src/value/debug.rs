@@ -18,10 +18,14 @@ pub type Printer<T> = fn(&T, &mut fmt::Formatter<'_>) -> fmt::Result;
 /// the standard library's alone. Large buffers and lists of numbers are then never printed.
 pub(super) fn has_exact_equality(type_name: &str) -> bool {
     const EXACT: [&str; 4] = ["alloc", "core", "std", "bytes"];
+    crates_in(type_name).all(|name| EXACT.contains(&name))
+}
+
+/// The crate of each path in a type's name.
+pub(crate) fn crates_in(type_name: &str) -> impl Iterator<Item = &str> {
     type_name
         .split(|c: char| !(c.is_alphanumeric() || c == '_' || c == ':'))
-        .filter_map(|path| path.split_once("::"))
-        .all(|(origin, _)| EXACT.contains(&origin))
+        .filter_map(|path| Some(path.split_once("::")?.0))
 }
 
 /// Fails unless both values print the same, apart from the order within maps and sets.

@@ -16,6 +16,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use serde::{Serialize, de::DeserializeOwned};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+pub(crate) use self::debug::crates_in;
 pub(crate) use self::loss::Loss;
 use self::{
     codec::{Binary, Codec, Output, positional},

@@ -8,6 +8,7 @@ use std::fmt::Debug;
 
 use super::{Second, Third};
 use crate::load::{OutputShape, Part, looks_like_a_response};
+use crate::value::crates_in;
 
 /// A tuple whose members before the last are `Debug`. With `LAST`, that one is too.
 pub trait Headed<const LAST: bool> {
@@ -71,10 +72,7 @@ fn is_a_head<P>() -> bool {
 /// An application's own part of a response may set a cookie that its `Debug` does not show.
 fn is_known<P>() -> bool {
     const KNOWN: [&str; 6] = ["alloc", "core", "std", "bytes", "http", "headers"];
-    type_name::<P>()
-        .split(|c: char| !(c.is_alphanumeric() || c == '_' || c == ':'))
-        .filter_map(|path| path.split_once("::"))
-        .all(|(origin, _)| KNOWN.contains(&origin) || origin.starts_with("axum"))
+    crates_in(type_name::<P>()).all(|name| KNOWN.contains(&name) || name.starts_with("axum"))
 }
 
 macro_rules! tuples {
