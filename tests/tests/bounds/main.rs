@@ -1,5 +1,7 @@
 //! Cluster sets and batches of reads stay bounded in Redis.
 
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
 use cache_runtime::{Cache, Cluster, cacheable};
 use cache_tests::{PATIENCE, Redis, eventually};
 use futures_util::future::join_all;
@@ -25,18 +27,24 @@ async fn a_wide_set_sheds_the_members_whose_entries_redis_has_dropped() {
     const CALLS: u64 = 12_000;
     let redis = Redis::with(&["maxmemory 6mb", "maxmemory-policy allkeys-lru"]);
     let cache = connect(&redis).await;
-    let calls = stream::iter(0..CALLS).map(|id| text(id, 2000));
-    cache.scope(calls.buffer_unordered(32).count()).await;
-    redis.await_stores("shop");
-    let entries = redis.query::<u64>(&["DBSIZE"]);
-    assert!(entries < CALLS / 4, "Redis kept {entries}");
-    let set = redis
-        .query::<Vec<String>>(&["KEYS", "shop:set:*"])
-        .remove(0);
-    let members = || redis.query::<u64>(&["ZCARD", &set]);
-    // The last pruning comes at random, so this allows for some members that were added after it.
-    eventually("the set is small", async || members() < 2 * entries + 1500).await;
-    assert!(members() > entries / 2, "live entries are still listed");
+    let next = AtomicU64::new(0);
+    let fill = |count| {
+        let calls = stream::iter(0..count).map(|_| text(next.fetch_add(1, Relaxed), 2000));
+        cache.scope(calls.buffer_unordered(32).count())
+    };
+    fill(CALLS).await;
+    // Prunings come at random, and only while the set grows. Redis may also drop the set itself.
+    eventually("the set is near the number of entries", || async {
+        fill(100).await;
+        let sets: Vec<String> = redis.query(&["KEYS", "shop:set:*"]);
+        let members: u64 = sets
+            .iter()
+            .map(|set| redis.query::<u64>(&["ZCARD", set]))
+            .sum();
+        let entries = redis.query::<u64>(&["DBSIZE"]);
+        entries < CALLS / 4 && (entries * 3 / 4..entries * 2).contains(&members)
+    })
+    .await;
 }
 
 #[tokio::test]

@@ -1,5 +1,7 @@
 //! A reader must not serve the row after a write whose mark it never sees, or sees late.
 
+use std::time::{Duration, Instant};
+
 use cache_runtime::{Builder, Cache};
 use cache_tests::{Proxy, eventually};
 use futures_util::FutureExt;
@@ -151,23 +153,37 @@ async fn a_late_reply_to_a_renewal_gives_no_lease() {
     assert_ne!(world.table.read(&reader).now_or_never(), Some(0));
 }
 
-/// A new process loads the row after `meanwhile`, and before the commit that an eviction came ahead of.
-async fn commit_late(meanwhile: impl AsyncFnOnce(&World)) {
-    let world = World::start(Cache::builder()).await;
-    world.writer.evict(Row(0)).await.unwrap();
-    meanwhile(&world).await;
-    let (reader, _link) = world.reader(Cache::builder()).await;
-    world.table.commit();
-    eventually("the backstop ends the entry", || async {
-        world.table.read(&reader).await == 1
-    })
-    .await;
-}
-
+/// Whether a new process's first load comes before its first renewal is a race, so this has several.
 #[tokio::test]
 #[ignore = "needs Redis: run scripts/test"]
 async fn the_backstop_stays_open_over_a_new_epoch() {
-    commit_late(async |world| drop(world.redis.command(&["DEBUG", "CHANGE-REPL-ID"]))).await;
+    const WINDOW: Duration = Duration::from_secs(1);
+    let mut tries = 0;
+    let (world, readers) = loop {
+        let world = World::start(Cache::builder()).await;
+        let began = Instant::now();
+        world.writer.evict(Row(0)).await.unwrap();
+        let mut readers = Vec::new();
+        for _ in 0..8 {
+            world.redis.command(&["DEBUG", "CHANGE-REPL-ID"]);
+            let reader = connect(Cache::builder(), world.redis.url()).await;
+            world.table.read(&reader).await;
+            readers.push(reader);
+        }
+        world.table.commit();
+        // The backstop promises nothing for a later commit.
+        if began.elapsed() < WINDOW {
+            break (world, readers);
+        }
+        tries += 1;
+        assert!(tries < 20, "this machine is too slow to commit in time");
+    };
+    for reader in &readers {
+        eventually("the backstop ends the entry", || async {
+            world.table.read(reader).await == 1
+        })
+        .await;
+    }
 }
 
 #[tokio::test]
