@@ -11,25 +11,35 @@ local OLD_QUIET_MILLIS = 2000
 local SEEN_STEP_MILLIS = 25
 -- As many as a renewal sends.
 local MAX_KEPT_WINDOWS = 4096
+-- Longer than a window, for readers that hear of it late.
+local BACKSTOP_MILLIS = 5000
+
+local function is_forgettable(window)
+  return (tonumber(string.match(window, '^%d+')) or 0) < millis - BACKSTOP_MILLIS
+end
 
 -- Whatever was evicted may be back, so a new epoch begins. Leases of the old one may still be
 -- running: the placeholder never acknowledges, which makes evictors wait them out.
 local function reset()
   local random = redis.sha1hex(ARGV[1] .. server .. integer(micros))
-  epoch, head, token, floor = string.sub(random, 1, 16), 0, string.sub(random, 17, 32), 0
-  -- A commit may still be on its way, so the backstop's windows stay open, from the epoch's start.
-  local windows = redis.pcall('ZRANGE', backstop, -MAX_KEPT_WINDOWS, -1)
+  -- A commit may still be on its way, so the backstop's windows stay open. They take position 1, since a
+  -- process that has yet to hear of them relies on there being none at 0.
+  local windows = {}
+  for _, row in ipairs(redis.pcall('ZRANGE', backstop, -MAX_KEPT_WINDOWS, -1)) do
+    windows[#windows + 1] = not is_forgettable(row) and row or nil
+  end
+  epoch, head, token, floor = string.sub(random, 1, 16), math.min(#windows, 1), string.sub(random, 17, 32), 0
   redis.call('UNLINK', unpack(KEYS, 1, 9))
   for _, row in ipairs(windows) do
-    redis.call('ZADD', backstop, 0, row)
+    redis.call('ZADD', backstop, head, row)
   end
-  redis.call('HSET', state, 'format', FORMAT, 'server', server, 'epoch', epoch, 'head', 0, 'token', token, 'floor', 0)
+  redis.call('HSET', state, 'format', FORMAT, 'server', server, 'epoch', epoch, 'head', head, 'token', token, 'floor', 0)
   for _, field in ipairs(KEPT) do
     redis.call('HSET', state, field, integer(kept[field]))
   end
   redis.call('ZADD', marks, -1, '')
   redis.call('HSET', floors, '*', 0)
-  redis.call('ZADD', tokens, 0, token)
+  redis.call('ZADD', tokens, head, token)
   redis.call('ZADD', readers, '+inf', '', 0, PLACEHOLDER)
   redis.call('HSET', rows, '', '', PLACEHOLDER, '0 0')
   redis.call('ZADD', holds, '+inf', '')

@@ -9,13 +9,10 @@
 --       readers that may have a lease. If the push waits, the readers are {'*'}, and the caller is to flush
 --       after the milliseconds, unless they are 0. The message is empty if there was nothing to mark or flush.
 
--- Longer than a window, for readers that hear of it late.
-local BACKSTOP_MILLIS = 5000
-
 -- Removes up to two old rows for each one that it adds.
 local function open_window(subject)
   for _, row in ipairs(redis.call('ZRANGE', backstop, 0, 1)) do
-    if tonumber(string.match(row, '^%d+')) < millis - BACKSTOP_MILLIS then
+    if is_forgettable(row) then
       redis.call('ZREM', backstop, row)
     end
   end
