@@ -8,6 +8,7 @@ mod chart;
 mod child;
 mod evictions;
 mod footprint;
+mod frameworks;
 mod hits;
 mod interfaces;
 mod key_counts;

@@ -10,17 +10,19 @@ use serde::de::DeserializeOwned;
 
 pub struct Recipe(MultiplexedConnection);
 
+pub async fn connect(url: &str) -> RedisResult<MultiplexedConnection> {
+    let info = url
+        .into_connection_info()?
+        .set_tcp_settings(TcpSettings::default().set_nodelay(true));
+    let config = AsyncConnectionConfig::new().set_response_timeout(None);
+    redis::Client::open(info)?
+        .get_multiplexed_async_connection_with_config(&config)
+        .await
+}
+
 impl Recipe {
     pub async fn connect(url: &str) -> RedisResult<Self> {
-        let info = url
-            .into_connection_info()?
-            .set_tcp_settings(TcpSettings::default().set_nodelay(true));
-        let config = AsyncConnectionConfig::new().set_response_timeout(None);
-        Ok(Self(
-            redis::Client::open(info)?
-                .get_multiplexed_async_connection_with_config(&config)
-                .await?,
-        ))
+        connect(url).await.map(Self)
     }
 
     pub async fn get<T: Serialize + DeserializeOwned>(

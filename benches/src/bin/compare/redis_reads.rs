@@ -3,11 +3,12 @@
 use std::sync::OnceLock;
 
 use anyhow::{Result, ensure};
-use cache_runtime::cacheable;
+use cache_runtime::{Cache, cacheable};
 use cache_tests::{Distance, Redis};
 use cached::AsyncRedisCache;
 use cached::macros::concurrent_cached;
 
+use crate::frameworks::Frameworks;
 use crate::recipe::Recipe;
 use crate::report::{Better, Row};
 use crate::timing::{RUNTIME, install, on_redis, race, throughput};
@@ -34,7 +35,7 @@ async fn cached_detail(id: u64) -> Result<Detail, String> {
     Ok(Detail::new(id))
 }
 
-fn start(distance: Distance) -> Result<(Redis, cache_runtime::Cache, &'static Recipe)> {
+fn start(distance: Distance) -> Result<(Redis, Cache, &'static Recipe, &'static Frameworks)> {
     let redis = Redis::start();
     let url = distance.url(&redis)?;
     let url = URL.get_or_init(|| url);
@@ -43,17 +44,28 @@ fn start(distance: Distance) -> Result<(Redis, cache_runtime::Cache, &'static Re
         redis,
         cache,
         Box::leak(Box::new(RUNTIME.block_on(Recipe::connect(url))?)),
+        Box::leak(Box::new(RUNTIME.block_on(Frameworks::connect(url))?)),
     ))
 }
 
 pub fn hits(distance: Distance) -> Result<()> {
-    let (_redis, cache, recipe) = start(distance)?;
+    let (_redis, cache, recipe, others) = start(distance)?;
     let ours = |n| detail(n % KEYS);
     let cached = |n| async move { cached_detail(n % KEYS).await.expect("Redis answers") };
     let by_hand = move |n| recipe.get(n % KEYS / 10, n % KEYS, move || Detail::new(n % KEYS));
+    let hitbox = move |n| others.hitbox(n % KEYS);
+    let cachet = move |n| others.cachet(n % KEYS);
+    let cacheable = move |n| others.cacheable(n % KEYS);
     RUNTIME.block_on(async {
         for n in 0..KEYS {
-            tokio::join!(ours(n), cached(n), by_hand(n));
+            tokio::join!(
+                ours(n),
+                cached(n),
+                by_hand(n),
+                hitbox(n),
+                cachet(n),
+                cacheable(n)
+            );
         }
     });
     for callers in [1, 64, 256] {
@@ -63,6 +75,9 @@ pub fn hits(distance: Distance) -> Result<()> {
                 ("ours", &|| throughput(callers, ours)),
                 ("cached", &|| throughput(callers, cached)),
                 ("the recipe", &|| throughput(callers, by_hand)),
+                ("hitbox", &|| throughput(callers, hitbox)),
+                ("cachet", &|| throughput(callers, cachet)),
+                ("cacheable", &|| throughput(callers, cacheable)),
             ],
         );
         if callers == 1 {
@@ -92,7 +107,7 @@ pub fn hits(distance: Distance) -> Result<()> {
 }
 
 pub fn fills(distance: Distance) -> Result<()> {
-    let (_redis, _cache, recipe) = start(distance)?;
+    let (_redis, _cache, recipe, others) = start(distance)?;
     let results = race(
         9,
         &[
@@ -100,6 +115,12 @@ pub fn fills(distance: Distance) -> Result<()> {
             ("the recipe", &|| {
                 throughput(64, move |n| recipe.get(n / 10, n, move || Detail::new(n)))
             }),
+            ("cacheable", &|| {
+                throughput(64, move |n| others.cacheable(n))
+            }),
+            // These take no lock, and keep no list of a cluster's entries.
+            ("(hitbox)", &|| throughput(64, move |n| others.hitbox(n))),
+            ("(cachet)", &|| throughput(64, move |n| others.cachet(n))),
         ],
     );
     Row::print(

@@ -16,6 +16,7 @@ use multi_tier_cache::{
 use serde::{Deserialize, Serialize};
 
 use crate::child::{Child, wait_for_parent};
+use crate::frameworks::start_cacheable;
 use crate::report::{Better, Row};
 use crate::timing::{RUNTIME, median, on_redis};
 use crate::trace_file::{TRACES, read_trace};
@@ -57,10 +58,13 @@ async fn product(key: u64) -> Product {
 #[evicts(Project(key))]
 async fn update(key: u64) {}
 
-/// A write is one key's, since the peer has no clusters. Its memory tier holds every key, as ours does.
+/// A write is one key's, since the peers' memory tiers have no clusters. Each of those holds every key.
 enum Contender {
     Ours,
     MultiTier(Box<CacheManager>),
+    Cacheable {
+        _installed: cacheable::CacheRuntimeGuard,
+    },
 }
 
 impl Contender {
@@ -70,6 +74,10 @@ impl Contender {
             cache.install()?;
             update(u64::MAX).await;
             return Ok(Self::Ours);
+        }
+        if name == "cacheable" {
+            let _installed = start_cacheable(url).await?;
+            return Ok(Self::Cacheable { _installed });
         }
         let memory = L1Cache::new(MokaCacheConfig {
             max_capacity: 200_000,
@@ -84,19 +92,27 @@ impl Contender {
     }
 
     async fn read(&self, key: u64) -> Result<Product> {
-        let Self::MultiTier(manager) = self else {
-            return Ok(product(key).await);
-        };
-        let (name, load) = (format!("product:{key}"), || async { Ok(load(key).await) });
-        Ok(manager
-            .get_or_compute_typed(&name, CacheStrategy::ShortTerm, load)
-            .await?)
+        let name = || format!("product:{key}");
+        Ok(match self {
+            Self::Ours => product(key).await,
+            Self::MultiTier(manager) => {
+                let load = || async { Ok(load(key).await) };
+                (manager.get_or_compute_typed(&name(), CacheStrategy::ShortTerm, load)).await?
+            }
+            Self::Cacheable { .. } => {
+                let load = move || async move { Ok(load(key).await) };
+                cacheable::get_or_load_2level("products", name(), 240_000, 300_000, load).await?
+            }
+        })
     }
 
     async fn write(&self, key: u64) -> Result<()> {
         match self {
             Self::Ours => update(key).await,
             Self::MultiTier(manager) => manager.invalidate(&format!("product:{key}")).await?,
+            Self::Cacheable { .. } => {
+                cacheable::apply_invalidation("products", &format!("product:{key}")).await?
+            }
         }
         Ok(())
     }
@@ -197,10 +213,10 @@ fn run(folder: &str, trace: &str, name: &str, distance: Distance) -> Result<(f64
 }
 
 pub fn throughput(args: &[String], distance: Distance) -> Result<()> {
-    const NAMES: [&str; 2] = ["ours", "multi-tier-cache"];
+    const NAMES: [&str; 3] = ["ours", "multi-tier-cache", "cacheable"];
     for trace in TRACES {
-        let (mut rates, mut stale) = ([Vec::new(), Vec::new()], [Vec::new(), Vec::new()]);
-        for index in [0, 1].repeat(3) {
+        let (mut rates, mut stale) = (NAMES.map(|_| Vec::new()), NAMES.map(|_| Vec::new()));
+        for index in [0, 1, 2].repeat(3) {
             let (rate, stale_reads) = run(&args[0], trace, NAMES[index], distance)?;
             ensure!(
                 index > 0 || stale_reads == 0,
@@ -215,9 +231,13 @@ pub fn throughput(args: &[String], distance: Distance) -> Result<()> {
             work,
             "k/s",
             Better::More,
-            &[(NAMES[0], rates[0]), (NAMES[1], rates[1])],
+            &Vec::from_iter(NAMES.into_iter().zip(rates)),
         );
-        let stale = [(NAMES[0], stale[0]), ("(multi-tier-cache)", stale[1])];
+        let stale = [
+            (NAMES[0], stale[0]),
+            ("(multi-tier-cache)", stale[1]),
+            ("(cacheable)", stale[2]),
+        ];
         Row::print("Stale reads in its million calls", "", Better::Less, &stale);
     }
     Ok(())
