@@ -63,6 +63,7 @@ mod error;
 mod fork;
 mod key;
 mod random;
+mod read_mostly;
 mod settings;
 mod sync;
 mod tls;

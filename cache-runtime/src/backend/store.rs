@@ -23,7 +23,10 @@ pub(crate) trait Store: Send + Sync {
     /// The clock of the records' times.
     fn clock(&self) -> &StoreClock;
 
-    /// Reads any one of an entry's `copies`.
+    /// Those of an entry's function.
+    fn habits(&self, address: &Address) -> &Habits;
+
+    /// Reads any one of an entry's `copies`. This and `claim` answer within the cache's `timeout`.
     fn get<'a>(&'a self, address: &'a Address, copies: usize) -> Reply<'a, Fetched>;
 
     /// Reads an entry and tries to take its lock, in one round trip.
@@ -57,8 +60,8 @@ pub(crate) struct Address {
     pub key: Arc<str>,
     pub hash: u64,
     pub digest: [u8; 32],
-    /// Those of its function.
-    pub habits: Arc<Habits>,
+    /// The number that the store has given its function.
+    pub function: usize,
 }
 
 /// An entry as a store holds it.

@@ -75,7 +75,7 @@ impl Call {
     /// one round trip can read and lock. It does so only if the call would not have to wait.
     pub(super) fn lead_before_reading(&mut self) -> bool {
         // The readers of copies must stay spread over them.
-        let is_worthwhile = self.shared.expects_miss() && self.function().replicas == 1;
+        let is_worthwhile = self.shared.expects_miss(self.core()) && self.function().replicas == 1;
         if !is_worthwhile || self.ticket.is_some() || !self.try_lead() {
             return false;
         }

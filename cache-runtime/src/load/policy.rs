@@ -83,20 +83,23 @@ impl<S: OutputShape> Policy<S> {
         self
     }
 
-    /// Answers a call that `lookup` could not: it searches, and failing that runs the body. Both
-    /// boxes keep the caller's future small.
-    pub fn run<F>(self, mut call: Call, body: F) -> Pin<Box<impl Future<Output = S::Output>>>
+    /// Answers a call that `lookup` could not: it searches, and failing that runs the body. The
+    /// boxes keep the caller's future small, and each of a hit's within the allocator's quick sizes.
+    pub fn run<F>(self, call: Call, body: F) -> Pin<Box<impl Future<Output = S::Output>>>
     where
         F: Future<Output = S::Output>,
     {
-        let body = Box::pin(body);
+        let (mut call, body) = (Box::new(call), Box::pin(body));
         Box::pin(async move {
             let load = match self.find_in_foreground(&mut call).await {
                 Ok(output) => return output,
                 Err(load) => load,
             };
-            let output = load.run(body).await;
-            self.finish(&mut call, load, output).await
+            let miss = Box::pin(async {
+                let output = load.run(body).await;
+                self.finish(&mut call, load, output).await
+            });
+            miss.await
         })
     }
 

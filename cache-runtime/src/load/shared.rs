@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use futures_util::future::join;
+use futures_util::future::{Either, join, ready};
 
 use crate::Targets;
 use crate::backend::{
-    Address, Bid, Fetched, Lock, LockState, NoAnswer, Record, Reply, Standing, StoreClock,
+    Address, Bid, Fetched, Habits, Lock, LockState, NoAnswer, Record, Reply, Standing,
 };
 use crate::cache::Core;
 use crate::cluster::TagList;
@@ -31,44 +31,66 @@ pub(crate) struct SharedEntry {
 }
 
 /// What is left of the time that a call may wait for the backend. A failure spends all of it.
-pub(super) struct Budget(Duration);
+pub(super) struct Budget {
+    left: Duration,
+    is_whole: bool,
+}
 
 impl Budget {
     pub async fn spend<T>(&mut self, core: &Core, request: Reply<'_, T>) -> Result<T, NoAnswer> {
+        let limit = self.left;
+        let timed = async {
+            worker::timeout(limit, request)
+                .await
+                .unwrap_or(Err(NoAnswer))
+        };
+        self.charge(core, timed).await
+    }
+
+    /// For a request that ends by itself within what is left.
+    async fn charge<T>(
+        &mut self,
+        core: &Core,
+        request: impl Future<Output = Result<T, NoAnswer>>,
+    ) -> Result<T, NoAnswer> {
         if self.is_spent() || !core.coordinator.is_up() {
             return Err(NoAnswer);
         }
-        let deadline = clock::after(self.0);
-        let reply = worker::timeout(self.0, request).await;
-        let reply = reply.unwrap_or(Err(NoAnswer));
-        self.0 = (reply.as_ref()).map_or(Duration::ZERO, |_| clock::until(deadline));
+        let deadline = clock::after(self.left);
+        let reply = request.await;
+        self.left = (reply.as_ref()).map_or(Duration::ZERO, |_| clock::until(deadline));
+        self.is_whole = false;
         reply
     }
 
-    /// Makes a read of the store. If the coordinator is likely to be needed, it is asked at the same time.
+    /// Makes a read of the store. With `tags`, the coordinator is asked about them at the same time.
     async fn read<T: Send>(
         &mut self,
         core: &Core,
-        address: &Address,
-        targets: &Targets,
+        tags: Option<TagList>,
         read: Reply<'_, T>,
     ) -> Result<(T, Option<Asked>), NoAnswer> {
-        let Some(tags) = tags_to_ask(core, address, targets) else {
-            return Ok((self.spend(core, read).await?, None));
-        };
+        // The store keeps to a whole budget by itself, but on the timers of the caller's runtime. A caller
+        // that is not a task may be awaited by the very threads that drive those.
+        if self.is_whole && tags.is_none() && tokio::task::try_id().is_some() {
+            return Ok((self.charge(core, read).await?, None));
+        }
         let both = Box::pin(async {
+            let Some(tags) = tags else {
+                return Ok((read.await?, None));
+            };
             let (read, standing) = join(read, core.coordinator.standing(tags.clone())).await;
             Ok((read?, Some((tags, standing?))))
         });
-        self.spend(core, both).await
+        Box::pin(self.spend(core, both)).await
     }
 
     pub fn is_spent(&self) -> bool {
-        self.0.is_zero()
+        self.left.is_zero()
     }
 
     pub fn give_up(&mut self) {
-        self.0 = Duration::ZERO;
+        self.left = Duration::ZERO;
     }
 }
 
@@ -79,7 +101,10 @@ impl SharedEntry {
     pub fn new(timeout: Duration) -> Self {
         Self {
             address: None,
-            budget: Budget(timeout),
+            budget: Budget {
+                left: timeout,
+                is_whole: true,
+            },
             seen: None,
             has_fetched: false,
             lock: None,
@@ -104,9 +129,13 @@ impl SharedEntry {
     }
 
     /// Whether the store has yet to be read, and is unlikely to have the entry.
-    pub(super) fn expects_miss(&self) -> bool {
-        let is_likely = |address: &Address| self.seen.is_some() || address.habits.is_miss_likely();
-        !self.has_fetched && self.address.as_ref().is_some_and(is_likely)
+    pub(super) fn expects_miss(&self, core: &Core) -> bool {
+        let is_likely = |habits: &Habits| self.seen.is_some() || habits.is_miss_likely();
+        !self.has_fetched && self.habits(core).is_some_and(is_likely)
+    }
+
+    fn habits<'a>(&self, core: &'a Core) -> Option<&'a Habits> {
+        Some(core.store.as_ref()?.habits(self.address.as_ref()?))
     }
 
     /// Reads the entry. With `skips_seen`, the record that this call has read before counts as missing.
@@ -123,8 +152,8 @@ impl SharedEntry {
             false => id.site.function.replicas,
             true => 1,
         };
-        let read = store.get(address, copies);
-        let read = self.budget.read(core, address, targets, read);
+        let tags = tags_to_ask(core, store.habits(address), targets);
+        let read = self.budget.read(core, tags, store.get(address, copies));
         let (fetched, asked) = read.await.ok()?;
         self.take(core, id, fetched, asked, skips_seen).await
     }
@@ -142,26 +171,40 @@ impl SharedEntry {
             seen: self.seen,
             oldest_valid: core.view.oldest_valid(&TagList::new(&targets.tags)),
         };
-        let claim = store.claim(address, bid);
-        let claim = self.budget.read(core, address, targets, claim);
+        let tags = tags_to_ask(core, store.habits(address), targets);
+        let claim = self.budget.read(core, tags, store.claim(address, bid));
         let ((state, fetched), asked) = claim.await.ok()?;
         self.head = (asked.as_ref()).and_then(|(_, standing)| standing.head().ok());
         Some((state, self.take(core, id, fetched, asked, true).await))
     }
 
-    /// Makes a hit of what was read, if that is a valid entry.
-    async fn take(
-        &mut self,
-        core: &Core,
-        id: &EntryId,
+    /// Makes a hit of what was read, if that is a valid entry. Only a doubt takes a future of any size.
+    fn take<'a>(
+        &'a mut self,
+        core: &'a Core,
+        id: &'a EntryId,
         fetched: Fetched,
         asked: Option<Asked>,
         skips_seen: bool,
-    ) -> Option<Hit> {
+    ) -> impl Future<Output = Option<Hit>> + 'a {
         let mut is_new = |id| self.seen.replace(id) != Some(id) || !skips_seen;
         let hit = match fetched {
             Fetched::Found(record) if is_new(record.id) => {
-                self.judge(core, id, record, asked).await
+                let proof = Proof::new(record.tags.clone(), record.stamp);
+                // The view goes first. The coordinator knows nothing of an eviction that this process
+                // has yet to deliver, and by the time it has answered, the view may have let go of it.
+                match core.view.ask(&proof) {
+                    (true, Verdict::Valid(stamp)) => hit_of(core, id, record, proof, stamp),
+                    (_, Verdict::Evicted) => None,
+                    _ => {
+                        return Either::Left(Box::pin(async move {
+                            let stamp = self.settle(core, &proof, asked).await;
+                            let hit =
+                                stamp.and_then(|stamp| hit_of(core, id, record, proof, stamp));
+                            self.note_read(core, hit)
+                        }));
+                    }
+                }
             }
             Fetched::Corrupt(record_id) if is_new(record_id) => {
                 core.observer.count(id.site.function, Event::Corrupt);
@@ -169,51 +212,30 @@ impl SharedEntry {
             }
             _ => None,
         };
+        Either::Right(ready(self.note_read(core, hit)))
+    }
+
+    fn note_read(&mut self, core: &Core, hit: Option<Hit>) -> Option<Hit> {
         if !std::mem::replace(&mut self.has_fetched, true) {
-            self.address.as_ref()?.habits.note_read(hit.is_some());
+            self.habits(core)?.note_read(hit.is_some());
         }
         hit
     }
 
-    async fn judge(
-        &mut self,
-        core: &Core,
-        id: &EntryId,
-        record: Record,
-        asked: Option<Asked>,
-    ) -> Option<Hit> {
-        let proof = Proof::new(record.tags.clone(), record.stamp);
-        // The view goes first. The coordinator knows nothing of an eviction that this process has yet to
-        // deliver, and by the time it has answered, the view may have let go of it.
-        let stamp = match core.view.ask(&proof) {
-            (true, Verdict::Valid(stamp)) => stamp,
-            (_, Verdict::Evicted) => return None,
-            (is_leased, _) => {
-                if is_leased {
-                    self.address.as_ref()?.habits.note_old_entry();
-                }
-                let verdict = match asked.filter(|(tags, _)| tags.as_text() == proof.tags.as_text())
-                {
-                    Some((_, standing)) => {
-                        (standing.judge(proof.stamp())).inspect_err(|_| self.budget.give_up())
-                    }
-                    None => Box::pin(self.validate(core, &proof)).await,
-                };
-                let Ok(Verdict::Valid(stamp)) = verdict else {
-                    return None;
-                };
-                proof.advance(stamp.position);
-                (core.view.check(&proof) != Verdict::Evicted).then_some(stamp)?
-            }
+    /// The stamp up to which a record is valid, if the coordinator says so where the view could not.
+    async fn settle(&mut self, core: &Core, proof: &Proof, asked: Option<Asked>) -> Option<Stamp> {
+        if core.view.lease.is_held(clock::coarse()) {
+            self.habits(core)?.note_old_entry();
+        }
+        let verdict = match asked.filter(|(tags, _)| tags.as_text() == proof.tags.as_text()) {
+            Some((_, standing)) => (standing.judge(proof.stamp())).inspect_err(|_| self.budget.give_up()),
+            None => self.validate(core, proof).await,
         };
-        // Without a lease the store's clock may not be known until the coordinator has answered.
-        let entry = entry_of(core, id, record, proof, core.store.as_ref()?.clock());
-        let is_kept = !core.clock.has_passed(entry.header.keep_until());
-        is_kept.then_some(Hit {
-            entry,
-            stamp,
-            source: Source::Store,
-        })
+        let Ok(Verdict::Valid(stamp)) = verdict else {
+            return None;
+        };
+        proof.advance(stamp.position);
+        (core.view.check(proof) != Verdict::Evicted).then_some(stamp)
     }
 
     /// Asks the coordinator about an entry that the view cannot vouch for.
@@ -257,9 +279,9 @@ impl SharedEntry {
 }
 
 /// The call's tags, if the view is unlikely to be able to judge its entry.
-fn tags_to_ask(core: &Core, address: &Address, targets: &Targets) -> Option<TagList> {
+fn tags_to_ask(core: &Core, habits: &Habits, targets: &Targets) -> Option<TagList> {
     let is_leased = core.view.lease.is_held(clock::coarse());
-    if is_leased && !address.habits.is_old_entry_likely() {
+    if is_leased && !habits.is_old_entry_likely() {
         return None;
     }
     let first = Stamp {
@@ -272,13 +294,9 @@ fn tags_to_ask(core: &Core, address: &Address, targets: &Targets) -> Option<TagL
     (is_in_doubt && !core.view.is_held(|| oldest.tags.clone())).then(|| oldest.tags.clone())
 }
 
-fn entry_of(
-    core: &Core,
-    id: &EntryId,
-    record: Record,
-    proof: Proof,
-    store_clock: &StoreClock,
-) -> Entry {
+/// Without a lease, the store's clock is known only once the coordinator has answered.
+fn hit_of(core: &Core, id: &EntryId, record: Record, proof: Proof, stamp: Stamp) -> Option<Hit> {
+    let store_clock = core.store.as_ref()?.clock();
     // Should the store's clock jump back, the entry still lives no longer than its TTL from now.
     let span = record.expires - record.born;
     let expires = core.clock.of_instant(store_clock.to_local(record.expires));
@@ -292,8 +310,12 @@ fn entry_of(
     );
     let mut draft = id.draft(proof, expiry, record.variant, record.strict);
     draft.header.id = record.id;
-    Entry::new(
-        draft.holding(Some(record.value.len())),
-        Encoded(record.value),
-    )
+    let draft = draft.holding(Some(record.value.len()));
+    let entry = Entry::new(draft, Encoded(record.value));
+    let is_kept = !core.clock.has_passed(entry.header.keep_until());
+    is_kept.then_some(Hit {
+        entry,
+        stamp,
+        source: Source::Store,
+    })
 }

@@ -48,9 +48,7 @@ impl Call {
         let size = (size + entry.tags().as_text().len()) * self.id.site.function.replicas;
         let mut room = match backlog.try_reserve(size) {
             Some(room) => room,
-            None => shared
-                .budget
-                .spend(core, Box::pin(backlog.reserve(size)))
+            None => Box::pin(shared.budget.spend(core, Box::pin(backlog.reserve(size))))
                 .await
                 .ok()?,
         };

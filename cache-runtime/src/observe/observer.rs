@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 use metrics::{Key, Label};
-use parking_lot::{Mutex, RwLock};
+use parking_lot::Mutex;
 
 use super::hits::Hits;
 use super::hot_clusters::{Counted, HotClusters};
@@ -17,6 +17,7 @@ use super::workers::Workers;
 use crate::clock::{self, Instant};
 use crate::cluster::TagSet;
 use crate::declared::{Function, called_functions};
+use crate::read_mostly::ReadMostly;
 
 /// Kinds can be named at run time, by a `Tag`. Those past this many are counted together.
 const MAX_KINDS: usize = 1024;
@@ -96,7 +97,7 @@ pub(crate) struct Observer {
     hits: Hits,
     pub hot_clusters: HotClusters,
     /// By the function's number.
-    tallies: RwLock<HashMap<usize, Tally>>,
+    tallies: ReadMostly<HashMap<usize, Tally>>,
     pub(crate) kinds: Mutex<BTreeMap<Arc<str>, Evictions>>,
     /// How long evictions have waited for the readers of each host.
     pub(crate) reader_waits: Mutex<BTreeMap<Arc<str>, ReaderWait>>,
@@ -115,7 +116,7 @@ impl Observer {
         Self {
             hits: Hits::default(),
             hot_clusters: HotClusters::default(),
-            tallies: RwLock::default(),
+            tallies: ReadMostly::default(),
             kinds: Mutex::default(),
             reader_waits: Mutex::default(),
             workers: Workers::default(),

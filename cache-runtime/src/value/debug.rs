@@ -28,10 +28,16 @@ pub(crate) fn crates_in(type_name: &str) -> impl Iterator<Item = &str> {
         .filter_map(|path| Some(path.split_once("::")?.0))
 }
 
-/// Fails unless both values print the same, apart from the order within maps and sets.
-pub(super) fn compare<T>(printer: Printer<T>, original: &T, copy: &T) -> Result<(), Loss> {
+/// Fails unless both values print the same, apart from the order within maps and sets. `size` is a
+/// guess at the length of that text.
+pub(super) fn compare<T>(
+    printer: Printer<T>,
+    original: &T,
+    copy: &T,
+    size: usize,
+) -> Result<(), Loss> {
     let print = |value| {
-        let mut text = Bounded(String::new());
+        let mut text = Bounded(String::with_capacity(size));
         let written = write!(text, "{}", fmt::from_fn(|f| printer(value, f)));
         written.map(|()| text.0).map_err(|_| Loss::Changed(None))
     };

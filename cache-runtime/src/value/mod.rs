@@ -193,7 +193,7 @@ impl<T> Wire<T> {
                 return Err(Loss::Unwritable.into());
             }
             let copy = read(&bytes[payload_start..]).map_err(|error| Loss::undecodable(&error))?;
-            self.check_copy(value, &copy, digest)?;
+            self.check_copy(value, &copy, digest, bytes.len())?;
             Ok((bytes, copy))
         });
         checked.ok_or(Loss::Panicked)?
@@ -210,12 +210,18 @@ impl<T> Wire<T> {
     }
 
     /// Fails if `Debug`, `==` or the original's `digest` tells the copy from the original.
-    fn check_copy(&self, original: &T, copy: &T, digest: Option<u64>) -> Result<(), Loss> {
+    fn check_copy(
+        &self,
+        original: &T,
+        copy: &T,
+        digest: Option<u64>,
+        size: usize,
+    ) -> Result<(), Loss> {
         // `Debug` goes first, since only it can name the field.
         if let Some(printer) = self.printer
             && !debug::has_exact_equality(type_name::<T>())
         {
-            debug::compare(printer, original, copy)?;
+            debug::compare(printer, original, copy, 2 * size)?;
         }
         let is_same = self.equal.is_none_or(|equal| equal(original, copy))
             && digest.is_none_or(|digest| self.surveyor.digest(copy) == Ok(digest));

@@ -1,29 +1,28 @@
 //! Where a call's entry lives in Redis, and what keeps it apart from those of other builds.
 
 use std::any::TypeId;
-use std::sync::Arc;
 
 use foldhash::HashMap;
-use parking_lot::RwLock;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::build::executable_id;
-use crate::backend::{Address, Habits};
+use crate::backend::Address;
 use crate::declared::Declared;
 use crate::declared::{Function, Site};
+use crate::read_mostly::ReadMostly;
 use crate::redis::{Keys, has_set};
 use crate::{Tag, Targets};
 
 /// With the name, since read-through families of the same types share a `TypeId`.
 type Instance = (TypeId, &'static str);
-/// The digest of all that separates a function's builds, its name in keys, and its habits.
-type Identity = ([u8; 32], Tag, Arc<Habits>);
+/// The digest of all that separates a function's builds, its name in keys, and its number.
+type Identity = ([u8; 32], Tag, usize);
 
 /// The identities of the functions that have been called so far.
 pub(super) struct Functions {
     /// Set if entries are to outlive the executable.
     fixed_build_id: Option<String>,
-    known: RwLock<HashMap<Instance, Identity>>,
+    known: ReadMostly<HashMap<Instance, Identity>>,
 }
 
 impl Functions {
@@ -32,7 +31,7 @@ impl Functions {
         executable_id();
         Self {
             fixed_build_id,
-            known: RwLock::default(),
+            known: ReadMostly::default(),
         }
     }
 
@@ -75,7 +74,7 @@ impl Functions {
         // A build that has renamed a kind would not evict the entries that have the old name.
         let add_kind = |seed, tag: &Tag| xxh3_64_with_seed(tag.kind_name().as_bytes(), seed);
         let kinds = targets.iter().fold(0, add_kind).to_le_bytes();
-        let locate = |(identity, name, habits): &Identity| {
+        let locate = |(identity, name, function): &Identity| {
             let identity = &std::array::from_fn(|i| identity[i] ^ kinds[i % kinds.len()]);
             let hash = xxh3_64_with_seed(
                 key,
@@ -87,7 +86,7 @@ impl Functions {
                 key: keys.entry(cluster, name.as_str(), hash),
                 hash,
                 digest,
-                habits: habits.clone(),
+                function: *function,
             }
         };
         let instance = (site.instance, site.function.name);
@@ -97,10 +96,7 @@ impl Functions {
         let identity = self.identify(site, shape());
         let name = Tag::cluster(site.function.name, None::<u8>);
         let mut known = self.known.write();
-        locate(
-            known
-                .entry(instance)
-                .or_insert((identity, name, Arc::default())),
-        )
+        let number = known.len();
+        locate(known.entry(instance).or_insert((identity, name, number)))
     }
 }

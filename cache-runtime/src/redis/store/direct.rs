@@ -9,13 +9,13 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures_util::FutureExt;
-use parking_lot::RwLock;
+use futures_util::future::{BoxFuture, Either};
 use tokio::runtime::{Handle, Id, RuntimeFlavor};
 
 use super::entries::Get;
 use super::locks::Take;
 use crate::clock::{self, AtomicTime, Instant, Monotonic};
+use crate::read_mostly::ReadMostly;
 use crate::redis::connection::{Batcher, Link, Request};
 use crate::worker;
 
@@ -33,7 +33,7 @@ struct Queues {
 pub(super) struct DirectConnection {
     link: Arc<Link>,
     on_worker: Queues,
-    current: RwLock<Option<Arc<Local>>>,
+    current: ReadMostly<Option<Local>>,
     connect_after: AtomicTime<Monotonic>,
 }
 
@@ -51,6 +51,8 @@ struct Route {
     /// The generations of both links when this route connected, by which a reconnection is noticed.
     generations: [u64; 2],
     is_retired: AtomicBool,
+    /// Whether a read is on its way that did not go through the queue.
+    has_lone_read: AtomicBool,
 }
 
 impl DirectConnection {
@@ -58,45 +60,54 @@ impl DirectConnection {
         Arc::new(Self {
             link: link.clone(),
             on_worker: Queues {
-                gets: link.batcher(),
-                takes: link.batcher(),
+                gets: Batcher::timed_on(worker::runtime(), link.timeout, link.sender()),
+                takes: Batcher::timed_on(worker::runtime(), link.timeout, link.sender()),
             },
-            current: RwLock::default(),
+            current: ReadMostly::default(),
             connect_after: AtomicTime::default(),
         })
     }
 
-    /// Here and below, `None` means that Redis did not answer or refused.
-    pub async fn get(self: &Arc<Self>, get: Get) -> Option<Option<Bytes>> {
-        self.link.is_up().then_some(())?;
-        let Some(local) = self.local() else {
-            return self.on_worker.gets.ask(get).await;
-        };
-        // Each request in progress holds the `Arc`. A lone read has nothing to gain from a queue. A
-        // lock attempt does: the queue sees it through if its caller is cancelled.
-        if Arc::strong_count(&local) == 2 {
-            return local.route.send(vec![get]).boxed().await.pop()?;
-        }
-        local.queues.gets.ask(get).await
+    /// Here and below, `None` means that Redis refused, or did not answer within the link's timeout.
+    pub fn get(self: &Arc<Self>, get: Get) -> impl Future<Output = Option<Option<Bytes>>> + use<> {
+        self.with_local(|local| match local {
+            // A lone read has nothing to gain from a queue. A claim does: the queue sees it through
+            // if its caller is cancelled.
+            Some(local) if let Some(lone) = local.take_lone_turn() => {
+                let read: BoxFuture<_> = Box::pin(lone.read(get));
+                Either::Left(read)
+            }
+            Some(local) => Either::Right(local.queues.gets.ask(get)),
+            None => Either::Right(self.on_worker.gets.ask(get)),
+        })
     }
 
-    pub async fn take(self: &Arc<Self>, take: Take) -> Option<<Take as Request>::Reply> {
-        match self.local() {
-            Some(local) => local.queues.takes.ask(take).await,
-            None => self.on_worker.takes.ask(take).await,
-        }
+    pub fn take(
+        self: &Arc<Self>,
+        take: Take,
+    ) -> impl Future<Output = Option<<Take as Request>::Reply>> + use<> {
+        self.with_local(|local| {
+            local
+                .map_or(&self.on_worker, |local| &local.queues)
+                .takes
+                .ask(take)
+        })
     }
 
-    fn local(self: &Arc<Self>) -> Option<Arc<Local>> {
-        let runtime = Handle::try_current().ok()?;
+    /// Lends the connection of the caller's runtime, if it has one.
+    fn with_local<T>(self: &Arc<Self>, act: impl FnOnce(Option<&Local>) -> T) -> T {
         // A current-thread runtime may stop between calls, and leave its connection unattended.
-        (runtime.runtime_flavor() == RuntimeFlavor::MultiThread).then_some(())?;
-        self.link.is_up().then_some(())?;
-        let local = self.current.read().clone().filter(|local| local.is_open());
+        let is_attended = |runtime: &Handle| runtime.runtime_flavor() == RuntimeFlavor::MultiThread;
+        let runtime = Handle::try_current().ok().filter(is_attended);
+        let Some(runtime) = runtime.filter(|_| self.link.is_up()) else {
+            return act(None);
+        };
+        let current = self.current.read();
+        let local = current.as_ref().filter(|local| local.is_open());
         if local.is_none() {
             self.connect(&runtime);
         }
-        local.filter(|local| local.runtime == runtime.id())
+        act(local.filter(|local| local.runtime == runtime.id()))
     }
 
     fn connect(self: &Arc<Self>, runtime: &Handle) {
@@ -110,7 +121,7 @@ impl DirectConnection {
             match local.await {
                 // The runtime was built without I/O or timers.
                 Err(error) if error.is_panic() => return,
-                local => *direct.current.write() = local.ok().flatten().map(Arc::new),
+                local => *direct.current.write() = local.ok().flatten(),
             }
             direct.connect_after.set(clock::after(RECONNECT_PAUSE));
         });
@@ -128,6 +139,7 @@ impl Local {
             main,
             on_worker,
             is_retired: false.into(),
+            has_lone_read: false.into(),
         });
         Some(Self {
             runtime: Handle::current().id(),
@@ -142,12 +154,32 @@ impl Local {
     fn is_open(&self) -> bool {
         !self.route.is_retired.load(Relaxed) && self.queues.gets.is_running()
     }
+
+    fn take_lone_turn(&self) -> Option<LoneRead> {
+        let is_taken = &self.route.has_lone_read;
+        let is_free = self.queues.gets.is_idle() && !is_taken.load(Relaxed);
+        (is_free && !is_taken.swap(true, Relaxed)).then(|| LoneRead(self.route.clone()))
+    }
+}
+
+struct LoneRead(Arc<Route>);
+
+impl LoneRead {
+    async fn read(self, get: Get) -> Option<Option<Bytes>> {
+        self.0.send(vec![get]).await.pop()?
+    }
+}
+
+impl Drop for LoneRead {
+    fn drop(&mut self) {
+        self.0.has_lone_read.store(false, Relaxed);
+    }
 }
 
 impl Route {
     fn queue<R: Request>(self: &Arc<Self>) -> Queue<R> {
         let route = self.clone();
-        Batcher::start_on(&Handle::current(), move |requests| {
+        Batcher::timed_on(&Handle::current(), self.link.timeout, move |requests| {
             let route = route.clone();
             async move { route.send(requests).await }
         })

@@ -23,20 +23,23 @@ use self::address::Functions;
 use self::direct::DirectConnection;
 pub(crate) use self::drain::Drain;
 use self::entries::Get;
-use self::large::{LargeRecords, SMALL};
+use self::large::{Contents, LargeRecords, SMALL};
 use self::locks::LockGuard;
 pub(crate) use self::locks::Locks;
 use self::writer::{Listing, Put, Writer};
 use super::Keys;
 use super::connection::Link;
-use crate::Targets;
 use crate::backend::{
-    Address, Backlog, Bid, Fetched, Lock, LockState, NoAnswer, Record, Reply, Room, Store,
+    Address, Backlog, Bid, Fetched, Habits, Lock, LockState, NoAnswer, Record, Reply, Room, Store,
     StoreClock,
 };
 use crate::declared::Site;
 use crate::observe::Observer;
 use crate::settings::Settings;
+use crate::{Targets, clock, worker};
+
+/// Past this many, functions share their habits.
+const FUNCTIONS: usize = 1024;
 
 pub(crate) struct RedisStore {
     /// It is apart from the control link, so that a large value never delays a lease.
@@ -48,6 +51,7 @@ pub(crate) struct RedisStore {
     clock: Arc<StoreClock>,
     direct: Arc<DirectConnection>,
     functions: Functions,
+    habits: Box<[Habits]>,
     large: LargeRecords,
     writer: Writer,
 }
@@ -67,6 +71,7 @@ impl RedisStore {
             backlog,
             direct: DirectConnection::new(&link),
             functions: Functions::new(settings.build_id.clone()),
+            habits: (0..FUNCTIONS).map(|_| Habits::default()).collect(),
             large: LargeRecords::new(&link),
             writer: Writer::start(&link, &keys),
             link,
@@ -87,24 +92,42 @@ impl RedisStore {
         });
     }
 
-    async fn get_one(&self, address: &Address) -> Result<Option<Bytes>, NoAnswer> {
-        let answer = match address.habits.largest() {
-            1..=SMALL => self.direct.get(Get(address.key.clone())).await,
-            largest => Box::pin(self.large.get(address.key.clone(), largest)).await,
+    /// Reads one of the copies, of a record of any size.
+    async fn get_any(&self, address: &Address, copies: usize) -> Option<Option<Bytes>> {
+        let get = |key| async move {
+            match self.habits(address).largest() {
+                1..=SMALL => self.direct.get(Get(key)).await,
+                largest => self.large.get(key, largest).await,
+            }
         };
-        answer.ok_or(NoAnswer)
+        let index = fastrand::usize(..copies);
+        // Redis may have dropped a copy, and kept the entry itself.
+        if index > 0
+            && let copy @ Some(_) = get(address.replica(index, copies).key).await?
+        {
+            return Some(copy);
+        }
+        get(address.key.clone()).await
+    }
+
+    fn fetched(&self, address: &Address, bytes: Option<Bytes>) -> Fetched {
+        let Some(bytes) = bytes else {
+            return Fetched::Missing;
+        };
+        self.habits(address).note_size(bytes.len());
+        match Record::decode(&bytes) {
+            Some(record) if record.digest == address.digest => Fetched::Found(record),
+            _ => Fetched::Corrupt(Record::id_of(&bytes)),
+        }
     }
 }
 
-fn fetched(address: &Address, bytes: Option<Bytes>) -> Fetched {
-    let Some(bytes) = bytes else {
-        return Fetched::Missing;
-    };
-    address.habits.note_size(bytes.len());
-    match Record::decode(&bytes) {
-        Some(record) if record.digest == address.digest => Fetched::Found(record),
-        _ => Fetched::Corrupt(Record::id_of(&bytes)),
-    }
+/// For the reads that no queue puts a limit on. Boxed, so that the others have small futures.
+fn within<'a, T: 'a>(
+    limit: Duration,
+    read: impl Future<Output = Option<T>> + Send + 'a,
+) -> BoxFuture<'a, Option<T>> {
+    Box::pin(async move { worker::timeout(limit, read).await.ok()? })
 }
 
 impl Store for RedisStore {
@@ -120,28 +143,36 @@ impl Store for RedisStore {
         &self.backlog
     }
 
+    fn habits(&self, address: &Address) -> &Habits {
+        &self.habits[address.function % FUNCTIONS]
+    }
+
     fn get<'a>(&'a self, address: &'a Address, copies: usize) -> Reply<'a, Fetched> {
         Box::pin(async move {
-            let index = fastrand::usize(..copies);
-            // Redis may have dropped a copy, and kept the entry itself.
-            if index > 0
-                && let copy @ Some(_) = self.get_one(&address.replica(index, copies)).await?
-            {
-                return Ok(fetched(address, copy));
-            }
-            Ok(fetched(address, self.get_one(address).await?))
+            self.link.is_up().then_some(()).ok_or(NoAnswer)?;
+            let bytes = match (copies, self.habits(address).largest()) {
+                (1, 1..=SMALL) => self.direct.get(Get(address.key.clone())).await,
+                _ => within(self.link.timeout, self.get_any(address, copies)).await,
+            };
+            Ok(self.fetched(address, bytes.ok_or(NoAnswer)?))
         })
     }
 
     fn claim<'a>(&'a self, address: &'a Address, bid: Bid) -> Reply<'a, (LockState, Fetched)> {
         Box::pin(async move {
             let (key, lock) = (|| address.key.clone(), self.keys.lock(address.hash));
+            let deadline = clock::after(self.link.timeout);
             let attempt = self.locks.try_take(&self.direct, key(), lock, bid);
             let (state, contents) = attempt.await.ok_or(NoAnswer)?;
-            let bytes = self
-                .large
-                .complete(contents, key(), address.habits.largest());
-            Ok((state, fetched(address, bytes.await.ok_or(NoAnswer)?)))
+            let bytes = match contents {
+                Contents::Missing => None,
+                Contents::Small(bytes) => Some(bytes),
+                Contents::Large => {
+                    let read = self.large.get_large(key(), self.habits(address).largest());
+                    within(clock::until(deadline), read).await.ok_or(NoAnswer)?
+                }
+            };
+            Ok((state, self.fetched(address, bytes)))
         })
     }
 
@@ -155,7 +186,7 @@ impl Store for RedisStore {
         room: Room,
     ) {
         let bytes = record.encode();
-        address.habits.note_size(bytes.len());
+        self.habits(address).note_size(bytes.len());
         let put = |key, bytes, lock, room| {
             let (tags, life) = (record.tags.clone(), ttl.as_millis().max(1) as u64);
             self.writer.put(Put {

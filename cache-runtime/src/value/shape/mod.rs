@@ -9,15 +9,15 @@ mod tracer;
 use std::{
     any::TypeId,
     collections::{BTreeMap, HashMap},
-    sync::atomic::AtomicBool,
+    sync::{LazyLock, atomic::AtomicBool},
 };
 
-use parking_lot::RwLock;
 use serde::de::DeserializeOwned;
 use xxhash_rust::xxh3::Xxh3Default;
 
 use self::tracer::{Found, Notes, Tracer};
 use super::unless_it_panics;
+use crate::read_mostly::ReadMostly;
 
 const MAX_DEPTH: usize = 64;
 const MAX_PROBES: usize = 50_000;
@@ -45,7 +45,8 @@ impl Shape {
     pub(super) fn of(probe: Probe) -> &'static Self {
         // The map has a few rows for each cached type. Its key is the probe's address, which is safe
         // because two functions have one address only if their code is the same.
-        static KNOWN: RwLock<BTreeMap<usize, &Shape>> = RwLock::new(BTreeMap::new());
+        static KNOWN: LazyLock<ReadMostly<BTreeMap<usize, &Shape>>> =
+            LazyLock::new(Default::default);
 
         if let Some(shape) = KNOWN.read().get(&(probe as usize)) {
             return shape;

@@ -8,28 +8,26 @@
 local now = math.floor(read_clock(KEYS[1]) / 1000)
 local members, longest = {}, {}
 for i, set in ipairs(KEYS) do
-  local life, list = tonumber(ARGV[2 * i]), members[set] or {}
-  list[#list + 1] = string.format('%.0f', now + life)
+  local life, list = ARGV[2 * i], members[set] or {}
+  list[#list + 1] = string.format('%d', now + life)
   list[#list + 1] = ARGV[2 * i - 1]
-  members[set], longest[set] = list, math.max(life, longest[set] or 0)
+  members[set] = list
+  if not longest[set] or tonumber(life) > tonumber(longest[set]) then
+    longest[set] = life
+  end
 end
-for _, set in ipairs(KEYS) do
-  local list = members[set]
-  if list then
-    members[set] = nil
-    local life = redis.call('PTTL', set)
-    if life ~= -2 then
-      local expired = redis.pcall('ZCOUNT', set, '-inf', now)
-      if type(expired) ~= 'number' then
-        redis.call('UNLINK', set)
-        life = -2
-      elseif expired > 0 then
-        redis.call('ZREMRANGEBYRANK', set, 0, math.min(expired, 64 + #list) - 1)
-      end
-    end
+for set, list in pairs(members) do
+  if type(redis.pcall('ZADD', set, unpack(list))) ~= 'number' then
+    redis.call('UNLINK', set)
     redis.call('ZADD', set, unpack(list))
-    -- Pruning may have emptied the set, and its expiry with it, so the expiry is always set.
-    redis.call('PEXPIRE', set, string.format('%.0f', math.max(life, longest[set])))
+  end
+  -- A set that has no expiry yet is new, and so has nothing to prune.
+  if redis.call('PEXPIRE', set, longest[set], 'NX') == 0 then
+    redis.call('PEXPIRE', set, longest[set], 'GT')
+    local expired = redis.call('ZCOUNT', set, '-inf', now)
+    if expired > 0 then
+      redis.call('ZREMRANGEBYRANK', set, 0, math.min(expired, 64 + #list) - 1)
+    end
   end
 end
 return 0
