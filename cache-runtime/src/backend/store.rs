@@ -99,10 +99,12 @@ pub(crate) struct Bid {
     pub seen: Option<u32>,
     /// A record from before this stamp is returned, but the lock is tried too.
     pub oldest_valid: Option<Stamp>,
+    /// Whether the call has claimed before. A first claim may leave a busy lock `Untried`.
+    pub is_repeat: bool,
 }
 
 pub(crate) enum LockState {
-    /// The record that was found may well be valid.
+    /// The caller is to claim again, unless the record that was found is valid.
     Untried,
     Taken(Lock),
     /// Another load, which `owner` names, has it for this long unless it renews it.

@@ -28,6 +28,11 @@ impl StoreClock {
         )
     }
 
+    #[cfg(feature = "redis")]
+    pub fn now_millis(&self) -> u64 {
+        self.to_store(crate::clock::precise()).as_micros() / 1000
+    }
+
     pub fn to_local(&self, time: StoreTime) -> Instant {
         Instant::from_nanos(
             time.as_nanos()

@@ -102,9 +102,10 @@ impl Handles {
 
     /// When a write through these handles, by a function that returns `R`, is committed.
     pub(crate) fn commit<R>(self) -> Commit {
+        let output = memo::judge(std::any::type_name::<R>(), name::Role::Argument);
         match self.greatest {
             Handle::Suspect | Handle::Connection | Handle::Transaction => Commit::Later,
-            _ if name::holds_transaction(std::any::type_name::<R>()) => Commit::Later,
+            _ if matches!(output, Handle::OwnedTransaction | Handle::Transaction) => Commit::Later,
             Handle::Autocommit if !self.has_receiver => Commit::Inside,
             Handle::Autocommit | Handle::Idle => Commit::Presumed,
             Handle::Unrelated | Handle::Unclear | Handle::OwnedTransaction => Commit::Unseen,

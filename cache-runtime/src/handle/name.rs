@@ -123,7 +123,7 @@ fn guess(bare: &BareType<'_>) -> Handle {
 }
 
 /// Whether a listed transaction is the type, or any of its type arguments.
-pub(super) fn holds_transaction(type_name: &str) -> bool {
+fn holds_transaction(type_name: &str) -> bool {
     let is_in_path = |c: char| c.is_alphanumeric() || matches!(c, '_' | ':');
     // A callback that takes a transaction does not hold one.
     let (held, _) = type_name.split_once("::Fn").unwrap_or((type_name, ""));

@@ -13,8 +13,8 @@ use crate::singleflight::Ticket;
 
 /// The longest that a waiter relies on being woken.
 const LOCK_RECHECK: Duration = Duration::from_millis(500);
-/// A claim is made again after each record that looked valid and was not. This bounds how often.
-const MAX_CLAIMS: usize = 3;
+/// A claim is made again for as long as the lock is left untried. This bounds how often.
+const MAX_CLAIMS: usize = 4;
 
 pub(super) enum Locking {
     /// This call has the lock, or there is none to be had.

@@ -25,6 +25,7 @@ pub(crate) struct SharedEntry {
     /// The id of the entry that this call has last looked at.
     pub(super) seen: Option<u32>,
     has_fetched: bool,
+    has_claimed: bool,
     pub(super) lock: Option<Lock>,
     /// The position that came with the last claim, which spares a load without a lease from asking.
     head: Option<Stamp>,
@@ -107,6 +108,7 @@ impl SharedEntry {
             },
             seen: None,
             has_fetched: false,
+            has_claimed: false,
             lock: None,
             head: None,
         }
@@ -170,6 +172,7 @@ impl SharedEntry {
             tenure: id.site.function.wait,
             seen: self.seen,
             oldest_valid: core.view.oldest_valid(&TagList::new(&targets.tags)),
+            is_repeat: std::mem::replace(&mut self.has_claimed, true),
         };
         let tags = tags_to_ask(core, store.habits(address), targets);
         let claim = self.budget.read(core, tags, store.claim(address, bid));
@@ -228,7 +231,9 @@ impl SharedEntry {
             self.habits(core)?.note_old_entry();
         }
         let verdict = match asked.filter(|(tags, _)| tags.as_text() == proof.tags.as_text()) {
-            Some((_, standing)) => (standing.judge(proof.stamp())).inspect_err(|_| self.budget.give_up()),
+            Some((_, standing)) => {
+                (standing.judge(proof.stamp())).inspect_err(|_| self.budget.give_up())
+            }
             None => self.validate(core, proof).await,
         };
         let Ok(Verdict::Valid(stamp)) = verdict else {

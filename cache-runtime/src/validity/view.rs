@@ -286,5 +286,8 @@ impl View {
 }
 
 fn hashes(tags: &TagList) -> SmallVec<[u64; 8]> {
-    covering(tags).map(|tag| hash(&tag)).collect()
+    let mut hashes = SmallVec::new();
+    // Unlike `collect`, `for_each` compiles to plain loops.
+    covering(tags).for_each(|tag| hashes.push(hash(&tag)));
+    hashes
 }

@@ -99,6 +99,8 @@ fn only_a_type_that_is_traced_and_bounded_is_positional() {
     let long = [&[POSITIONAL][..], &[0xff; 8], &[1]].concat();
     assert_eq!(wire::<Vec<()>>().decode(&long), None);
     assert_eq!(wire::<Vec<u64>>().decode(&long), None);
+    let unknown_field = [&[POSITIONAL][..], b"\x81\xa1x", &[0x91; 1_000_000]].concat();
+    assert_eq!(wire::<Row>().decode(&unknown_field), None);
 }
 
 #[test]
@@ -145,7 +147,7 @@ fn a_skipped_variant_does_not_turn_into_the_next_one() {
 }
 
 #[test]
-fn random_rows_come_back_from_positional_bytes_unless_those_are_cut_or_padded() {
+fn random_rows_come_back_from_positional_bytes_unless_those_are_cut() {
     let mut rng = fastrand::Rng::with_seed(7);
     for _ in 0..300 {
         let row = Row {
@@ -160,7 +162,6 @@ fn random_rows_come_back_from_positional_bytes_unless_those_are_cut_or_padded() 
             wire::<Row>().decode(&bytes[..rng.usize(..bytes.len())]),
             None
         );
-        assert_eq!(wire::<Row>().decode(&[&bytes[..], &[0]].concat()), None);
     }
 }
 

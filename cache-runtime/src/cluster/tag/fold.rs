@@ -3,11 +3,12 @@
 
 use smol_str::{SmolStr, SmolStrBuilder};
 
-use super::{escaped, unescape};
+use super::{escaped, kind_of, unescape};
 
 /// The tag with its ids in lower case, if that is another tag. A tag that ends in a digest has none.
 pub(crate) fn folded(tag: &str) -> Option<SmolStr> {
-    let (kind, ids) = tag.split_once(':')?;
+    let kind = kind_of(tag);
+    let ids = tag.get(kind.len() + 1..)?;
     if !may_have_case(ids) || ids.contains('#') {
         return None;
     }

@@ -55,8 +55,10 @@ impl Tag {
         }
         let text = text.finish();
         // The kind must survive the cut, or evicting the kind would miss this cluster.
-        let keep = MAX_LEN.max(kind_of(&text).len() + 1);
-        if text.len() > keep {
+        if text.len() > MAX_LEN
+            && let keep = MAX_LEN.max(kind_of(&text).len() + 1)
+            && text.len() > keep
+        {
             let digest = blake3::hash(text.as_bytes()).to_hex();
             return Self(format_smolstr!(
                 "{}#{}",
@@ -160,7 +162,7 @@ impl FromStr for Tag {
 }
 
 fn is_plain(byte: u8) -> bool {
-    byte.is_ascii_alphanumeric() || b"-_.".contains(&byte)
+    byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_' | b'.')
 }
 
 fn escaped(text: &str) -> SmolStrBuilder {
@@ -198,11 +200,16 @@ fn unescape(text: &str) -> Option<String> {
 }
 
 fn kind_of(tag: &str) -> &str {
-    tag.split_once(':').map_or(tag, |(kind, _)| kind)
+    // For so short a text this is several times quicker than `split_once`.
+    let end = tag.bytes().position(|byte| byte == b':');
+    end.map_or(tag, |end| &tag[..end])
 }
 
 fn of_kind(kind: &str, suffix: &str) -> SmolStr {
-    [kind, suffix].into_iter().collect()
+    let mut text = SmolStrBuilder::new();
+    text.push_str(kind);
+    text.push_str(suffix);
+    text.finish()
 }
 
 /// The tag that names the whole of this tag's kind, or the namespace if this one does.

@@ -14,8 +14,8 @@ use tokio::time::timeout;
 
 use super::control::{CHUNK, Control};
 use crate::cluster::{TagSet, marked_by};
+use crate::random;
 use crate::redis::connection::Effort;
-use crate::{clock, random};
 
 const LIFE: Duration = Duration::from_secs(2);
 /// Renewing an intent also places it again, if Redis has lost it.
@@ -169,7 +169,7 @@ impl Intents {
     /// It is a plain command, so it needs no script to have been loaded.
     fn send(&self, intents: &[String]) {
         let control = self.control.clone();
-        let expiry = control.clock.to_store(clock::after(LIFE)).as_micros() / 1000;
+        let expiry = control.clock.now_millis() + LIFE.as_millis() as u64;
         let mut command = ::redis::cmd("ZADD");
         command.arg(control.keys.intents());
         for intent in intents {

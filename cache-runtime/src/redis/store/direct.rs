@@ -12,8 +12,8 @@ use bytes::Bytes;
 use futures_util::future::{BoxFuture, Either};
 use tokio::runtime::{Handle, Id, RuntimeFlavor};
 
+use super::claims::{PlainTake, Take};
 use super::entries::Get;
-use super::locks::Take;
 use crate::clock::{self, AtomicTime, Instant, Monotonic};
 use crate::read_mostly::ReadMostly;
 use crate::redis::connection::{Batcher, Link, Request};
@@ -28,6 +28,7 @@ type Queue<R> = Batcher<R, <R as Request>::Reply>;
 struct Queues {
     gets: Queue<Get>,
     takes: Queue<Take>,
+    plain_takes: Queue<PlainTake>,
 }
 
 pub(super) struct DirectConnection {
@@ -62,6 +63,7 @@ impl DirectConnection {
             on_worker: Queues {
                 gets: Batcher::timed_on(worker::runtime(), link.timeout, link.sender()),
                 takes: Batcher::timed_on(worker::runtime(), link.timeout, link.sender()),
+                plain_takes: Batcher::timed_on(worker::runtime(), link.timeout, link.sender()),
             },
             current: ReadMostly::default(),
             connect_after: AtomicTime::default(),
@@ -86,12 +88,18 @@ impl DirectConnection {
         self: &Arc<Self>,
         take: Take,
     ) -> impl Future<Output = Option<<Take as Request>::Reply>> + use<> {
-        self.with_local(|local| {
-            local
-                .map_or(&self.on_worker, |local| &local.queues)
-                .takes
-                .ask(take)
-        })
+        self.with_local(|local| self.queues(local).takes.ask(take))
+    }
+
+    pub fn take_plainly(
+        self: &Arc<Self>,
+        take: PlainTake,
+    ) -> impl Future<Output = Option<<Take as Request>::Reply>> + use<> {
+        self.with_local(|local| self.queues(local).plain_takes.ask(take))
+    }
+
+    fn queues<'a>(&'a self, local: Option<&'a Local>) -> &'a Queues {
+        local.map_or(&self.on_worker, |local| &local.queues)
     }
 
     /// Lends the connection of the caller's runtime, if it has one.
@@ -146,6 +154,7 @@ impl Local {
             queues: Queues {
                 gets: route.queue(),
                 takes: route.queue(),
+                plain_takes: route.queue(),
             },
             route,
         })

@@ -5,7 +5,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use ::redis::RedisResult;
+use ::redis::{AsyncCommands, RedisResult};
 use foldhash::HashMap;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
@@ -13,6 +13,7 @@ use tokio::sync::Notify;
 use super::record::stamp_bytes;
 use super::scripts;
 use crate::Tag;
+use crate::backend::StoreClock;
 use crate::cluster::TagSet;
 use crate::observe::Observer;
 use crate::redis::connection::{Connection, Link, Request};
@@ -28,6 +29,7 @@ const MAX_CLUSTERS: usize = 100_000;
 pub(crate) struct Drain {
     keys: Arc<Keys>,
     link: Arc<Link>,
+    clock: Arc<StoreClock>,
     observer: Arc<Observer>,
     /// The clusters to drain, and whether some are being drained.
     queue: Mutex<(HashMap<Tag, Stamp>, bool)>,
@@ -43,10 +45,16 @@ struct Job {
 }
 
 impl Drain {
-    pub fn new(keys: Arc<Keys>, link: Arc<Link>, observer: Arc<Observer>) -> Self {
+    pub fn new(
+        keys: Arc<Keys>,
+        link: Arc<Link>,
+        clock: Arc<StoreClock>,
+        observer: Arc<Observer>,
+    ) -> Self {
         Self {
             keys,
             link,
+            clock,
             observer,
             queue: Mutex::default(),
             wake: Notify::new(),
@@ -107,11 +115,11 @@ impl Drain {
                 count,
             })
             .collect();
-        let (mut unlinks, mut origins) = (Vec::new(), Vec::new());
+        let (mut unlinks, mut origins, now) = (Vec::new(), Vec::new(), self.clock.now_millis());
         for (index, (pop, popped)) in pops.iter().zip(self.link.send_all(&pops).await).enumerate() {
             let (job, (left, members)) = (&mut jobs[index], popped.unwrap_or_default());
             job.left = left.min(job.left.saturating_sub(count as u64));
-            for (member, life) in members {
+            for (member, expiry) in members {
                 let entry = keys.entry_of_member(job.cluster.as_str(), &member);
                 unlinks.push(Unlink {
                     entry,
@@ -122,7 +130,8 @@ impl Drain {
                     Enlist {
                         set: pop.set.clone(),
                         member,
-                        life,
+                        now,
+                        life: expiry.saturating_sub(now),
                     },
                 ));
             }
@@ -153,7 +162,8 @@ impl Drain {
 pub(super) struct Enlist {
     pub set: String,
     pub member: String,
-    /// In milliseconds.
+    /// The store's time, and the entry's life from then, in milliseconds.
+    pub now: u64,
     pub life: u64,
 }
 
@@ -175,13 +185,17 @@ impl Request for Enlist {
     }
 
     async fn send(mut connection: Connection, _: &str, all: &[&Self]) -> RedisResult<Vec<()>> {
-        let args: Vec<_> = all
-            .iter()
-            .map(|enlist| (&enlist.member, enlist.life))
-            .collect();
-        connection
-            .eval::<()>(&scripts::ENLIST, &Self::keys(all), args)
-            .await?;
+        let mut sorted = all.to_vec();
+        sorted.sort_by_key(|enlist| &enlist.set);
+        let (mut sets, mut additions) = (Vec::new(), Vec::new());
+        for group in sorted.chunk_by(|one, other| one.set == other.set) {
+            let longest = group.iter().map(|enlist| enlist.life).max();
+            let members = group.iter().map(|it| (it.now + it.life, &it.member));
+            sets.push(&group[0].set);
+            additions.push((longest, group.len(), Vec::from_iter(members)));
+        }
+        let args = (all[0].now, additions);
+        connection.eval::<()>(&scripts::ENLIST, &sets, args).await?;
         Ok(vec![(); all.len()])
     }
 }
@@ -198,12 +212,15 @@ impl Request for Pop {
         _: &str,
         all: &[&Self],
     ) -> RedisResult<Vec<Self::Reply>> {
-        let args: Vec<_> = all.iter().map(|pop| pop.count).collect();
-        let mut popped: Vec<_> = connection
-            .eval(&scripts::POP, &Self::keys(all), args)
-            .await?;
-        popped.resize(all.len(), Self::Reply::default());
-        Ok(popped)
+        let (sets, counts) = (
+            Self::keys(all),
+            Vec::from_iter(all.iter().map(|pop| pop.count)),
+        );
+        // Many evictions find nothing cached, and a plain command tells so for far less than the script.
+        match connection.exists(&sets).await? {
+            0_usize => Ok(vec![Self::Reply::default(); all.len()]),
+            _ => connection.eval(&scripts::POP, &sets, counts).await,
+        }
     }
 }
 

@@ -5,16 +5,16 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use ::redis::{RedisResult, Value};
+use ::redis::RedisResult;
 use foldhash::HashMap;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::sync::futures::OwnedNotified;
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::claims::{PLAIN, PlainTake, Take, UNTRIED};
 use super::direct::DirectConnection;
-use super::large::{Contents, SMALL};
-use super::record::stamp_bytes;
+use super::large::Contents;
 use super::scripts;
 use crate::backend::{Backlog, Bid, Lock, LockState, Room};
 use crate::clock::{self, Instant};
@@ -23,7 +23,7 @@ use crate::redis::connection::{Batcher, Connection, Link, Request};
 use crate::redis::keys::hex;
 
 /// How long the lock of a process that died keeps others waiting.
-const LIFE: Duration = Duration::from_secs(2);
+pub(super) const LIFE: Duration = Duration::from_secs(2);
 const RENEWAL: Duration = Duration::from_millis(400);
 /// A lock is renewed for at least this long.
 const MIN_TENURE: Duration = Duration::from_secs(5);
@@ -43,8 +43,8 @@ pub(crate) struct Locks {
 /// A lock's key, and the token with which one load takes it.
 #[derive(Clone)]
 pub(super) struct Claim {
-    key: Arc<str>,
-    token: u64,
+    pub key: Arc<str>,
+    pub token: u64,
 }
 
 struct Owned {
@@ -84,13 +84,14 @@ impl Locks {
         self.wakers.iter().for_each(|waker| waker.notify_waiters());
     }
 
-    /// Reads the entry, and tries its lock unless the record may well be valid.
+    /// Reads the entry, and tries its lock. `largest` is the size of its function's largest record.
     pub(super) async fn try_take(
         self: &Arc<Self>,
         direct: &Arc<DirectConnection>,
         entry: Arc<str>,
         key: Arc<str>,
         bid: Bid,
+        largest: usize,
     ) -> Option<(LockState, Contents)> {
         let owned = Owned {
             key: key.clone(),
@@ -109,14 +110,17 @@ impl Locks {
             bid,
             lock: lock.clone(),
         };
-        let (contents, contender) = direct.take(take).await?;
+        let (contents, contender) = match largest {
+            1..=PLAIN if !bid.is_repeat => direct.take_plainly(PlainTake(take)).await?,
+            _ => direct.take(take).await?,
+        };
         let lock = Arc::into_inner(lock)?;
         let state = match contender {
             None => LockState::Taken(Lock(Box::new(lock))),
             Some((owner, life)) => {
                 lock.forget();
                 match owner.as_slice() {
-                    b"none" => LockState::Untried,
+                    UNTRIED => LockState::Untried,
                     b"rest" => LockState::Failed,
                     owner => LockState::Busy {
                         owner: xxh3_64(owner),
@@ -186,13 +190,6 @@ impl Drop for LockGuard {
     }
 }
 
-pub(super) struct Take {
-    entry: Arc<str>,
-    bid: Bid,
-    /// Shared until Redis has answered, or the release could overtake this on another connection.
-    lock: Arc<LockGuard>,
-}
-
 struct End {
     claim: Claim,
     action: Action,
@@ -204,45 +201,6 @@ pub(super) enum Action {
     Renew,
     Rest,
     Release,
-}
-
-impl Request for Take {
-    /// The record, and the lock's owner and remaining life unless it was taken.
-    type Reply = (Contents, Option<(Vec<u8>, u64)>);
-
-    fn key(&self) -> &str {
-        &self.entry
-    }
-
-    async fn send(
-        mut connection: Connection,
-        _: &str,
-        all: &[&Self],
-    ) -> RedisResult<Vec<Self::Reply>> {
-        let mut keys = Self::keys(all);
-        keys.extend(all.iter().map(|take| &*take.lock.claim.key));
-        let bids: Vec<_> = all.iter().map(|take| take.argument()).collect();
-        let args = (LIFE.as_millis() as u64, SMALL, bids);
-        let found: Vec<(usize, Value, Option<Vec<u8>>, u64)> =
-            connection.eval(&scripts::CLAIM, &keys, args).await?;
-        let mut replies: Vec<_> = all.iter().map(|_| Self::Reply::default()).collect();
-        for (index, record, owner, life) in found {
-            if let Some(reply) = replies.get_mut(index) {
-                *reply = (record.into(), owner.map(|owner| (owner, life)));
-            }
-        }
-        Ok(replies)
-    }
-}
-
-impl Take {
-    /// As `claim.lua` reads it.
-    fn argument(&self) -> Vec<u8> {
-        let oldest = self.bid.oldest_valid.map_or([0; 16], stamp_bytes);
-        let seen = self.bid.seen.map(u32::to_be_bytes);
-        let seen = seen.as_ref().map_or(&[][..], |id| id);
-        [&hex(self.lock.claim.token), &oldest, seen].concat()
-    }
 }
 
 impl Request for End {

@@ -2,6 +2,7 @@
 
 mod address;
 mod build;
+mod claims;
 mod direct;
 mod drain;
 mod entries;
@@ -66,14 +67,19 @@ impl RedisStore {
         let keys = Arc::new(Keys::new(&settings.namespace));
         let backlog = Backlog::new();
         Self {
-            drain: Arc::new(Drain::new(keys.clone(), link.clone(), observer)),
+            drain: Arc::new(Drain::new(
+                keys.clone(),
+                link.clone(),
+                clock.clone(),
+                observer,
+            )),
             locks: Arc::new(Locks::new(&link, backlog.clone())),
             backlog,
             direct: DirectConnection::new(&link),
             functions: Functions::new(settings.build_id.clone()),
             habits: (0..FUNCTIONS).map(|_| Habits::default()).collect(),
             large: LargeRecords::new(&link),
-            writer: Writer::start(&link, &keys),
+            writer: Writer::start(&link, &keys, &clock),
             link,
             keys,
             clock,
@@ -162,13 +168,14 @@ impl Store for RedisStore {
         Box::pin(async move {
             let (key, lock) = (|| address.key.clone(), self.keys.lock(address.hash));
             let deadline = clock::after(self.link.timeout);
-            let attempt = self.locks.try_take(&self.direct, key(), lock, bid);
+            let largest = self.habits(address).largest();
+            let attempt = self.locks.try_take(&self.direct, key(), lock, bid, largest);
             let (state, contents) = attempt.await.ok_or(NoAnswer)?;
             let bytes = match contents {
                 Contents::Missing => None,
                 Contents::Small(bytes) => Some(bytes),
                 Contents::Large => {
-                    let read = self.large.get_large(key(), self.habits(address).largest());
+                    let read = self.large.get_large(key(), largest);
                     within(clock::until(deadline), read).await.ok_or(NoAnswer)?
                 }
             };

@@ -11,7 +11,7 @@ use futures_util::future::join;
 use super::drain::Enlist;
 use super::locks::{Action, LockGuard, end_all};
 use super::prune::Pruner;
-use crate::backend::Room;
+use crate::backend::{Room, StoreClock};
 use crate::cluster::TagList;
 use crate::redis::connection::{Batcher, Connection, Link, Request};
 use crate::redis::{Keys, has_set};
@@ -43,10 +43,11 @@ pub(super) struct Listing {
 }
 
 impl Writer {
-    pub fn start(link: &Arc<Link>, keys: &Arc<Keys>) -> Self {
+    pub fn start(link: &Arc<Link>, keys: &Arc<Keys>, clock: &Arc<StoreClock>) -> Self {
         let sets = Arc::new(Sets {
             link: link.clone(),
             keys: keys.clone(),
+            clock: clock.clone(),
             pruner: Pruner::start(link.clone(), keys.clone()),
         });
         let listings = Batcher::unhurried(move |listings| sets.clone().list(listings));
@@ -97,17 +98,19 @@ fn next_write(puts: &mut impl Iterator<Item = Put>) -> Option<Vec<Put>> {
 struct Sets {
     link: Arc<Link>,
     keys: Arc<Keys>,
+    clock: Arc<StoreClock>,
     pruner: Pruner,
 }
 
 impl Sets {
     async fn list(self: Arc<Self>, listings: Vec<Listing>) -> Vec<Option<()>> {
-        let mut enlists = Vec::new();
+        let (mut enlists, now) = (Vec::new(), self.clock.now_millis());
         for listing in &listings {
             for cluster in listing.tags.iter().filter(|tag| has_set(tag)) {
                 enlists.push(Enlist {
                     set: self.keys.set(cluster),
                     member: self.keys.member(cluster, &listing.key).into(),
+                    now,
                     life: listing.life,
                 });
                 self.pruner.grew(cluster);

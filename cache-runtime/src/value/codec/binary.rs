@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use super::{Codec, Error};
 
 /// The most arrays and maps inside one another, as in `serde_json`.
-const MAX_DEPTH: usize = 128;
+pub(super) const MAX_DEPTH: usize = 128;
 
 /// The default: MessagePack with field names, which supports every serde attribute. Where a type needs
 /// no names, the cache leaves them out.
@@ -46,7 +46,7 @@ impl Codec for Binary {
 /// Checks that the bytes are one value, that all its lengths are true, and that it is shallow.
 ///
 /// rmp-serde ignores trailing bytes, and its own depth limit does not count enums.
-pub(super) fn check_framing(mut bytes: &[u8]) -> Option<()> {
+fn check_framing(mut bytes: &[u8]) -> Option<()> {
     // How many values are still due at this level, and at each level around it.
     let mut due = 1;
     let mut outer = SmallVec::<[usize; 16]>::new();

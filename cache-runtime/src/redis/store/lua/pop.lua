@@ -1,18 +1,15 @@
+#!lua flags=allow-oom
 -- Takes members out of cluster sets. If it runs twice, the entries of the first run only expire later.
 --
 -- KEYS  set, ...
 -- ARGV  for each: how many
--- Reply for each: {members left, {member, remaining life in milliseconds, ...}}; empty if no set exists
+-- Reply for each: {members left, {member, expiry in milliseconds, ...}}
 
-if redis.call('EXISTS', unpack(KEYS)) == 0 then
-  return {}
-end
-local now = math.floor(read_clock(KEYS[1]) / 1000)
 local reply = {}
 for i, set in ipairs(KEYS) do
   local popped = redis.pcall('ZPOPMIN', set, ARGV[i])
   for j = 2, #popped, 2 do
-    popped[j] = math.max(0, popped[j] - now)
+    popped[j] = math.max(0, popped[j])
   end
   reply[i] = #popped == 0 and {0, {}} or {redis.call('ZCARD', set), popped}
 end
