@@ -2,6 +2,7 @@
 
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use tokio::runtime::Handle;
@@ -12,6 +13,8 @@ use crate::worker;
 
 const BATCH: usize = 256;
 const BATCHES_IN_FLIGHT: usize = 4;
+/// How often a batch that keeps growing lets other tasks run before it leaves.
+const MAX_YIELDS: usize = 4;
 const QUEUE: usize = 1 << 18;
 const UNHURRIED: Duration = Duration::from_millis(2);
 
@@ -39,7 +42,8 @@ const PROMPT: Pace = Pace {
 /// Its task ends when the last clone is dropped.
 pub(crate) struct Batcher<Q, A> {
     queue: mpsc::Sender<Job<Q, A>>,
-    places: Arc<Semaphore>,
+    /// Whether the last batch had company: several requests, or another batch on its way.
+    is_busy: Arc<AtomicBool>,
 }
 
 impl<Q: Send + 'static, A: Send + 'static> Batcher<Q, A> {
@@ -95,21 +99,31 @@ impl<Q: Send + 'static, A: Send + 'static> Batcher<Q, A> {
     {
         let (sender, mut queue) = mpsc::channel::<Job<Q, A>>(QUEUE);
         let places = Arc::new(Semaphore::new(pace.places));
+        let is_busy = Arc::<AtomicBool>::default();
         let batcher = Self {
             queue: sender,
-            places: places.clone(),
+            is_busy: is_busy.clone(),
         };
         runtime.spawn(async move {
             let mut jobs = Vec::new();
             while let Ok(place) = places.clone().acquire_owned().await
                 && queue.recv_many(&mut jobs, BATCH).await > 0
             {
+                let overlaps = places.available_permits() + 1 < pace.places;
                 // Under load, the callers that are ready to run get to join this batch.
-                if places.available_permits() + 1 < pace.places && jobs.len() < BATCH {
+                let yields = match overlaps || is_busy.load(Relaxed) {
+                    true => MAX_YIELDS,
+                    false => 0,
+                };
+                for _ in 0..yields {
                     tokio::task::yield_now().await;
-                    let room = BATCH - jobs.len();
+                    let (before, room) = (jobs.len(), BATCH - jobs.len());
                     jobs.extend(std::iter::from_fn(|| queue.try_recv().ok()).take(room));
+                    if jobs.len() == before {
+                        break;
+                    }
                 }
+                is_busy.store(overlaps || jobs.len() > 1, Relaxed);
                 jobs.retain(|job| !job.caller.as_ref().is_some_and(oneshot::Sender::is_closed));
                 let Some(first) = jobs.first() else {
                     continue;
@@ -155,9 +169,9 @@ impl<Q: Send + 'static, A: Send + 'static> Batcher<Q, A> {
         });
     }
 
-    /// Whether no batch is on its way. The task holds one place while it waits for requests.
-    pub fn is_idle(&self) -> bool {
-        self.places.available_permits() + 1 >= BATCHES_IN_FLIGHT
+    /// Whether a request would probably travel with others.
+    pub fn is_busy(&self) -> bool {
+        self.is_busy.load(Relaxed)
     }
 
     /// False once its runtime has shut down.
@@ -189,7 +203,7 @@ impl<Q, A> Clone for Batcher<Q, A> {
     fn clone(&self) -> Self {
         Self {
             queue: self.queue.clone(),
-            places: self.places.clone(),
+            is_busy: self.is_busy.clone(),
         }
     }
 }

@@ -166,7 +166,7 @@ impl Local {
 
     fn take_lone_turn(&self) -> Option<LoneRead> {
         let is_taken = &self.route.has_lone_read;
-        let is_free = self.queues.gets.is_idle() && !is_taken.load(Relaxed);
+        let is_free = !self.queues.gets.is_busy() && !is_taken.load(Relaxed);
         (is_free && !is_taken.swap(true, Relaxed)).then(|| LoneRead(self.route.clone()))
     }
 }
