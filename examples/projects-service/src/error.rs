@@ -1,5 +1,7 @@
 //! Why a request fails.
 
+use axum::extract::rejection::PathRejection;
+
 pub type Result<T> = std::result::Result<T, Error>;
 
 #[derive(Debug, thiserror::Error)]
@@ -12,6 +14,8 @@ pub enum Error {
     NotFound,
     #[error("{0}")]
     Invalid(&'static str),
+    #[error(transparent)]
+    Path(#[from] PathRejection),
     /// A strict cluster could not be held, so the write did not run.
     #[error(transparent)]
     Unavailable(#[from] cache_runtime::Unavailable),

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use tokio::runtime::Handle;
 
 use crate::client::{self, Client, Request};
-use crate::workload::{self, Subject};
+use crate::workload::{Subject, Workload};
 
 const CLIENTS: usize = 8;
 const PAUSE: Duration = Duration::from_millis(5);
@@ -31,7 +31,7 @@ pub fn run(minutes: u64) -> anyhow::Result<()> {
     let start = || client::start("soak", &database.url(), Some(&url));
     let (mut processes, instances): (Vec<_>, Vec<_>) = (0..3).map(|_| start()).unzip();
     let instances = Vec::from_iter(instances.into_iter().map(RwLock::new));
-    let subjects = Vec::from_iter(workload::subjects());
+    let subjects = Workload::Sample.subjects();
     let (counts, began) = (Counts::default(), Instant::now());
     let wait_until = |seconds| {
         std::thread::sleep(Duration::from_secs(seconds).saturating_sub(began.elapsed()));
@@ -91,12 +91,20 @@ fn request(client: &Client, subjects: &[Subject], counts: &Counts) {
     let subject = fastrand::choice(subjects).unwrap();
     counts.requests.fetch_add(1, Relaxed);
     let request = match fastrand::u16(..1000) {
-        0..40 => return subject.write(client),
+        0..40 => {
+            let write = subject.blocking_next_write();
+            let request = Request::new(subject.method, &subject.path, write.body());
+            assert_eq!(client.send(&request).0, 204);
+            return write.returned();
+        }
         40..140 => Request::get(format!("/groups/1/projects?search={}", fastrand::u64(..))),
         140..170 => Request::new("POST", "/projects/1/views", Value::Null),
         170 => Request::new("PUT", "/groups/1/members/2", json!({ "role": "viewer" })),
         _ => {
-            let is_stale = subject.read_is_stale(client);
+            let (page, expected) = (fastrand::choice(&subject.pages).unwrap(), subject.version());
+            let (status, body) = client.send(&Request::get(&page.path));
+            assert_eq!(status, 200, "{}", page.path);
+            let is_stale = page.is_older(&body, expected);
             counts.stale.fetch_add(is_stale.into(), Relaxed);
             return;
         }

@@ -1,83 +1,135 @@
 //! Requests whose responses show whether they are stale: each write puts a version in a name.
 
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
-use serde_json::json;
+use serde_json::{Value, json};
+use tokio::sync::{Mutex, MutexGuard};
 
-use crate::client::{Client, Request};
+#[derive(Clone, Copy, PartialEq)]
+pub enum Workload {
+    /// The six sample projects, equally often, for one user.
+    Sample,
+    /// The projects of `large.sql`, by Zipf's law, each for the editor of its group.
+    Large,
+}
 
 /// A row that is written, with the reads around it.
 pub struct Subject {
-    method: &'static str,
+    pub user: u32,
+    /// How often it is chosen, in proportion to the others.
+    pub weight: f64,
+    pub method: &'static str,
     pub path: String,
-    /// The reads that its write changes. The first two show its name.
-    pub changes: Vec<String>,
-    /// The reads beside it, which no write changes.
-    spares: Vec<String>,
+    pub pages: Vec<Page>,
     /// The version of the last write that has returned.
     version: AtomicU64,
     /// Makes the writes commit in the order of their versions.
     turn: Mutex<()>,
 }
 
-/// The name and the first label item of each sample project.
-pub fn subjects() -> impl Iterator<Item = Subject> {
-    let subject = |method, path, changes, spares| Subject {
-        method,
-        path,
-        changes,
-        spares,
-        version: AtomicU64::new(0),
-        turn: Mutex::new(()),
-    };
-    (1..=6u32).flat_map(move |id| {
-        let (project, first) = (format!("/projects/{id}"), id * 2 - 1);
-        let model = format!("{project}/models/{first}");
-        let mut lists = vec![
-            project.clone(),
-            format!("/groups/{}/projects", id.div_ceil(3)),
-        ];
-        lists.extend((id % 2 == 1).then(|| "/workspace".into()));
+pub struct Page {
+    pub path: String,
+    /// The text before the subject's version, if this page shows it.
+    marker: Option<String>,
+}
+
+impl Workload {
+    /// The name and the first label item of each project.
+    pub fn subjects(self) -> Vec<Subject> {
+        let projects = if self == Self::Sample { 6 } else { 2100 };
+        (1..=projects).flat_map(|id| self.of_project(id)).collect()
+    }
+
+    fn of_project(self, id: u32) -> [Subject; 2] {
+        let (project, group, first) = (format!("/projects/{id}"), id.div_ceil(3), id * 2 - 1);
+        let (user, weight) = match self {
+            Self::Sample => (1, 1.0),
+            Self::Large => (group + 2, 1.0 / f64::from(id)),
+        };
+        let subject = |method, path: String, showing: Vec<String>, others: Vec<String>| {
+            let showing = showing
+                .into_iter()
+                .map(|page| (page, Some(format!("{path} v"))));
+            let pages = showing.chain(others.into_iter().map(|page| (page, None)));
+            Subject {
+                user,
+                weight,
+                method,
+                pages: pages.map(|(path, marker)| Page { path, marker }).collect(),
+                path,
+                version: AtomicU64::new(0),
+                turn: Mutex::new(()),
+            }
+        };
+
+        let mut lists = vec![project.clone(), format!("/groups/{group}/projects")];
+        let is_pinned = self == Self::Sample && id % 2 == 1;
+        lists.extend(is_pinned.then(|| "/workspace".into()));
         let models = vec![format!("{project}/models"), format!("{project}/progress")];
+
         let item = format!("{project}/label-items/{}", first * 3 - 2);
+        let model = format!("{project}/models/{first}");
         let labels = vec![
             format!("{project}/label-sets/{first}"),
             format!("{model}/inputs"),
-            format!("{project}/statistics"),
         ];
-        let predictions = vec![
+        let figures = vec![
+            format!("{project}/statistics"),
             format!("{model}/predictions"),
             format!("{model}/evaluation"),
         ];
         [
             subject("PATCH", project, lists, models),
-            subject("PUT", item, labels, predictions),
+            subject("PUT", item, labels, figures),
         ]
-    })
+    }
 }
 
 impl Subject {
-    pub fn write(&self, client: &Client) {
-        let _turn = self.turn.lock().unwrap();
-        let version = self.version.load(SeqCst) + 1;
-        let body = json!({ "name": format!("{} v{version}", self.path), "approved": true });
-        assert_eq!(
-            client.send(&Request::new(self.method, &self.path, body)).0,
-            204
-        );
-        self.version.store(version, SeqCst);
+    pub fn version(&self) -> u64 {
+        self.version.load(SeqCst)
     }
 
-    /// Returns whether the response lacks a write that had returned before the request was sent.
-    pub fn read_is_stale(&self, client: &Client) -> bool {
-        let choice = fastrand::usize(..self.changes.len() + self.spares.len());
-        let path = self.changes.iter().chain(&self.spares).nth(choice).unwrap();
-        let expected = self.version.load(SeqCst);
-        let (status, body) = client.send(&Request::get(path));
-        assert_eq!(status, 200, "{path}");
-        let shown = body.split_once(&format!("{} v", self.path));
-        let shown = shown.and_then(|(_, rest)| rest.split('"').next()?.parse().ok());
-        choice < 2 && shown.unwrap_or(0) < expected
+    /// Waits until the write before it has returned.
+    pub async fn next_write(&self) -> Write<'_> {
+        Write {
+            _turn: self.turn.lock().await,
+            subject: self,
+        }
+    }
+
+    pub fn blocking_next_write(&self) -> Write<'_> {
+        Write {
+            _turn: self.turn.blocking_lock(),
+            subject: self,
+        }
+    }
+}
+
+/// The write of a subject's next version.
+pub struct Write<'a> {
+    subject: &'a Subject,
+    _turn: MutexGuard<'a, ()>,
+}
+
+impl Write<'_> {
+    pub fn body(&self) -> Value {
+        let name = format!("{} v{}", self.subject.path, self.subject.version() + 1);
+        json!({ "name": name, "approved": true })
+    }
+
+    pub fn returned(self) {
+        self.subject.version.fetch_add(1, SeqCst);
+    }
+}
+
+impl Page {
+    /// Whether this page's body shows its subject from before that version.
+    pub fn is_older(&self, body: &str, version: u64) -> bool {
+        self.marker.as_ref().is_some_and(|marker| {
+            let shown = body.split_once(marker);
+            let shown = shown.and_then(|(_, rest)| rest.split('"').next()?.parse().ok());
+            shown.unwrap_or(0) < version
+        })
     }
 }

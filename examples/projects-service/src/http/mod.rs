@@ -1,7 +1,8 @@
-//! The routes. Nothing here knows that there is a cache.
+//! The routes.
 
 mod context;
 mod reads;
+mod visible;
 mod writes;
 
 use axum::Router;

@@ -34,7 +34,7 @@ impl Request {
 
 pub struct Client {
     agent: Agent,
-    address: String,
+    pub address: String,
 }
 
 impl Client {
@@ -92,7 +92,7 @@ pub fn start(role: &str, database: &str, redis: Option<&str>) -> (Process, Clien
 }
 
 #[tokio::main(worker_threads = 2)]
-pub async fn be_an_instance(role: Role, wrap: impl AsyncFnOnce(Router) -> Router) {
+pub async fn be_an_instance(role: Role, wrap: fn(Router) -> Router) {
     let (database, redis) = (role.receive().unwrap(), role.receive().unwrap());
     let cache = if redis.is_empty() {
         Cache::disabled()
@@ -104,7 +104,12 @@ pub async fn be_an_instance(role: Role, wrap: impl AsyncFnOnce(Router) -> Router
         }
         builder.connect().await.unwrap()
     };
-    let app = wrap(projects_service::start(&database, cache).await.unwrap()).await;
+    let app = wrap(projects_service::start(&database, cache).await.unwrap());
+    listen(&role, app).await;
+}
+
+/// Serves on a free port, and tells the parent its address.
+pub async fn listen(role: &Role, app: Router) {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     role.send(listener.local_addr().unwrap());
     projects_service::serve(listener, app, std::future::pending())

@@ -23,9 +23,43 @@ fn setting(name: &str, default: u64) -> u64 {
 
 #[test]
 #[ignore = "needs Redis and Postgres: run scripts/test"]
+fn a_cached_response_reaches_only_those_who_may_see_it() {
+    if let Some(role) = Role::current() {
+        return client::be_an_instance(role, |app| app);
+    }
+    let (redis, database) = (Redis::start(), sample_database());
+    let [(_one, one), (_other, other)] =
+        [(); 2].map(|()| client::start("cached", &database, Some(&redis.url())));
+    let get = |user, path| {
+        let request = Request::get(path);
+        one.send(&Request { user, ..request })
+    };
+
+    // User 3 is in group 1, and user 4 is not.
+    let paths = ["/projects/1", "/groups/1/projects"];
+    for (path, handler) in paths.into_iter().zip(["project", "projects"]) {
+        let function = format!("projects_service::http::reads::{handler}\"");
+        eventually_blocking("the response is cached", || {
+            assert_eq!(get(3, path).0, 200);
+            let (_, metrics) = get(3, "/metrics");
+            let mut series = metrics.lines().filter(|line| line.contains(&function));
+            series.any(|line| line.starts_with("cache_hits_total") && !line.ends_with(" 0"))
+        });
+        assert_eq!(get(4, path).0, 403);
+    }
+    assert!(get(3, "/workspace").1.contains("Street signs"));
+    assert!(!get(4, "/workspace").1.contains("Street signs"));
+
+    let leave = Request::new("PUT", "/groups/1/members/3", json!({ "role": "outsider" }));
+    assert_eq!(other.send(&leave).0, 204);
+    assert_eq!(paths.map(|path| get(3, path).0), [403; 2]);
+}
+
+#[test]
+#[ignore = "needs Redis and Postgres: run scripts/test"]
 fn two_instances_answer_random_requests_as_an_uncached_one_does() {
     if let Some(role) = Role::current() {
-        return client::be_an_instance(role, async |app| app);
+        return client::be_an_instance(role, |app| app);
     }
     let (seed, rounds) = (
         setting("CACHE_TEST_SEED", 1),
