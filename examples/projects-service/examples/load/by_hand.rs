@@ -117,40 +117,42 @@ async fn serve(role: &Role, database: &str, store: Store) {
         };
     }
     let paging = Paging::default();
-    let model = Router::new()
-        .route(
-            "/inputs",
-            read!((project, id) => models::inputs, project, id),
-        )
-        .route(
-            "/evaluation",
-            read!((project, id) => predictions::evaluation, project, id),
-        )
-        .route(
-            "/predictions",
-            read!((project, id) => predictions::list, project, id, &Default::default(), paging),
-        );
-    let project = Router::new()
-        .route("/", read!(id => projects::detail, id).patch(rename))
-        .route("/statistics", read!(id => labels::statistics, id))
-        .route("/progress", read!(id => models::progress, id))
-        .route(
-            "/label-sets/{id}",
-            read!((project, id) => labels::detail, project, id),
-        )
-        .route("/label-items/{id}", put(edit_label_item))
-        .route(
-            "/models",
-            read!(id => models::list, id, &Default::default(), paging),
-        )
-        .nest("/models/{id}", model);
+    // A nested router would take the start off the path, which is the key.
+    let project = |rest| format!("/projects/{{project}}{rest}");
+    let model = |rest| format!("/projects/{{project}}/models/{{id}}{rest}");
     let routes = Router::new()
         .route("/workspace", read!(=> workspace::tree))
         .route(
             "/groups/{group}/projects",
             read!(id => projects::list, id, &Default::default(), paging),
         )
-        .nest("/projects/{project}", project);
+        .route(
+            &project(""),
+            read!(id => projects::detail, id).patch(rename),
+        )
+        .route(&project("/statistics"), read!(id => labels::statistics, id))
+        .route(&project("/progress"), read!(id => models::progress, id))
+        .route(
+            &project("/label-sets/{id}"),
+            read!((project, id) => labels::detail, project, id),
+        )
+        .route(&project("/label-items/{id}"), put(edit_label_item))
+        .route(
+            &project("/models"),
+            read!(id => models::list, id, &Default::default(), paging),
+        )
+        .route(
+            &model("/inputs"),
+            read!((project, id) => models::inputs, project, id),
+        )
+        .route(
+            &model("/evaluation"),
+            read!((project, id) => predictions::evaluation, project, id),
+        )
+        .route(
+            &model("/predictions"),
+            read!((project, id) => predictions::list, project, id, &Default::default(), paging),
+        );
     let db = PgPool::connect(database).await.unwrap();
     let app: &App = Box::leak(Box::new(App { db, store }));
     client::listen(role, routes.with_state(app)).await;
