@@ -14,6 +14,9 @@ use crate::worker;
 /// The most by which [`coarse`] lags [`precise`]: one tick of a 100 Hz kernel.
 pub(crate) const TICK: Duration = Duration::from_millis(10);
 
+/// Whether [`coarse`] stands still between ticks. Elsewhere it is the precise clock.
+pub(crate) const HAS_TICKS: bool = cfg!(target_os = "linux");
+
 pub(crate) fn precise() -> Instant {
     Time::from_nanos(source::precise())
 }

@@ -1,6 +1,6 @@
 //! For how long a process may trust its own copy of the marks.
 
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::time::Duration;
 
 use crate::clock::{self, Instant, WallTime};
@@ -38,6 +38,9 @@ pub(crate) struct Lease {
     /// The monotonic clock stops while a machine is suspended, so the wall clock can end a lease
     /// too. It never extends one.
     wall_until: AtomicU64,
+    /// The last reading of the coarse clock at which the wall clock had not ended the lease. The kernel
+    /// moves both clocks together, so a hit in the same tick need not read the second.
+    awake_at: std::sync::atomic::AtomicU64,
 }
 
 impl Lease {
@@ -45,6 +48,7 @@ impl Lease {
         Self {
             until: FOREVER.into(),
             wall_until: FOREVER.into(),
+            awake_at: 0.into(),
         }
     }
 
@@ -52,14 +56,24 @@ impl Lease {
         Self {
             until: clock::coarse().as_nanos().max(1).into(),
             wall_until: 0.into(),
+            awake_at: 0.into(),
         }
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn is_held(&self, now: Instant) -> bool {
         let until = self.until.load(Acquire);
-        let is_awake = || clock::wall().as_nanos() < self.wall_until.load(Acquire);
+        let is_awake = || self.awake_at.load(Relaxed) == now.as_nanos() || self.is_awake(now);
         until == FOREVER || (now.as_nanos() < until && is_awake())
+    }
+
+    #[cold]
+    fn is_awake(&self, now: Instant) -> bool {
+        let is_awake = clock::wall().as_nanos() < self.wall_until.load(Acquire);
+        if is_awake && clock::HAS_TICKS {
+            self.awake_at.store(now.as_nanos(), Relaxed);
+        }
+        is_awake
     }
 
     pub(super) fn was_granted(&self) -> bool {
