@@ -26,7 +26,7 @@ pub(crate) trait Store: Send + Sync {
     /// Those of an entry's function.
     fn habits(&self, address: &Address) -> &Habits;
 
-    /// Reads any one of an entry's `copies`. This and `claim` answer within the cache's `timeout`.
+    /// Reads any one of an entry's `copies`.
     fn get<'a>(&'a self, address: &'a Address, copies: usize) -> Reply<'a, Fetched>;
 
     /// Reads an entry and tries to take its lock, in one round trip.

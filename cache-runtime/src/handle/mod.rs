@@ -102,7 +102,8 @@ impl Handles {
 
     /// When a write through these handles, by a function that returns `R`, is committed.
     pub(crate) fn commit<R>(self) -> Commit {
-        let output = memo::judge(std::any::type_name::<R>(), name::Role::Argument);
+        // As with a receiver, only a known library's transaction counts, and not a suggestive name.
+        let output = memo::judge(std::any::type_name::<R>(), name::Role::Receiver);
         match self.greatest {
             Handle::Suspect | Handle::Connection | Handle::Transaction => Commit::Later,
             _ if matches!(output, Handle::OwnedTransaction | Handle::Transaction) => Commit::Later,
@@ -120,5 +121,17 @@ impl Handle {
             true => Self::Transaction,
             false => Self::Idle,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_result_that_is_only_named_like_a_transaction_is_committed() {
+        struct PaymentTransaction;
+        let commit = Handles::declared(false).commit::<Option<PaymentTransaction>>();
+        assert_eq!(commit, Commit::Inside);
     }
 }

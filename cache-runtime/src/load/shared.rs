@@ -32,35 +32,17 @@ pub(crate) struct SharedEntry {
 }
 
 /// What is left of the time that a call may wait for the backend. A failure spends all of it.
-pub(super) struct Budget {
-    left: Duration,
-    is_whole: bool,
-}
+pub(super) struct Budget(Duration);
 
 impl Budget {
     pub async fn spend<T>(&mut self, core: &Core, request: Reply<'_, T>) -> Result<T, NoAnswer> {
-        let limit = self.left;
-        let timed = async {
-            worker::timeout(limit, request)
-                .await
-                .unwrap_or(Err(NoAnswer))
-        };
-        self.charge(core, timed).await
-    }
-
-    /// For a request that ends by itself within what is left.
-    async fn charge<T>(
-        &mut self,
-        core: &Core,
-        request: impl Future<Output = Result<T, NoAnswer>>,
-    ) -> Result<T, NoAnswer> {
         if self.is_spent() || !core.coordinator.is_up() {
             return Err(NoAnswer);
         }
-        let deadline = clock::after(self.left);
-        let reply = request.await;
-        self.left = (reply.as_ref()).map_or(Duration::ZERO, |_| clock::until(deadline));
-        self.is_whole = false;
+        let deadline = clock::after(self.0);
+        let reply = worker::timeout(self.0, request).await;
+        let reply = reply.unwrap_or(Err(NoAnswer));
+        self.0 = (reply.as_ref()).map_or(Duration::ZERO, |_| clock::until(deadline));
         reply
     }
 
@@ -71,27 +53,22 @@ impl Budget {
         tags: Option<TagList>,
         read: Reply<'_, T>,
     ) -> Result<(T, Option<Asked>), NoAnswer> {
-        // The store keeps to a whole budget by itself, but on the timers of the caller's runtime. A caller
-        // that is not a task may be awaited by the very threads that drive those.
-        if self.is_whole && tags.is_none() && tokio::task::try_id().is_some() {
-            return Ok((self.charge(core, read).await?, None));
-        }
+        let Some(tags) = tags else {
+            return Ok((self.spend(core, read).await?, None));
+        };
         let both = Box::pin(async {
-            let Some(tags) = tags else {
-                return Ok((read.await?, None));
-            };
             let (read, standing) = join(read, core.coordinator.standing(tags.clone())).await;
             Ok((read?, Some((tags, standing?))))
         });
-        Box::pin(self.spend(core, both)).await
+        self.spend(core, both).await
     }
 
     pub fn is_spent(&self) -> bool {
-        self.left.is_zero()
+        self.0.is_zero()
     }
 
     pub fn give_up(&mut self) {
-        self.left = Duration::ZERO;
+        self.0 = Duration::ZERO;
     }
 }
 
@@ -102,10 +79,7 @@ impl SharedEntry {
     pub fn new(timeout: Duration) -> Self {
         Self {
             address: None,
-            budget: Budget {
-                left: timeout,
-                is_whole: true,
-            },
+            budget: Budget(timeout),
             seen: None,
             has_fetched: false,
             has_claimed: false,

@@ -157,8 +157,11 @@ async fn a_full_redis_still_serves_its_entries() {
     let one = Service::connect(builder(&redis.url())).await;
     let other = one.peer(builder(&redis.url())).await;
     one.warm(1).await;
+    one.read(2).await;
     redis.await_stores("shop");
     redis.command(&["CONFIG", "SET", "maxmemory", "1"]);
+    // The first read teaches that the entries are small, so the second tries plain commands.
     other.read(1).await;
-    assert_eq!(one.loads(), 1);
+    other.read(2).await;
+    assert_eq!(one.loads(), 2);
 }

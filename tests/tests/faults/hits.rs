@@ -39,3 +39,26 @@ async fn a_redis_hit_is_one_command() {
     .await;
     assert_eq!(service.loads(), 1);
 }
+
+#[tokio::test]
+#[ignore = "needs Redis: run scripts/test"]
+async fn a_hit_that_was_expected_to_miss_leaves_no_lock() {
+    let redis = Redis::start();
+    let one = Service::connect(builder(&redis.url())).await;
+    let other = one.peer(builder(&redis.url())).await;
+    for id in 0..4 {
+        one.read(id).await;
+    }
+    redis.await_stores("shop");
+    redis.command(&["CONFIG", "RESETSTAT"]);
+    for id in 0..4 {
+        other.read(id).await;
+    }
+    other.cache.shutdown().await.unwrap();
+    assert_eq!(one.loads(), 4);
+    assert!(redis.info("cmdstat_set").is_some(), "no lock was taken");
+    assert_eq!(
+        redis.query::<Vec<String>>(&["KEYS", "shop:lock:*"]),
+        [""; 0]
+    );
+}

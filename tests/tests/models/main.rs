@@ -30,6 +30,8 @@ mod clock {
 
     pub(crate) use crate::time::*;
 
+    pub(crate) const HAS_TICKS: bool = true;
+
     pub(crate) fn coarse() -> Instant {
         Time::from_nanos(1)
     }

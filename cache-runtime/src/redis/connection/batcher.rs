@@ -1,6 +1,5 @@
 //! Turns concurrent requests into few commands, without making a lone caller wait for company.
 
-use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
@@ -8,7 +7,6 @@ use std::time::Duration;
 use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, mpsc, oneshot};
 
-use crate::clock::{self, Instant};
 use crate::worker;
 
 const BATCH: usize = 256;
@@ -18,26 +16,7 @@ const MAX_YIELDS: usize = 4;
 const QUEUE: usize = 1 << 18;
 const UNHURRIED: Duration = Duration::from_millis(2);
 
-struct Job<Q, A> {
-    request: Q,
-    caller: Option<oneshot::Sender<A>>,
-    since: Instant,
-}
-
-struct Pace {
-    /// How many batches may be on their way.
-    places: usize,
-    /// After each batch.
-    pause: Option<Duration>,
-    /// How long a caller waits at most.
-    limit: Option<Duration>,
-}
-
-const PROMPT: Pace = Pace {
-    places: BATCHES_IN_FLIGHT,
-    pause: None,
-    limit: None,
-};
+type Job<Q, A> = (Q, Option<oneshot::Sender<A>>);
 
 /// Its task ends when the last clone is dropped.
 pub(crate) struct Batcher<Q, A> {
@@ -52,21 +31,14 @@ impl<Q: Send + 'static, A: Send + 'static> Batcher<Q, A> {
     where
         F: Future<Output = Vec<Option<A>>> + Send + 'static,
     {
-        Self::new(worker::runtime(), PROMPT, send)
+        Self::start_on(worker::runtime(), send)
     }
 
-    /// Fails a batch's callers once the first of them has waited for `limit`, so that none needs a timer
-    /// of its own. `send` must not take longer than that.
-    pub fn timed_on<F>(
-        runtime: &Handle,
-        limit: Duration,
-        send: impl Fn(Vec<Q>) -> F + Send + 'static,
-    ) -> Self
+    pub fn start_on<F>(runtime: &Handle, send: impl Fn(Vec<Q>) -> F + Send + 'static) -> Self
     where
         F: Future<Output = Vec<Option<A>>> + Send + 'static,
     {
-        let limit = Some(limit);
-        Self::new(runtime, Pace { limit, ..PROMPT }, send)
+        Self::new(runtime, BATCHES_IN_FLIGHT, None, send)
     }
 
     /// For requests that must keep their order.
@@ -74,14 +46,7 @@ impl<Q: Send + 'static, A: Send + 'static> Batcher<Q, A> {
     where
         F: Future<Output = Vec<Option<A>>> + Send + 'static,
     {
-        Self::new(
-            worker::runtime(),
-            Pace {
-                places: 1,
-                ..PROMPT
-            },
-            send,
-        )
+        Self::new(worker::runtime(), 1, None, send)
     }
 
     /// For requests that nobody waits for: after each batch, it lets the next one grow.
@@ -89,16 +54,20 @@ impl<Q: Send + 'static, A: Send + 'static> Batcher<Q, A> {
     where
         F: Future<Output = Vec<Option<A>>> + Send + 'static,
     {
-        let pause = Some(UNHURRIED);
-        Self::new(worker::runtime(), Pace { pause, ..PROMPT }, send)
+        Self::new(worker::runtime(), BATCHES_IN_FLIGHT, Some(UNHURRIED), send)
     }
 
-    fn new<F>(runtime: &Handle, pace: Pace, send: impl Fn(Vec<Q>) -> F + Send + 'static) -> Self
+    fn new<F>(
+        runtime: &Handle,
+        places: usize,
+        pause: Option<Duration>,
+        send: impl Fn(Vec<Q>) -> F + Send + 'static,
+    ) -> Self
     where
         F: Future<Output = Vec<Option<A>>> + Send + 'static,
     {
         let (sender, mut queue) = mpsc::channel::<Job<Q, A>>(QUEUE);
-        let places = Arc::new(Semaphore::new(pace.places));
+        let (others, places) = (places - 1, Arc::new(Semaphore::new(places)));
         let is_busy = Arc::<AtomicBool>::default();
         let batcher = Self {
             queue: sender,
@@ -109,38 +78,28 @@ impl<Q: Send + 'static, A: Send + 'static> Batcher<Q, A> {
             while let Ok(place) = places.clone().acquire_owned().await
                 && queue.recv_many(&mut jobs, BATCH).await > 0
             {
-                let overlaps = places.available_permits() + 1 < pace.places;
-                // Under load, the callers that are ready to run get to join this batch.
-                let yields = match overlaps || is_busy.load(Relaxed) {
-                    true => MAX_YIELDS,
-                    false => 0,
-                };
-                for _ in 0..yields {
-                    tokio::task::yield_now().await;
-                    let (before, room) = (jobs.len(), BATCH - jobs.len());
-                    jobs.extend(std::iter::from_fn(|| queue.try_recv().ok()).take(room));
-                    if jobs.len() == before {
-                        break;
-                    }
+                let overlaps = places.available_permits() < others;
+                if overlaps || is_busy.load(Relaxed) {
+                    gather(&mut queue, &mut jobs).await;
                 }
                 is_busy.store(overlaps || jobs.len() > 1, Relaxed);
-                jobs.retain(|job| !job.caller.as_ref().is_some_and(oneshot::Sender::is_closed));
-                let Some(first) = jobs.first() else {
-                    continue;
-                };
-                let deadline = pace.limit.map(|limit| first.since + limit);
+                let is_wanted =
+                    |job: &Job<Q, A>| !job.1.as_ref().is_some_and(oneshot::Sender::is_closed);
                 let (requests, callers): (Vec<_>, Vec<_>) =
-                    jobs.drain(..).map(|job| (job.request, job.caller)).unzip();
+                    jobs.drain(..).filter(is_wanted).unzip();
+                if requests.is_empty() {
+                    continue;
+                }
                 let replies = send(requests);
                 tokio::spawn(async move {
-                    let mut replies = pin!(replies);
-                    if !answer(callers, &mut replies, deadline).await {
-                        // Its place is given up, or the callers behind it would wait for too long.
-                        drop(place);
-                        replies.await;
+                    for (caller, reply) in callers.into_iter().zip(replies.await) {
+                        if let (Some(caller), Some(reply)) = (caller, reply) {
+                            let _ = caller.send(reply);
+                        }
                     }
+                    drop(place);
                 });
-                if let Some(pause) = pace.pause.filter(|_| queue.len() < BATCH) {
+                if let Some(pause) = pause.filter(|_| queue.len() < BATCH) {
                     tokio::time::sleep(pause).await;
                 }
             }
@@ -151,22 +110,13 @@ impl<Q: Send + 'static, A: Send + 'static> Batcher<Q, A> {
     /// Queues the request at once. The answer is `None` if it failed or the queue is full.
     pub fn ask(&self, request: Q) -> impl Future<Output = Option<A>> + use<Q, A> {
         let (caller, reply) = oneshot::channel();
-        self.push(request, Some(caller));
+        let _ = self.queue.try_send((request, Some(caller)));
         async { reply.await.ok() }
     }
 
     /// For a request that correctness does not rest on.
     pub fn tell(&self, request: Q) {
-        self.push(request, None);
-    }
-
-    fn push(&self, request: Q, caller: Option<oneshot::Sender<A>>) {
-        let since = clock::precise();
-        let _ = self.queue.try_send(Job {
-            request,
-            caller,
-            since,
-        });
+        let _ = self.queue.try_send((request, None));
     }
 
     /// Whether a request would probably travel with others.
@@ -180,23 +130,18 @@ impl<Q: Send + 'static, A: Send + 'static> Batcher<Q, A> {
     }
 }
 
-/// Hands the replies to their callers. False if the deadline came first.
-async fn answer<A>(
-    callers: Vec<Option<oneshot::Sender<A>>>,
-    replies: impl Future<Output = Vec<Option<A>>>,
-    deadline: Option<Instant>,
-) -> bool {
-    let replies = match deadline {
-        Some(deadline) => tokio::time::timeout(clock::until(deadline), replies).await,
-        None => Ok(replies.await),
-    };
-    let is_in_time = replies.is_ok();
-    for (caller, reply) in callers.into_iter().zip(replies.unwrap_or_default()) {
-        if let (Some(caller), Some(reply)) = (caller, reply) {
-            let _ = caller.send(reply);
+/// Lets the callers that are ready to run join a batch.
+async fn gather<T>(queue: &mut mpsc::Receiver<T>, jobs: &mut Vec<T>) {
+    for _ in 0..MAX_YIELDS {
+        let before = jobs.len();
+        if before < BATCH {
+            tokio::task::yield_now().await;
+            jobs.extend(std::iter::from_fn(|| queue.try_recv().ok()).take(BATCH - before));
+        }
+        if jobs.len() == before {
+            return;
         }
     }
-    is_in_time
 }
 
 impl<Q, A> Clone for Batcher<Q, A> {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use ::redis::RedisResult;
-use futures_util::future::{BoxFuture, join_all};
+use futures_util::future::join_all;
 
 use super::batcher::Batcher;
 use super::link::{Effort, Link};
@@ -32,17 +32,11 @@ pub(crate) trait Request: Send + Sync + Sized + 'static {
 impl Link {
     /// A queue for this link, on the cache's thread.
     pub fn batcher<R: Request>(self: &Arc<Self>) -> Batcher<R, R::Reply> {
-        Batcher::start(self.sender())
-    }
-
-    pub fn sender<R: Request>(
-        self: &Arc<Self>,
-    ) -> impl Fn(Vec<R>) -> BoxFuture<'static, Vec<Option<R::Reply>>> + use<R> {
         let link = self.clone();
-        move |requests| {
+        Batcher::start(move |requests| {
             let link = link.clone();
-            Box::pin(async move { link.send_all(&requests).await })
-        }
+            async move { link.send_all(&requests).await }
+        })
     }
 
     /// Sends the requests of each slot together. A request that failed has no reply.
@@ -60,18 +54,11 @@ impl Link {
         let Ok(connection) = connected else {
             return replies;
         };
-        let slot = |request: &R| self.endpoint.slot(&connection, request.key().as_bytes());
-        let first = requests.first().map(slot);
-        if first.is_some() && requests.iter().all(|request| Some(slot(request)) == first) {
-            let answers = self.send_group(&Vec::from_iter(requests)).await;
-            for (reply, answer) in replies.iter_mut().zip(answers.unwrap_or_default()) {
-                *reply = Some(answer);
-            }
-            return replies;
-        }
         let mut slots = BTreeMap::<u16, (Vec<usize>, Vec<&R>)>::new();
         for (index, request) in requests.iter().enumerate() {
-            let (indexes, group) = slots.entry(slot(request)).or_default();
+            let (indexes, group) = slots
+                .entry(self.endpoint.slot(&connection, request.key().as_bytes()))
+                .or_default();
             indexes.push(index);
             group.push(request);
         }

@@ -1,7 +1,7 @@
 //! Claims, which read an entry and try its lock in one round trip.
 //!
 //! A script costs Redis several times what the same plain commands do. So a call's first claim of a small
-//! entry is plain. It takes the lock whatever the entry is, and leaves a busy one to the script.
+//! entry that it has not seen is plain. It takes the lock whatever the entry is, and leaves a busy one to the script.
 
 use std::sync::Arc;
 
@@ -15,8 +15,6 @@ use crate::backend::Bid;
 use crate::redis::connection::{Connection, Request};
 use crate::redis::keys::hex;
 
-/// The most bytes of a record for a plain claim, which also reads one that its caller has no use for.
-pub(super) const PLAIN: usize = 8 << 10;
 /// Stands for the owner of a lock that a claim has not looked at.
 pub(super) const UNTRIED: &[u8] = b"none";
 
@@ -81,6 +79,11 @@ impl Request for PlainTake {
         channel: &str,
         all: &[&Self],
     ) -> RedisResult<Vec<Self::Reply>> {
+        let takes = || Vec::from_iter(all.iter().map(|take| &take.0));
+        // While a slot moves, a cluster's client follows the redirection for one command only.
+        if matches!(connection, Connection::Cluster(_)) {
+            return Take::send(connection, channel, &takes()).await;
+        }
         let mut commands = Pipeline::with_capacity(all.len() + 1);
         let mut read = Cmd::with_capacity(all.len() + 1, all.len() * all[0].key().len() + 32);
         read.arg("MGET");
@@ -104,8 +107,12 @@ impl Request for PlainTake {
         let mut owners: Vec<Value> = match commands.query_async(&mut connection).await {
             // A full server refuses these commands, and allows the script.
             Err(error) if error.clone().into_server_errors().is_some() => {
-                let takes = Vec::from_iter(all.iter().map(|take| &take.0));
-                return Take::send(connection, channel, &takes).await;
+                let mut replies = Take::send(connection, channel, &takes()).await?;
+                // Some of the locks may have been taken, and so must be released.
+                for (_, contender) in &mut replies {
+                    contender.take_if(|(owner, _)| owner == UNTRIED);
+                }
+                return Ok(replies);
             }
             owners => owners?,
         };

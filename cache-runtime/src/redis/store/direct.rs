@@ -61,16 +61,16 @@ impl DirectConnection {
         Arc::new(Self {
             link: link.clone(),
             on_worker: Queues {
-                gets: Batcher::timed_on(worker::runtime(), link.timeout, link.sender()),
-                takes: Batcher::timed_on(worker::runtime(), link.timeout, link.sender()),
-                plain_takes: Batcher::timed_on(worker::runtime(), link.timeout, link.sender()),
+                gets: link.batcher(),
+                takes: link.batcher(),
+                plain_takes: link.batcher(),
             },
             current: ReadMostly::default(),
             connect_after: AtomicTime::default(),
         })
     }
 
-    /// Here and below, `None` means that Redis refused, or did not answer within the link's timeout.
+    /// Here and below, `None` means that Redis did not answer or refused.
     pub fn get(self: &Arc<Self>, get: Get) -> impl Future<Output = Option<Option<Bytes>>> + use<> {
         self.with_local(|local| match local {
             // A lone read has nothing to gain from a queue. A claim does: the queue sees it through
@@ -188,7 +188,7 @@ impl Drop for LoneRead {
 impl Route {
     fn queue<R: Request>(self: &Arc<Self>) -> Queue<R> {
         let route = self.clone();
-        Batcher::timed_on(&Handle::current(), self.link.timeout, move |requests| {
+        Batcher::start_on(&Handle::current(), move |requests| {
             let route = route.clone();
             async move { route.send(requests).await }
         })

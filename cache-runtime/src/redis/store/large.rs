@@ -53,15 +53,20 @@ impl LargeRecords {
     /// Reads a record of any size. Here and below, `largest` is the size of its function's largest.
     pub async fn get(&self, key: Arc<str>, largest: usize) -> Answer {
         self.main.is_up().then_some(())?;
-        match self.small_reads.ask(GetIfSmall(key.clone())).await? {
+        let contents = self.small_reads.ask(GetIfSmall(key.clone())).await?;
+        self.complete(contents, key, largest).await
+    }
+
+    /// Reads the record if a script has left it out.
+    pub async fn complete(&self, contents: Contents, key: Arc<str>, largest: usize) -> Answer {
+        match contents {
             Contents::Missing => Some(None),
             Contents::Small(bytes) => Some(Some(bytes)),
-            Contents::Large => self.get_large(key, largest).await,
+            Contents::Large => self.join_or_start(key, largest).await,
         }
     }
 
-    /// Reads a record that a script has left out.
-    pub fn get_large(&self, key: Arc<str>, largest: usize) -> Shared<Read> {
+    fn join_or_start(&self, key: Arc<str>, largest: usize) -> Shared<Read> {
         let mut reads = self.reads.lock();
         reads.retain(|_, read| read.upgrade().is_some_and(|read| read.peek().is_none()));
         if let Some(read) = reads.get(&key).and_then(WeakShared::upgrade) {

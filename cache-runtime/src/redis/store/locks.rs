@@ -12,9 +12,9 @@ use tokio::sync::Notify;
 use tokio::sync::futures::OwnedNotified;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::claims::{PLAIN, PlainTake, Take, UNTRIED};
+use super::claims::{PlainTake, Take, UNTRIED};
 use super::direct::DirectConnection;
-use super::large::Contents;
+use super::large::{Contents, SMALL};
 use super::scripts;
 use crate::backend::{Backlog, Bid, Lock, LockState, Room};
 use crate::clock::{self, Instant};
@@ -110,8 +110,11 @@ impl Locks {
             bid,
             lock: lock.clone(),
         };
+        // After an eviction many processes want one lock, and a needless holder would scatter them.
         let (contents, contender) = match largest {
-            1..=PLAIN if !bid.is_repeat => direct.take_plainly(PlainTake(take)).await?,
+            1..=SMALL if !bid.is_repeat && bid.seen.is_none() => {
+                direct.take_plainly(PlainTake(take)).await?
+            }
             _ => direct.take(take).await?,
         };
         let lock = Arc::into_inner(lock)?;

@@ -24,12 +24,13 @@ use self::address::Functions;
 use self::direct::DirectConnection;
 pub(crate) use self::drain::Drain;
 use self::entries::Get;
-use self::large::{Contents, LargeRecords, SMALL};
+use self::large::{LargeRecords, SMALL};
 use self::locks::LockGuard;
 pub(crate) use self::locks::Locks;
 use self::writer::{Listing, Put, Writer};
 use super::Keys;
 use super::connection::Link;
+use crate::Targets;
 use crate::backend::{
     Address, Backlog, Bid, Fetched, Habits, Lock, LockState, NoAnswer, Record, Reply, Room, Store,
     StoreClock,
@@ -37,7 +38,6 @@ use crate::backend::{
 use crate::declared::Site;
 use crate::observe::Observer;
 use crate::settings::Settings;
-use crate::{Targets, clock, worker};
 
 /// Past this many, functions share their habits.
 const FUNCTIONS: usize = 1024;
@@ -98,22 +98,13 @@ impl RedisStore {
         });
     }
 
-    /// Reads one of the copies, of a record of any size.
-    async fn get_any(&self, address: &Address, copies: usize) -> Option<Option<Bytes>> {
-        let get = |key| async move {
-            match self.habits(address).largest() {
-                1..=SMALL => self.direct.get(Get(key)).await,
-                largest => self.large.get(key, largest).await,
-            }
+    async fn get_one(&self, address: &Address) -> Result<Option<Bytes>, NoAnswer> {
+        self.link.is_up().then_some(()).ok_or(NoAnswer)?;
+        let answer = match self.habits(address).largest() {
+            1..=SMALL => self.direct.get(Get(address.key.clone())).await,
+            largest => Box::pin(self.large.get(address.key.clone(), largest)).await,
         };
-        let index = fastrand::usize(..copies);
-        // Redis may have dropped a copy, and kept the entry itself.
-        if index > 0
-            && let copy @ Some(_) = get(address.replica(index, copies).key).await?
-        {
-            return Some(copy);
-        }
-        get(address.key.clone()).await
+        answer.ok_or(NoAnswer)
     }
 
     fn fetched(&self, address: &Address, bytes: Option<Bytes>) -> Fetched {
@@ -126,14 +117,6 @@ impl RedisStore {
             _ => Fetched::Corrupt(Record::id_of(&bytes)),
         }
     }
-}
-
-/// For the reads that no queue puts a limit on. Boxed, so that the others have small futures.
-fn within<'a, T: 'a>(
-    limit: Duration,
-    read: impl Future<Output = Option<T>> + Send + 'a,
-) -> BoxFuture<'a, Option<T>> {
-    Box::pin(async move { worker::timeout(limit, read).await.ok()? })
 }
 
 impl Store for RedisStore {
@@ -155,31 +138,25 @@ impl Store for RedisStore {
 
     fn get<'a>(&'a self, address: &'a Address, copies: usize) -> Reply<'a, Fetched> {
         Box::pin(async move {
-            self.link.is_up().then_some(()).ok_or(NoAnswer)?;
-            let bytes = match (copies, self.habits(address).largest()) {
-                (1, 1..=SMALL) => self.direct.get(Get(address.key.clone())).await,
-                _ => within(self.link.timeout, self.get_any(address, copies)).await,
-            };
-            Ok(self.fetched(address, bytes.ok_or(NoAnswer)?))
+            let index = fastrand::usize(..copies);
+            // Redis may have dropped a copy, and kept the entry itself.
+            if index > 0
+                && let copy @ Some(_) = self.get_one(&address.replica(index, copies)).await?
+            {
+                return Ok(self.fetched(address, copy));
+            }
+            Ok(self.fetched(address, self.get_one(address).await?))
         })
     }
 
     fn claim<'a>(&'a self, address: &'a Address, bid: Bid) -> Reply<'a, (LockState, Fetched)> {
         Box::pin(async move {
             let (key, lock) = (|| address.key.clone(), self.keys.lock(address.hash));
-            let deadline = clock::after(self.link.timeout);
             let largest = self.habits(address).largest();
             let attempt = self.locks.try_take(&self.direct, key(), lock, bid, largest);
             let (state, contents) = attempt.await.ok_or(NoAnswer)?;
-            let bytes = match contents {
-                Contents::Missing => None,
-                Contents::Small(bytes) => Some(bytes),
-                Contents::Large => {
-                    let read = self.large.get_large(key(), largest);
-                    within(clock::until(deadline), read).await.ok_or(NoAnswer)?
-                }
-            };
-            Ok((state, self.fetched(address, bytes)))
+            let bytes = self.large.complete(contents, key(), largest).await;
+            Ok((state, self.fetched(address, bytes.ok_or(NoAnswer)?)))
         })
     }
 
