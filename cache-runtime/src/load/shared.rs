@@ -15,8 +15,8 @@ use crate::observe::Event;
 use crate::validity::{Position, Proof, Stamp, Tagged, Verdict};
 use crate::{clock, worker};
 
-/// How long a load waits for the reply to its process's first renewal.
-const FIRST_RENEWAL: Duration = Duration::from_millis(50);
+/// A load waits for the reply to its process's first renewal for this part of the cache's `timeout`.
+const FIRST_RENEWAL_PARTS: u32 = 10;
 
 pub(crate) struct SharedEntry {
     /// Absent if the cache has no store, or the value stays in its process.
@@ -245,9 +245,10 @@ impl SharedEntry {
         };
         // A process's first renewal is under way beside this call. Until its reply has brought the
         // backstop's windows, a result would have to count as provisional.
-        let deadline = clock::after(FIRST_RENEWAL);
+        let deadline = clock::after(core.settings.timeout / FIRST_RENEWAL_PARTS);
         while head.position.0 > 0
             && !core.view.has_followed()
+            && !core.view.lease.has_ended()
             && core.view.cursor().epoch != head.epoch
             && !clock::until(deadline).is_zero()
         {
