@@ -10,7 +10,7 @@ use crate::source::{Catalog, HOUR, Project, Source, Tenant};
 use crate::world::World;
 
 async fn tuples_options_collections_and_iterators_are_targets(_: World) {
-    #[evicts((Project(1), Project(2)), parent.map(Project), [Project(4)], set, each(ids.iter().copied().map(Project)))]
+    #[evicts((Project(1), Project(2)), parent.map(Project), [Project(4)], set, each(ids.iter().copied().map(Project)), in_transaction = false)]
     async fn write(parent: Option<u64>, set: HashSet<Project>, ids: Vec<u64>) {
         drop((set, ids));
     }

@@ -143,9 +143,9 @@ async fn a_value_that_a_full_redis_refuses_costs_no_connection_and_keeps_no_lock
     for id in 0..10 {
         assert_eq!(cache.scope(large(id)).await.len(), 4 << 20);
     }
+    cache.shutdown().await.unwrap();
     assert!(redis.info("errorstat_OOM").is_some());
     assert!(number("total_connections_received") < before + 10);
-    cache.shutdown().await.unwrap();
     let sets = redis.query::<Vec<String>>(&["KEYS", "shop:set:*"]);
     assert_eq!(sets, [""; 0], "what was not stored is not listed");
 }

@@ -67,6 +67,8 @@ async fn an_eviction_whose_push_goes_out_with_another_still_waits_for_every_read
     eventually("a push has waited for another", || fleet.write_in_a_crowd()).await;
     for stall in [Proxy::stall_subscribers, Proxy::stall] {
         eventually("a push has waited while the reader is deaf", || async {
+            // Idle readers would leave, and the fleet would no longer be large.
+            join_all(fleet.others.iter().map(|other| world.table.read(other))).await;
             link.heal();
             eventually("the reader has the row and a lease", || async {
                 let hits = fleet.reader.stats().memory_hits;

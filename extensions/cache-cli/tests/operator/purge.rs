@@ -109,6 +109,7 @@ async fn a_purge_from_rust_goes_in_bounded_steps_and_counts_in_the_metrics() {
     let redis = Redis::start();
     let cache = service(&redis.url(), "shop").await;
     fill(&cache, 2500).await;
+    redis.await_stores("shop");
     redis.command(&["CONFIG", "RESETSTAT"]);
     let (admin, mut progress) = (cache.admin().unwrap(), Vec::new());
     assert!(admin.purge("*:detail").run().await.is_err());
