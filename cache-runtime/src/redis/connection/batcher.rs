@@ -9,8 +9,10 @@ use tokio::sync::{Semaphore, mpsc, oneshot};
 
 use crate::worker;
 
-const BATCH: usize = 256;
-const BATCHES_IN_FLIGHT: usize = 4;
+/// The most requests in a batch, unless a queue says otherwise.
+pub(super) const BATCH: usize = 256;
+/// The most requests that a queue has on their way.
+const IN_FLIGHT: usize = 1024;
 /// How often a batch that keeps growing lets other tasks run before it leaves.
 const MAX_YIELDS: usize = 4;
 const QUEUE: usize = 1 << 18;
@@ -31,14 +33,18 @@ impl<Q: Send + 'static, A: Send + 'static> Batcher<Q, A> {
     where
         F: Future<Output = Vec<Option<A>>> + Send + 'static,
     {
-        Self::start_on(worker::runtime(), send)
+        Self::start_on(worker::runtime(), BATCH, send)
     }
 
-    pub fn start_on<F>(runtime: &Handle, send: impl Fn(Vec<Q>) -> F + Send + 'static) -> Self
+    pub fn start_on<F>(
+        runtime: &Handle,
+        size: usize,
+        send: impl Fn(Vec<Q>) -> F + Send + 'static,
+    ) -> Self
     where
         F: Future<Output = Vec<Option<A>>> + Send + 'static,
     {
-        Self::new(runtime, BATCHES_IN_FLIGHT, None, send)
+        Self::new(runtime, size, IN_FLIGHT / size, None, send)
     }
 
     /// For requests that must keep their order.
@@ -46,7 +52,7 @@ impl<Q: Send + 'static, A: Send + 'static> Batcher<Q, A> {
     where
         F: Future<Output = Vec<Option<A>>> + Send + 'static,
     {
-        Self::new(worker::runtime(), 1, None, send)
+        Self::new(worker::runtime(), BATCH, 1, None, send)
     }
 
     /// For requests that nobody waits for: after each batch, it lets the next one grow.
@@ -54,11 +60,18 @@ impl<Q: Send + 'static, A: Send + 'static> Batcher<Q, A> {
     where
         F: Future<Output = Vec<Option<A>>> + Send + 'static,
     {
-        Self::new(worker::runtime(), BATCHES_IN_FLIGHT, Some(UNHURRIED), send)
+        Self::new(
+            worker::runtime(),
+            BATCH,
+            IN_FLIGHT / BATCH,
+            Some(UNHURRIED),
+            send,
+        )
     }
 
     fn new<F>(
         runtime: &Handle,
+        size: usize,
         places: usize,
         pause: Option<Duration>,
         send: impl Fn(Vec<Q>) -> F + Send + 'static,
@@ -76,11 +89,11 @@ impl<Q: Send + 'static, A: Send + 'static> Batcher<Q, A> {
         runtime.spawn(async move {
             let mut jobs = Vec::new();
             while let Ok(place) = places.clone().acquire_owned().await
-                && queue.recv_many(&mut jobs, BATCH).await > 0
+                && queue.recv_many(&mut jobs, size).await > 0
             {
                 let overlaps = places.available_permits() < others;
                 if overlaps || is_busy.load(Relaxed) {
-                    gather(&mut queue, &mut jobs).await;
+                    gather(&mut queue, &mut jobs, size).await;
                 }
                 is_busy.store(overlaps || jobs.len() > 1, Relaxed);
                 let is_wanted =
@@ -99,7 +112,7 @@ impl<Q: Send + 'static, A: Send + 'static> Batcher<Q, A> {
                     }
                     drop(place);
                 });
-                if let Some(pause) = pause.filter(|_| queue.len() < BATCH) {
+                if let Some(pause) = pause.filter(|_| queue.len() < size) {
                     tokio::time::sleep(pause).await;
                 }
             }
@@ -130,13 +143,13 @@ impl<Q: Send + 'static, A: Send + 'static> Batcher<Q, A> {
     }
 }
 
-/// Lets the callers that are ready to run join a batch.
-async fn gather<T>(queue: &mut mpsc::Receiver<T>, jobs: &mut Vec<T>) {
+/// Lets the callers that are ready to run join a batch, until it is half full.
+async fn gather<T>(queue: &mut mpsc::Receiver<T>, jobs: &mut Vec<T>, size: usize) {
     for _ in 0..MAX_YIELDS {
         let before = jobs.len();
-        if before < BATCH {
+        if before < size / 2 {
             tokio::task::yield_now().await;
-            jobs.extend(std::iter::from_fn(|| queue.try_recv().ok()).take(BATCH - before));
+            jobs.extend(std::iter::from_fn(|| queue.try_recv().ok()).take(size - before));
         }
         if jobs.len() == before {
             return;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use ::redis::RedisResult;
 use futures_util::future::join_all;
 
-use super::batcher::Batcher;
+use super::batcher::{BATCH, Batcher};
 use super::link::{Effort, Link};
 use super::transport::Connection;
 use crate::Error;
@@ -14,6 +14,8 @@ use crate::Error;
 /// A command about one key, which can travel with others of the same slot.
 pub(crate) trait Request: Send + Sync + Sized + 'static {
     type Reply: Send + 'static;
+    /// How many travel together at most, when their callers' own runtime sends them.
+    const BATCH: usize = BATCH;
 
     fn key(&self) -> &str;
 

@@ -188,7 +188,7 @@ impl Drop for LoneRead {
 impl Route {
     fn queue<R: Request>(self: &Arc<Self>) -> Queue<R> {
         let route = self.clone();
-        Batcher::start_on(&Handle::current(), move |requests| {
+        Batcher::start_on(&Handle::current(), R::BATCH, move |requests| {
             let route = route.clone();
             async move { route.send(requests).await }
         })

@@ -12,6 +12,8 @@ pub(super) struct Get(pub Arc<str>);
 
 impl Request for Get {
     type Reply = Option<Bytes>;
+    /// `MGET` costs little by itself, and small ones let Redis work while earlier replies are decoded.
+    const BATCH: usize = 32;
 
     fn key(&self) -> &str {
         &self.0
