@@ -85,6 +85,19 @@ async fn stale_row(id: u64) -> u64 {
     id
 }
 
+#[cacheable(cluster = Row(id), ttl = "5m")]
+fn synchronous_row(id: u64) -> u64 {
+    id
+}
+
+#[derive(Clone, Debug, Hash, PartialEq, Eq)]
+struct Selection(Vec<u64>);
+
+#[cacheable(cluster = none, ttl = "5m", local)]
+async fn selected(selection: &Selection) -> usize {
+    selection.0.len()
+}
+
 #[evicts(each(ids.iter().copied().map(Row)))]
 async fn write(ids: &[u64]) {}
 
@@ -127,12 +140,34 @@ async fn reads(cache: &Cache, other: &Cache) {
         time(filtered(&filter)).await
     })
     .await;
+    line(
+        "Hit, ids in a key with only `Hash` and `Eq`",
+        100,
+        async |ids| {
+            let selection = Selection(ids.into());
+            selected(&selection).await;
+            time(selected(&selection)).await
+        },
+    )
+    .await;
+    line("Fills of a synchronous function", 100, async |ids| {
+        time(async { ids.iter().copied().map(synchronous_row).sum::<u64>() }).await
+    })
+    .await;
+    line("Hits in one request", 100, async |ids| {
+        let read_all = || join_all(ids.iter().copied().map(row));
+        read_all().await;
+        time(cache.request(read_all())).await
+    })
+    .await;
     line("Fill, 100-byte rows in the value", 100, async |ids| {
         time(page(ids[0], ids.len() as u64)).await
     })
     .await;
     line("Redis hit, the same", 100, async |ids| {
         other.scope(page(ids[0], ids.len() as u64)).await;
+        // The value is stored after its call has returned.
+        tokio::time::sleep(Duration::from_millis(10)).await;
         time(page(ids[0], ids.len() as u64)).await
     })
     .await;
@@ -210,6 +245,10 @@ async fn writes(cache: &Cache) -> Result<()> {
     .await;
     line("Mutations in `deferred`", 100, async |ids| {
         time(deferred(join_all(ids.chunks(1).map(write)))).await
+    })
+    .await;
+    line("Mutations in one request", 100, async |ids| {
+        time(cache.request(join_all(ids.chunks(1).map(write)))).await
     })
     .await;
     line("Strict clusters of one write", 10, async |ids| {

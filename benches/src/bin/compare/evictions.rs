@@ -53,6 +53,8 @@ pub fn by_size(_: &[String]) -> Result<()> {
         let empty = keys();
         let ours = || {
             fill(size, |id| item(1, id));
+            let listed = || redis.query::<u64>(&["ZCARD", "bench:set:1:project:1"]);
+            eventually_blocking("the entries are listed", || listed() >= size);
             let time = time(write(1));
             eventually_blocking("the entries are deleted", || keys() <= empty);
             time
