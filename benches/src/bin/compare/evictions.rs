@@ -52,10 +52,13 @@ pub fn by_size(_: &[String]) -> Result<()> {
     ] {
         let empty = keys();
         let ours = || {
-            fill(size, |id| item(1, id));
-            let listed = || redis.query::<u64>(&["ZCARD", "bench:set:1:project:1"]);
-            eventually_blocking("the entries are listed", || listed() >= size);
-            let time = time(write(1));
+            // In the last round's cluster, the backstop would end some of the entries early.
+            let project = fastrand::u64(..);
+            fill(size, |id| item(project, id));
+            let set = format!("bench:set:1:project:{project}");
+            let listed = || redis.query::<u64>(&["ZCARD", &set]);
+            eventually_blocking("the entries are listed", || listed() == size);
+            let time = time(write(project));
             eventually_blocking("the entries are deleted", || keys() <= empty);
             time
         };
