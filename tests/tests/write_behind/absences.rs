@@ -7,7 +7,7 @@ use cache_runtime::write_behind::{Batch, Queue};
 use cache_tests::{Proxy, eventually};
 use tokio::join;
 
-use crate::{Flushes, NEVER, World, push_all, pusher, writes};
+use crate::{Flushes, NEVER, WRITES, World, push_all, pusher, writes};
 
 /// A batch whose flush was running when Redis restarted. One of its two pushers has been cut off
 /// since then, for longer than its lease.
@@ -30,10 +30,14 @@ impl Incomplete {
         let present = pusher(&world.redis().url()).await;
         let builder = world.queue().interval(NEVER).batch_size(2);
         let (queue, flushes) = world.start(builder).await;
-        // The first push of a process starts a new batch.
+        // The first push of a process starts a new batch. A drain's last claim could seal the next
+        // write by itself, so these batches are full.
         for pusher in [&absent, &present] {
-            push_all(pusher, &[(0, "first")]).await;
-            join!(queue.drain(), flushes.accept()).0.unwrap();
+            push_all(pusher, &[(0, "first"), (0, "second")]).await;
+            flushes.accept().await;
+            let redis = &*world.redis();
+            let waiting = || redis.query::<u64>(&["ZCARD", WRITES]);
+            eventually("the batch is finished", || async { waiting() == 0 }).await;
         }
         push_all(&absent, &[(1, "absent")]).await;
         push_all(&present, &[(2, "present")]).await;
