@@ -91,6 +91,7 @@ mod singleflight;
 mod cache;
 
 mod context;
+mod deadline;
 
 // A call that evicts, and a cached one.
 #[allow(missing_docs, reason = "its public types are for generated code")]

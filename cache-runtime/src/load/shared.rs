@@ -1,8 +1,9 @@
 //! One call's dealings with the backend: its entry in the store, and its one deadline for all of them.
 
+use std::pin::pin;
 use std::time::Duration;
 
-use futures_util::future::{Either, join, ready};
+use futures_util::future::{Either, join, ready, select};
 
 use crate::Targets;
 use crate::backend::{
@@ -13,7 +14,7 @@ use crate::cluster::TagList;
 use crate::entry::{Encoded, Entry, EntryId, Expiry, Hit, Source};
 use crate::observe::Event;
 use crate::validity::{Position, Proof, Stamp, Tagged, Verdict};
-use crate::{clock, worker};
+use crate::{clock, deadline, worker};
 
 /// A load waits for the reply to its process's first renewal for this part of the cache's `timeout`.
 const FIRST_RENEWAL_PARTS: u32 = 10;
@@ -39,10 +40,12 @@ impl Budget {
         if self.is_spent() || !core.coordinator.is_up() {
             return Err(NoAnswer);
         }
-        let deadline = clock::after(self.0);
-        let reply = worker::timeout(self.0, request).await;
-        let reply = reply.unwrap_or(Err(NoAnswer));
-        self.0 = (reply.as_ref()).map_or(Duration::ZERO, |_| clock::until(deadline));
+        let end = clock::after(self.0);
+        let reply = match select(request, pin!(deadline::passed(end))).await {
+            Either::Left((reply, _)) => reply,
+            Either::Right(_) => Err(NoAnswer),
+        };
+        self.0 = (reply.as_ref()).map_or(Duration::ZERO, |_| clock::until(end));
         reply
     }
 
