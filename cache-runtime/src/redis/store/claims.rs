@@ -69,6 +69,8 @@ impl Take {
 
 impl Request for PlainTake {
     type Reply = <Take as Request>::Reply;
+    /// Small batches let Redis take the next locks while earlier callers load.
+    const BATCH: usize = 32;
 
     fn key(&self) -> &str {
         &self.0.entry

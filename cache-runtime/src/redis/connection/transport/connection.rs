@@ -61,9 +61,15 @@ impl Connection {
         keys: &[impl ToRedisArgs],
         args: impl ToRedisArgs,
     ) -> RedisResult<T> {
-        let command = |name, script: &str| {
-            let mut command = ::redis::cmd(name);
-            command.arg(script).arg(keys.len()).arg(keys).arg(&args);
+        let command = |name: &str, script: &str| {
+            // Room for a typical script's arguments, since growing the buffers is a good part of the cost.
+            let mut command = Cmd::with_capacity(2 * keys.len() + 8, 128 * keys.len() + 128);
+            command
+                .arg(name)
+                .arg(script)
+                .arg(keys.len())
+                .arg(keys)
+                .arg(&args);
             command
         };
         match command("EVALSHA", &script.digest).query_async(self).await {
