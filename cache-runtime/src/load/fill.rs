@@ -15,7 +15,7 @@ use crate::validity::{Tagged, Verdict};
 use crate::value::{Measure, Unstorable};
 
 /// A value that holds no more than this is checked at once, which is quicker than handing it over.
-const QUICK_TO_CHECK: usize = 512;
+const QUICK_TO_CHECK: usize = 4096;
 
 /// A result in the forms that the tiers take.
 pub(crate) struct Filled {
@@ -53,6 +53,7 @@ impl Call {
         let trims = is_stored && repr.needs_trimming(measure);
         let (heap, mut trimmed) = (measure.heap, None);
         let wire = repr.wire.filter(|_| needs_bytes || trims);
+        let wire = wire.map(|wire| wire.always_printing(trims));
         let measured = heap.filter(|_| repr.is_measured());
         // Memory and the waiters get clones, so only the store has to wait for the bytes and their check.
         let can_wait = is_shared && !trims && !function.must_share && repr.can_copy();

@@ -7,6 +7,7 @@ use std::fmt::{self, Write};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::Loss;
+use super::audit::Skeleton;
 
 /// A skipped field can print far more than the value encodes to, so the text has its own bound.
 const MAX_TEXT: usize = 256 << 20;
@@ -29,19 +30,44 @@ pub(crate) fn crates_in(type_name: &str) -> impl Iterator<Item = &str> {
 }
 
 /// Fails unless both values print the same, apart from the order within maps and sets. `size` is a
-/// guess at the length of that text.
+/// guess at the length of that text. Returns the original's.
 pub(super) fn compare<T>(
     printer: Printer<T>,
     original: &T,
     copy: &T,
     size: usize,
-) -> Result<(), Loss> {
+) -> Result<String, Loss> {
     let print = |value| {
         let mut text = Bounded(String::with_capacity(size));
         let written = write!(text, "{}", fmt::from_fn(|f| printer(value, f)));
         written.map(|()| text.0).map_err(|_| Loss::Changed(None))
     };
-    compare_texts(&print(original)?, &print(copy)?)
+    let text = print(original)?;
+    compare_texts(&text, &print(copy)?).map(|()| text)
+}
+
+/// Finds the names of fields, and counts the items between each pair of brackets.
+pub(super) fn skeleton(text: &str) -> Skeleton {
+    let (mut skeleton, mut outer) = (Skeleton::default(), Vec::new());
+    digest(text, |field, _| skeleton.add_field(field));
+    let (mut rest, mut items, mut is_in_item) = (text.as_bytes(), 0, false);
+    while let Some(&byte) = rest.first() {
+        match byte {
+            b' ' => {}
+            b',' => is_in_item = false,
+            b'}' | b']' | b')' => {
+                skeleton.add_group(items);
+                (items, is_in_item) = (outer.pop().unwrap_or(0), true);
+            }
+            _ => items += usize::from(!std::mem::replace(&mut is_in_item, true)),
+        }
+        if matches!(byte, b'{' | b'[' | b'(') {
+            outer.push(std::mem::take(&mut items));
+            is_in_item = false;
+        }
+        rest = &rest[token_length(rest)..];
+    }
+    skeleton
 }
 
 fn compare_texts(original: &str, copy: &str) -> Result<(), Loss> {

@@ -33,6 +33,7 @@ impl Layout {
     }
 
     /// The inline and heap sizes of `count` items of `size` each, or of fields of `size` in all.
+    #[inline]
     pub(super) fn sizes(self, count: usize, size: usize) -> (usize, usize) {
         let padded = if size > WORD {
             size.next_multiple_of(WORD)

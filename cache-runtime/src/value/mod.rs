@@ -1,5 +1,7 @@
 //! Values: their bytes, their size, and the shape that tells one build's from another's.
 
+mod audit;
+mod check;
 pub mod codec;
 mod debug;
 mod layout;
@@ -19,6 +21,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 pub(crate) use self::debug::crates_in;
 pub(crate) use self::loss::Loss;
 use self::{
+    check::Pair,
     codec::{Binary, Codec, Output, positional},
     shape::Shape,
 };
@@ -44,6 +47,7 @@ pub struct Wire<T> {
     positional: Format<T>,
     equal: Option<fn(&T, &T) -> bool>,
     printer: Option<Printer<T>>,
+    always_prints: bool,
     pub(crate) surveyor: Surveyor<T>,
     probe: shape::Probe,
 }
@@ -122,6 +126,7 @@ impl<T> Wire<T> {
             },
             equal: None,
             printer: None,
+            always_prints: false,
             surveyor: Surveyor::new(),
             probe: shape::probe::<T>,
         }
@@ -130,6 +135,14 @@ impl<T> Wire<T> {
     /// Also requires that the decoded value prints as the original does.
     pub(crate) const fn printed_by(self, printer: Option<Printer<T>>) -> Self {
         Self { printer, ..self }
+    }
+
+    /// For a copy that is to replace the original in its own process, where no audit may spare it the printer.
+    pub(crate) const fn always_printing(self, always_prints: bool) -> Self {
+        Self {
+            always_prints,
+            ..self
+        }
     }
 
     /// The value's bytes in the codec's own format, if they are at most `limit` and bring it back.
@@ -164,12 +177,9 @@ impl<T> Wire<T> {
         heap: Option<usize>,
         is_positional: bool,
     ) -> Result<(Vec<u8>, T), Unstorable> {
-        let is_traced = is_positional || Shape::of(self.probe).complete;
-        // Without names, bytes can be read as another field's or variant's, and both `==` and `Debug`
-        // may overlook that.
-        let is_exact = || debug::has_exact_equality(type_name::<T>());
-        let is_compared = self.equal.is_some() && (!is_positional || is_exact());
-        let digest = match heap.is_some() && is_traced && is_compared {
+        let shape = Shape::of(self.probe);
+        let is_traced = is_positional || shape.complete;
+        let digest = match heap.is_some() && is_traced {
             true => None,
             // Either walk stops at a depth where a codec would go on to overflow the stack.
             false => Some(self.surveyor.digest(value)?),
@@ -193,7 +203,14 @@ impl<T> Wire<T> {
                 return Err(Loss::Unwritable.into());
             }
             let copy = read(&bytes[payload_start..]).map_err(|error| Loss::undecodable(&error))?;
-            self.check_copy(value, &copy, digest, bytes.len())?;
+            let pair = Pair {
+                original: value,
+                copy: &copy,
+                digest,
+                size: bytes.len(),
+                is_positional,
+            };
+            self.check_copy(shape, pair)?;
             Ok((bytes, copy))
         });
         checked.ok_or(Loss::Panicked)?
@@ -207,25 +224,6 @@ impl<T> Wire<T> {
             self.printer.is_some() && shape.complete && !shape.hides_fields
         };
         self.equal.is_some() && (debug::has_exact_equality(type_name::<T>()) || shows_everything())
-    }
-
-    /// Fails if `Debug`, `==` or the original's `digest` tells the copy from the original.
-    fn check_copy(
-        &self,
-        original: &T,
-        copy: &T,
-        digest: Option<u64>,
-        size: usize,
-    ) -> Result<(), Loss> {
-        // `Debug` goes first, since only it can name the field.
-        if let Some(printer) = self.printer
-            && !debug::has_exact_equality(type_name::<T>())
-        {
-            debug::compare(printer, original, copy, 2 * size)?;
-        }
-        let is_same = self.equal.is_none_or(|equal| equal(original, copy))
-            && digest.is_none_or(|digest| self.surveyor.digest(copy) == Ok(digest));
-        is_same.then_some(()).ok_or(Loss::Changed(None))
     }
 
     /// The value, unless the bytes are damaged or come from a build where it has other fields.

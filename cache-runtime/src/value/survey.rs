@@ -1,6 +1,6 @@
-//! One walk over a value, through `Serialize`, that yields its size or its digest.
+//! One walk over a value, through `Serialize`, that yields its size, its digest or its outline.
 //!
-//! One serializer does both jobs so that each cached type compiles one walk, not two.
+//! One serializer does all three jobs, so that each cached type compiles one walk.
 
 use std::{any::type_name, fmt};
 
@@ -9,6 +9,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::{
     Loss, Measure, Top,
+    audit::{Form, Outline, Part, Skeleton, is_scalar},
     layout::{self, Layout},
     unless_it_panics,
 };
@@ -20,6 +21,8 @@ const MAX_DEPTH: u32 = 512;
 enum Goal {
     Size,
     Digest,
+    /// A quicker digest, which depends on the order within lists and means nothing to another process.
+    LocalDigest,
 }
 
 struct Report {
@@ -30,7 +33,7 @@ struct Report {
 }
 
 /// Walks values of a type that implements `Serialize`, with the bound erased.
-pub struct Surveyor<T>(fn(&T, Goal) -> Report);
+pub struct Surveyor<T>(fn(&T, Goal, Option<&mut Outline>) -> Report);
 
 impl<T> Surveyor<T> {
     #[allow(clippy::new_without_default)]
@@ -44,12 +47,18 @@ impl<T> Surveyor<T> {
 
     /// `None` if the value's `Serialize` panics.
     pub(crate) fn measure(self, value: &T) -> Option<Measure> {
-        unless_it_panics(|| self.0(value, Goal::Size).measure)
+        unless_it_panics(|| self.0(value, Goal::Size, None).measure)
     }
 
     pub(crate) fn digest(self, value: &T) -> Result<u64, Loss> {
-        let report = unless_it_panics(|| self.0(value, Goal::Digest)).ok_or(Loss::Panicked)?;
+        let report =
+            unless_it_panics(|| self.0(value, Goal::Digest, None)).ok_or(Loss::Panicked)?;
         report.digest.ok_or(Loss::Unwritable)
+    }
+
+    /// For comparing two values in this process. The walk also draws the value's `outline`.
+    pub(super) fn local_digest(self, value: &T, outline: Option<&mut Outline>) -> Option<u64> {
+        self.0(value, Goal::LocalDigest, outline).digest
     }
 }
 
@@ -61,9 +70,11 @@ impl<T> Clone for Surveyor<T> {
 
 impl<T> Copy for Surveyor<T> {}
 
-fn run<T: Serialize>(value: &T, goal: Goal) -> Report {
+fn run<T: Serialize>(value: &T, goal: Goal, outline: Option<&mut Outline>) -> Report {
     let mut survey = Survey {
         goal,
+        outline,
+        closed: Form::default(),
         heap: 0,
         top: Top::Value,
         depth: 0,
@@ -88,8 +99,11 @@ fn run<T: Serialize>(value: &T, goal: Goal) -> Report {
     }
 }
 
-struct Survey {
+struct Survey<'o> {
     goal: Goal,
+    outline: Option<&'o mut Outline>,
+    /// Of the struct or enum that has just ended.
+    closed: Form,
     heap: usize,
     top: Top,
     depth: u32,
@@ -125,7 +139,7 @@ fn mix(a: u64, b: u64) -> u64 {
         .rotate_left(29)
 }
 
-impl Survey {
+impl<'o> Survey<'o> {
     #[inline]
     fn visit<T: Serialize + ?Sized>(&mut self, value: &T) -> Node {
         self.too_deep |= self.depth == MAX_DEPTH;
@@ -138,6 +152,11 @@ impl Survey {
         let node = value.serialize(&mut *self);
         self.is_shared = was_shared;
         self.depth -= 1;
+        let type_name = type_name::<T>();
+        if let Some(outline) = self.outline.as_mut().filter(|_| !is_scalar(type_name)) {
+            let form = std::mem::take(&mut self.closed);
+            outline.add_part(Part { type_name, form });
+        }
         // The walk goes on, so that the rest of the value still counts towards its size.
         self.failed |= node.is_err();
         node.unwrap_or_default()
@@ -163,20 +182,32 @@ impl Survey {
     }
 
     #[inline]
-    fn hash(&self, bytes: impl AsRef<[u8]>) -> u64 {
-        if self.goal == Goal::Digest {
-            xxh3_64(bytes.as_ref())
-        } else {
-            0
+    fn hash(&self, name: Name) -> u64 {
+        match self.goal {
+            Goal::Size => 0,
+            Goal::Digest => xxh3_64(name.as_bytes()),
+            Goal::LocalDigest => (name.as_ptr().addr() ^ name.len().rotate_right(16)) as u64,
         }
     }
 
+    #[inline]
+    fn with_skeleton(&mut self, add: impl FnOnce(&mut Skeleton)) {
+        if let Some(skeleton) = self.outline.as_mut().and_then(|it| it.skeleton.as_mut()) {
+            add(skeleton);
+        }
+    }
+
+    #[inline]
     fn buffer(&mut self, kind: Kind, bytes: &[u8]) -> Visited {
         self.heap += layout::allocation(bytes.len());
         self.may_hold_spare |= self.is_shared;
+        let hash = match self.goal {
+            Goal::Size => 0,
+            _ => xxh3_64(bytes),
+        };
         Ok(Node {
             inline: size_of::<String>(),
-            hash: mix(kind as u64, self.hash(bytes)),
+            hash: mix(kind as u64, hash),
         })
     }
 
@@ -186,7 +217,8 @@ impl Survey {
         }
     }
 
-    fn open(&mut self, kind: Kind, layout: Layout, name: Name, variant: Name) -> Opened<'_> {
+    #[inline]
+    fn open(&mut self, kind: Kind, layout: Layout, name: Name, variant: Name) -> Opened<'_, 'o> {
         // Cloning trims a `Vec` or a `String`, but gives a hash table as many buckets as it had.
         self.may_hold_spare |= match layout {
             Layout::Table => true,
@@ -197,6 +229,7 @@ impl Survey {
         let inline = if variant.is_empty() { 0 } else { layout::TAG };
         Ok(Parts {
             survey: self,
+            names: (name, variant),
             layout,
             seed,
             sum: 0,
@@ -208,8 +241,9 @@ impl Survey {
 }
 
 /// A compound value being walked.
-struct Parts<'a> {
-    survey: &'a mut Survey,
+struct Parts<'a, 'o> {
+    survey: &'a mut Survey<'o>,
+    names: (Name, Name),
     layout: Layout,
     seed: u64,
     sum: u64,
@@ -219,7 +253,7 @@ struct Parts<'a> {
     key: Node,
 }
 
-impl Parts<'_> {
+impl Parts<'_, '_> {
     #[inline]
     fn add(&mut self, label: u64, node: Node) -> Done {
         self.sum = self.sum.wrapping_add(mix(label, node.hash));
@@ -231,9 +265,28 @@ impl Parts<'_> {
         Ok(())
     }
 
+    /// Adds the number of the value's variant to a local digest, since two variants can have one name.
+    #[inline]
+    fn numbered(mut self, index: u32) -> Self {
+        if self.survey.goal == Goal::LocalDigest {
+            self.seed = mix(self.seed, index.into());
+        }
+        self
+    }
+
+    #[inline]
     fn close(self) -> Visited {
         let (inline, heap) = self.layout.sizes(self.count, self.inline);
         self.survey.heap += heap;
+        let ((name, variant), count) = (self.names, self.count);
+        let fields = if name.is_empty() { 0 } else { count };
+        self.survey.closed = Form {
+            name,
+            variant,
+            fields,
+        };
+        self.survey
+            .with_skeleton(|skeleton| skeleton.add_group(count));
         Ok(Node {
             inline,
             hash: mix(self.seed, self.sum),
@@ -244,7 +297,7 @@ impl Parts<'_> {
 type Name = &'static str;
 type Done = Result<(), fmt::Error>;
 type Visited = Result<Node, fmt::Error>;
-type Opened<'a> = Result<Parts<'a>, fmt::Error>;
+type Opened<'a, 'o> = Result<Parts<'a, 'o>, fmt::Error>;
 
 macro_rules! scalars {
     ($($kind:ident: $($method:ident($ty:ty))* => |$value:ident| $bits:expr;)*) => {$($(
@@ -258,16 +311,16 @@ macro_rules! scalars {
     )*)*};
 }
 
-impl<'a> Serializer for &'a mut Survey {
+impl<'a, 'o> Serializer for &'a mut Survey<'o> {
     type Ok = Node;
     type Error = fmt::Error;
-    type SerializeSeq = Parts<'a>;
-    type SerializeTuple = Parts<'a>;
-    type SerializeTupleStruct = Parts<'a>;
-    type SerializeTupleVariant = Parts<'a>;
-    type SerializeMap = Parts<'a>;
-    type SerializeStruct = Parts<'a>;
-    type SerializeStructVariant = Parts<'a>;
+    type SerializeSeq = Parts<'a, 'o>;
+    type SerializeTuple = Parts<'a, 'o>;
+    type SerializeTupleStruct = Parts<'a, 'o>;
+    type SerializeTupleVariant = Parts<'a, 'o>;
+    type SerializeMap = Parts<'a, 'o>;
+    type SerializeStruct = Parts<'a, 'o>;
+    type SerializeStructVariant = Parts<'a, 'o>;
 
     scalars! {
         Bool: serialize_bool(bool) => |value| value.into();
@@ -279,6 +332,7 @@ impl<'a> Serializer for &'a mut Survey {
             serialize_u128(u128) => |value| value as u128;
     }
 
+    #[inline]
     fn serialize_str(self, text: &str) -> Visited {
         self.buffer(Kind::Str, text.as_bytes())
     }
@@ -297,6 +351,7 @@ impl<'a> Serializer for &'a mut Survey {
 
     fn serialize_some<T: Serialize + ?Sized>(self, value: &T) -> Visited {
         let node = self.field(value);
+        self.with_skeleton(|skeleton| skeleton.add_group(1));
         Ok(Node {
             inline: layout::optional(node.inline),
             hash: mix(Kind::Some as u64, node.hash),
@@ -311,11 +366,12 @@ impl<'a> Serializer for &'a mut Survey {
         self.open(Kind::Unit, Layout::Fields, name, "")?.close()
     }
 
-    fn serialize_unit_variant(self, name: Name, _: u32, variant: Name) -> Visited {
+    fn serialize_unit_variant(self, name: Name, index: u32, variant: Name) -> Visited {
         Ok(Node {
             inline: 1,
             ..self
                 .open(Kind::Unit, Layout::Fields, name, variant)?
+                .numbered(index)
                 .close()?
         })
     }
@@ -324,19 +380,27 @@ impl<'a> Serializer for &'a mut Survey {
         self.serialize_newtype_variant(name, 0, "", value)
     }
 
-    fn serialize_newtype_variant<T>(self, name: Name, _: u32, variant: Name, value: &T) -> Visited
+    fn serialize_newtype_variant<T>(
+        self,
+        name: Name,
+        index: u32,
+        variant: Name,
+        value: &T,
+    ) -> Visited
     where
         T: Serialize + ?Sized,
     {
         if (name, variant) == ("Result", "Err") {
             self.outermost(Top::Err);
         }
-        let mut parts = self.open(Kind::Tuple, Layout::Fields, name, variant)?;
+        let mut parts = self
+            .open(Kind::Tuple, Layout::Fields, name, variant)?
+            .numbered(index);
         ser::SerializeTuple::serialize_element(&mut parts, value)?;
         parts.close()
     }
 
-    fn serialize_seq(self, _: Option<usize>) -> Opened<'a> {
+    fn serialize_seq(self, _: Option<usize>) -> Opened<'a, 'o> {
         self.open(Kind::Seq, Layout::Array, "", "")
     }
 
@@ -349,20 +413,28 @@ impl<'a> Serializer for &'a mut Survey {
         parts.close()
     }
 
-    fn serialize_tuple(self, _: usize) -> Opened<'a> {
+    fn serialize_tuple(self, _: usize) -> Opened<'a, 'o> {
         self.open(Kind::Tuple, Layout::Fields, "", "")
     }
 
-    fn serialize_tuple_struct(self, name: Name, _: usize) -> Opened<'a> {
+    fn serialize_tuple_struct(self, name: Name, _: usize) -> Opened<'a, 'o> {
         self.open(Kind::Tuple, Layout::Fields, name, "")
     }
 
-    fn serialize_tuple_variant(self, name: Name, _: u32, variant: Name, _: usize) -> Opened<'a> {
-        self.open(Kind::Tuple, Layout::Fields, name, variant)
+    fn serialize_tuple_variant(
+        self,
+        name: Name,
+        index: u32,
+        variant: Name,
+        _: usize,
+    ) -> Opened<'a, 'o> {
+        Ok(self
+            .open(Kind::Tuple, Layout::Fields, name, variant)?
+            .numbered(index))
     }
 
     // A map without a length is a struct with `flatten`; one with a length is usually JSON's.
-    fn serialize_map(self, len: Option<usize>) -> Opened<'a> {
+    fn serialize_map(self, len: Option<usize>) -> Opened<'a, 'o> {
         self.open(
             Kind::Map,
             if len.is_some() {
@@ -387,24 +459,34 @@ impl<'a> Serializer for &'a mut Survey {
         parts.close()
     }
 
-    fn serialize_struct(self, name: Name, _: usize) -> Opened<'a> {
+    #[inline]
+    fn serialize_struct(self, name: Name, _: usize) -> Opened<'a, 'o> {
         self.open(Kind::Struct, Layout::Fields, name, "")
     }
 
-    fn serialize_struct_variant(self, name: Name, _: u32, variant: Name, _: usize) -> Opened<'a> {
-        self.open(Kind::Struct, Layout::Fields, name, variant)
+    fn serialize_struct_variant(
+        self,
+        name: Name,
+        index: u32,
+        variant: Name,
+        _: usize,
+    ) -> Opened<'a, 'o> {
+        Ok(self
+            .open(Kind::Struct, Layout::Fields, name, variant)?
+            .numbered(index))
     }
 }
 
 macro_rules! parts {
     ($([$($trait:ident),+] $methods:tt)*) => {$($(parts!(@one $trait $methods);)+)*};
     (@one $trait:ident { $($methods:tt)* }) => {
-        impl ser::$trait for Parts<'_> {
+        impl ser::$trait for Parts<'_, '_> {
             type Ok = Node;
             type Error = fmt::Error;
 
             $($methods)*
 
+            #[inline]
             fn end(self) -> Visited {
                 self.close()
             }
@@ -417,7 +499,8 @@ parts! {
         #[inline]
         fn serialize_element<T: Serialize + ?Sized>(&mut self, value: &T) -> Done {
             let node = self.survey.item(value);
-            self.add(0, node)
+            let is_ordered = self.survey.goal == Goal::LocalDigest && !matches!(self.layout, Layout::Table);
+            self.add(if is_ordered { self.count as u64 } else { 0 }, node)
         }
     }
     [SerializeTuple] {
@@ -432,13 +515,16 @@ parts! {
         }
     }
     [SerializeStruct, SerializeStructVariant] {
+        #[inline]
         fn serialize_field<T: Serialize + ?Sized>(&mut self, name: Name, value: &T) -> Done {
+            self.survey.with_skeleton(|skeleton| skeleton.add_field(name));
             let node = self.survey.field(value);
             self.add(self.survey.hash(name), node)
         }
 
         // Counted, so that a build in which the field does not exist has another digest.
         fn skip_field(&mut self, name: Name) -> Done {
+            self.survey.outline.iter_mut().for_each(|outline| outline.has_gap = true);
             self.add(self.survey.hash(name), Node { inline: size_of::<String>(), hash: 0 })
         }
     }

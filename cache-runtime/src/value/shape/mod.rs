@@ -16,7 +16,10 @@ use serde::de::DeserializeOwned;
 use xxhash_rust::xxh3::Xxh3Default;
 
 use self::tracer::{Found, Notes, Tracer};
-use super::unless_it_panics;
+use super::{
+    audit::{Audit, path_of},
+    unless_it_panics,
+};
 use crate::read_mostly::ReadMostly;
 
 const MAX_DEPTH: usize = 64;
@@ -39,6 +42,7 @@ pub(super) struct Shape {
     pub is_positional: bool,
     /// Set once a value has come back with names and not without.
     pub needs_names: AtomicBool,
+    pub audit: Audit,
 }
 
 impl Shape {
@@ -63,6 +67,7 @@ impl Shape {
             hides_fields: named.hides_fields,
             is_positional,
             needs_names: AtomicBool::new(false),
+            audit: Audit::new(named.derived),
         };
         let mut known = KNOWN.write();
         (known.entry(probe as usize)).or_insert_with(|| Box::leak(Box::new(shape)))
@@ -75,6 +80,8 @@ struct Search {
     notes: Notes,
     /// The compound types met so far, numbered in that order.
     seen: HashMap<(TypeId, String), usize>,
+    /// The paths of the types that derive `Deserialize`.
+    derived: foldhash::HashSet<&'static str>,
     hasher: Xxh3Default,
     complete: bool,
     hides_fields: bool,
@@ -91,6 +98,7 @@ impl Search {
             probes: 0,
             notes: Notes::new(is_positional),
             seen: HashMap::new(),
+            derived: Default::default(),
             hasher: Xxh3Default::new(),
             complete: true,
             hides_fields: false,
@@ -105,6 +113,7 @@ impl Search {
     fn explore(&mut self, path: &mut Vec<usize>) -> usize {
         let Some(Found {
             visitor,
+            derived,
             description,
             children,
             layout,
@@ -118,6 +127,7 @@ impl Search {
             return 0;
         };
         self.record(&description);
+        self.derived.extend(derived.map(path_of));
         self.hides_fields |= slot > layout.size();
         self.is_bounded &= !is_empty;
         if children == 0 {

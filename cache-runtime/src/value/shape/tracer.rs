@@ -1,6 +1,11 @@
 //! The deserializer that follows one path into a type.
 
-use std::{alloc::Layout, any::TypeId, collections::HashMap, fmt};
+use std::{
+    alloc::Layout,
+    any::{TypeId, type_name},
+    collections::HashMap,
+    fmt,
+};
 
 use serde::de::{
     self, DeserializeSeed, Deserializer, EnumAccess, MapAccess, SeqAccess, VariantAccess, Visitor,
@@ -24,6 +29,8 @@ const MAX_SAMPLE_DEPTH: u32 = 16;
 /// What a type asked for at the end of a path.
 pub(super) struct Found {
     pub visitor: TypeId,
+    /// The name of the type that asked, if its `Deserialize` is derived.
+    pub derived: Option<Name>,
     pub description: String,
     pub children: usize,
     /// Of the type that asked.
@@ -94,6 +101,8 @@ type Name = &'static str;
 /// A request made of the tracer, free of the visitor's type so that its handling compiles once.
 struct Request {
     visitor: TypeId,
+    visitor_name: Name,
+    value_name: Name,
     kind: Name,
     name: Name,
     labels: &'static [Name],
@@ -106,6 +115,8 @@ struct Request {
 fn request<V: Visitor<'static>>(kind: Name, name: Name, children: usize) -> Request {
     Request {
         visitor: typeid::of::<V>(),
+        visitor_name: type_name::<V>(),
+        value_name: type_name::<V::Value>(),
         kind,
         name,
         labels: &[],
@@ -127,6 +138,8 @@ impl<'a> Tracer<'a> {
     fn enter(self, request: Request) -> Result<Parts<'a>, Stop> {
         let Request {
             visitor,
+            visitor_name,
+            value_name,
             kind,
             name,
             labels,
@@ -140,6 +153,7 @@ impl<'a> Tracer<'a> {
                 let description = format!("{kind} {name} {children} {size} {}", labels.join(","));
                 self.notes.found = Some(Found {
                     visitor,
+                    derived: visitor_name.contains("::__Visitor").then_some(value_name),
                     description,
                     children,
                     layout,
