@@ -128,7 +128,7 @@ impl Contender {
         let stale = reads.iter().filter(|answer| answer.is_stale).count();
 
         let statements = self.database.sql(
-            "SELECT sum(calls) FROM pg_stat_statements JOIN pg_database d ON d.oid = dbid
+            "SELECT coalesce(sum(calls), 0) FROM pg_stat_statements JOIN pg_database d ON d.oid = dbid
              WHERE datname = current_database()",
         );
         let statements = statements.parse::<f64>()? / all.len() as f64 * 100.0;
