@@ -10,6 +10,7 @@ use axum::body::Bytes;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use cache_runtime::{cacheable, was_hit};
+use cache_tower::CachedResponse;
 use cached::macros::concurrent_cached;
 
 use crate::hits::{KEYS, cached_number, number, time};
@@ -63,6 +64,11 @@ async fn conditional(id: u64) -> u64 {
     id
 }
 
+#[cacheable(cluster = Project(id), ttl = "1h", capacity = 100_000)]
+async fn capped(id: u64) -> u64 {
+    id
+}
+
 #[cacheable(cluster = Project(id), ttl = "1h")]
 async fn json(id: u64) -> Json<u64> {
     Json(id)
@@ -76,6 +82,11 @@ async fn rpc(id: u64) -> tonic::Result<tonic::Response<u64>> {
 #[cacheable(cluster = Project(id), ttl = "1h")]
 async fn page(id: u64) -> impl IntoResponse {
     Json(Detail::new(id))
+}
+
+#[cacheable(cluster = Project(id), ttl = "1h")]
+async fn response(id: u64) -> CachedResponse {
+    CachedResponse::new(Json(Detail::new(id))).await
 }
 
 #[concurrent_cached(max_size = 100_000, ttl_secs = 3600)]
@@ -149,6 +160,7 @@ pub fn run(_: &[String]) -> Result<()> {
         |id| cached_by_equality(Id(id)),
     );
     compare("`when`", conditional, cached_number);
+    compare("`capacity`", capped, cached_number);
     compare("`was_hit`", |id| was_hit(number(id)), cached_number);
     compare("`Json<u64>`", json, async |id| {
         Json(cached_number(id).await)
@@ -164,6 +176,11 @@ pub fn run(_: &[String]) -> Result<()> {
     compare(
         "`impl IntoResponse`, 1 KB",
         async |id| page(id).await.into_response(),
+        cached_page,
+    );
+    compare(
+        "`CachedResponse`, 1 KB",
+        async |id| response(id).await.into_response(),
         cached_page,
     );
     Ok(())
