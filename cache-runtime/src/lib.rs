@@ -59,6 +59,7 @@ mod blocking;
 mod clock;
 #[cfg(feature = "redis")]
 mod credentials;
+mod deadline;
 mod error;
 mod fork;
 mod key;
@@ -91,7 +92,6 @@ mod singleflight;
 mod cache;
 
 mod context;
-mod deadline;
 
 // A call that evicts, and a cached one.
 #[allow(missing_docs, reason = "its public types are for generated code")]

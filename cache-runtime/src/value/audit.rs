@@ -63,7 +63,7 @@ pub(super) fn path_of(type_name: &str) -> &str {
 }
 
 /// Whether a type is a number, a `bool` or a text, and so has nothing to audit. It is decided at compile time.
-#[inline]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub(super) fn is_scalar(type_name: &str) -> bool {
     let name = type_name.strip_prefix('&').unwrap_or(type_name);
     matches!(
@@ -156,17 +156,15 @@ impl Audit {
         }
     }
 
-    /// Whether every value of the type has to be printed from now on.
-    pub fn has_failed(&self) -> bool {
-        self.has_failed.load(Relaxed)
+    /// Whether the next value is to be printed whatever its parts are.
+    pub fn demands_text(&self) -> bool {
+        self.has_failed.load(Relaxed) || fastrand::u8(..SAMPLE) == 0
     }
 
     /// Whether a value with this outline need not be printed.
-    pub fn allows_digest(&self, outline: &Outline) -> bool {
+    pub fn has_passed(&self, outline: &Outline) -> bool {
         let passed = self.passed.read();
-        !outline.has_gap
-            && outline.parts.iter().all(|part| passed.contains(&part.id()))
-            && fastrand::u8(..SAMPLE) > 0
+        !outline.has_gap && outline.parts.iter().all(|part| passed.contains(&part.id()))
     }
 
     /// Learns from a value that has come back unchanged, and whose text has this skeleton.
@@ -178,14 +176,11 @@ impl Audit {
         if outline.has_gap || outline.skeleton != Some(printed) || !is_plain {
             return self.fail();
         }
-        let ids = || outline.parts.iter().map(Part::id);
-        let passed = self.passed.read();
-        if !ids().all(|id| passed.contains(&id)) {
-            drop(passed);
-            self.passed.write().extend(ids());
-        }
+        let ids = outline.parts.iter().map(Part::id);
+        self.passed.write().extend(ids);
     }
 
+    /// Has every later value of the type printed.
     pub fn fail(&self) {
         self.has_failed.store(true, Relaxed);
     }

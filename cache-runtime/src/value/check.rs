@@ -27,7 +27,7 @@ impl<T> Wire<T> {
             && !self.always_prints
             && shape.complete
             && !shape.hides_fields
-            && !audit.has_failed();
+            && !audit.demands_text();
         if is_audited && self.is_same_by_digest(audit, original, copy) && is_equal() {
             return Ok(());
         }
@@ -57,7 +57,7 @@ impl<T> Wire<T> {
         let mut outline = Outline::default();
         let digest = self.surveyor.local_digest(original, Some(&mut outline));
         digest.is_some()
-            && audit.allows_digest(&outline)
+            && audit.has_passed(&outline)
             && self.surveyor.local_digest(copy, None) == digest
     }
 }
