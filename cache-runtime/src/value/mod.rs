@@ -137,7 +137,7 @@ impl<T> Wire<T> {
         Self { printer, ..self }
     }
 
-    /// For a copy that is to replace the original in its own process, where no audit may spare it the printer.
+    /// For a copy that is to replace the original in its own process, which is printed whatever the audit says.
     pub(crate) const fn always_printing(self, always_prints: bool) -> Self {
         Self {
             always_prints,

@@ -28,13 +28,16 @@ impl<T> PartialEq for Entity<T> {
     }
 }
 
-fn fill<T: Cached>(value: T) -> Result<(), Unstorable> {
+fn wire<T: Cached>() -> Wire<Entity<T>> {
     fn print<T: Debug>(value: &T, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         PRINTED.set(PRINTED.get() + 1);
         value.fmt(f)
     }
-    let wire = Wire::checked::<Binary>().printed_by(Some(print));
-    (wire.encode_measured(&Entity(value), 1 << 20, Some(0))).map(drop)
+    Wire::checked::<Binary>().printed_by(Some(print))
+}
+
+fn fill<T: Cached>(value: T) -> Result<(), Unstorable> {
+    (wire().encode_measured(&Entity(value), 1 << 20, Some(0))).map(drop)
 }
 
 /// How many of so many fills print their values.
@@ -201,4 +204,14 @@ fn attributes_that_keep_the_number_of_fields_or_the_name_hide_no_loss() {
     assert_finds_late_loss(|| tagged(false), tagged(true));
     assert_finds_late_loss(|| Sparse(1, 9), Sparse(1, 1));
     assert_finds_late_loss(|| Status::Active, Status::Hidden);
+}
+
+#[test]
+fn a_copy_that_is_to_replace_its_original_is_always_printed() {
+    fastrand::seed(1);
+    assert!(printed_fills(|| 1_i16) < FILLS / 10);
+    PRINTED.set(0);
+    let wire = wire().always_printing(true);
+    wire.encode_measured(&Entity(1_i16), 100, Some(0)).unwrap();
+    assert_eq!(PRINTED.get(), 2);
 }
