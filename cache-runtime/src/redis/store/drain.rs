@@ -20,7 +20,8 @@ use crate::redis::connection::{Connection, Link, Request};
 use crate::redis::{Keys, has_set};
 use crate::validity::Stamp;
 
-/// Lets a cluster that is evicted again and again be drained once.
+/// Each cluster waits this long, so that the entries loaded just before its eviction are listed first. One
+/// that is listed later stays until its TTL. Evictions of a cluster that come meanwhile share the next drain.
 const DELAY: Duration = Duration::from_millis(20);
 /// Entries in one command.
 const STEP: usize = 256;
@@ -82,9 +83,9 @@ impl Drain {
     pub async fn run(self: Arc<Self>) {
         loop {
             self.wake.notified().await;
-            tokio::time::sleep(DELAY).await;
             let (clusters, _) =
                 std::mem::replace(&mut *self.queue.lock(), (HashMap::default(), true));
+            tokio::time::sleep(DELAY).await;
             let mut waiting = clusters.into_iter();
             let mut jobs = Vec::new();
             loop {
