@@ -123,9 +123,8 @@ impl Part {
     /// under its own name. An adapter, such as `with` or `into`, is neither.
     fn is_plain(&self, derived: &HashSet<&str>) -> bool {
         const POINTERS: [&str; 3] = ["&", "alloc::boxed::Box<", "alloc::sync::Arc<"];
-        const WHOLE: [&str; 11] = [
+        const WHOLE: [&str; 10] = [
             "alloc::collections::",
-            "alloc::string::String",
             "alloc::vec::Vec<",
             "bytes::bytes::Bytes",
             "chrono::datetime::DateTime<chrono::offset::utc::Utc>",

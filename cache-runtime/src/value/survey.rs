@@ -238,6 +238,22 @@ impl<'o> Survey<'o> {
             key: Node::default(),
         })
     }
+
+    /// A local digest also takes the variant's number, since two variants can have one name.
+    #[inline]
+    fn open_variant(
+        &mut self,
+        kind: Kind,
+        name: Name,
+        index: u32,
+        variant: Name,
+    ) -> Opened<'_, 'o> {
+        let mut parts = self.open(kind, Layout::Fields, name, variant)?;
+        if parts.survey.goal == Goal::LocalDigest {
+            parts.seed = mix(parts.seed, index.into());
+        }
+        Ok(parts)
+    }
 }
 
 /// A compound value being walked.
@@ -263,15 +279,6 @@ impl Parts<'_, '_> {
             _ => self.inline.max(node.inline),
         };
         Ok(())
-    }
-
-    /// Adds the number of the value's variant to a local digest, since two variants can have one name.
-    #[inline]
-    fn numbered(mut self, index: u32) -> Self {
-        if self.survey.goal == Goal::LocalDigest {
-            self.seed = mix(self.seed, index.into());
-        }
-        self
     }
 
     #[inline]
@@ -370,8 +377,7 @@ impl<'a, 'o> Serializer for &'a mut Survey<'o> {
         Ok(Node {
             inline: 1,
             ..self
-                .open(Kind::Unit, Layout::Fields, name, variant)?
-                .numbered(index)
+                .open_variant(Kind::Unit, name, index, variant)?
                 .close()?
         })
     }
@@ -393,9 +399,7 @@ impl<'a, 'o> Serializer for &'a mut Survey<'o> {
         if (name, variant) == ("Result", "Err") {
             self.outermost(Top::Err);
         }
-        let mut parts = self
-            .open(Kind::Tuple, Layout::Fields, name, variant)?
-            .numbered(index);
+        let mut parts = self.open_variant(Kind::Tuple, name, index, variant)?;
         ser::SerializeTuple::serialize_element(&mut parts, value)?;
         parts.close()
     }
@@ -428,9 +432,7 @@ impl<'a, 'o> Serializer for &'a mut Survey<'o> {
         variant: Name,
         _: usize,
     ) -> Opened<'a, 'o> {
-        Ok(self
-            .open(Kind::Tuple, Layout::Fields, name, variant)?
-            .numbered(index))
+        self.open_variant(Kind::Tuple, name, index, variant)
     }
 
     // A map without a length is a struct with `flatten`; one with a length is usually JSON's.
@@ -471,9 +473,7 @@ impl<'a, 'o> Serializer for &'a mut Survey<'o> {
         variant: Name,
         _: usize,
     ) -> Opened<'a, 'o> {
-        Ok(self
-            .open(Kind::Struct, Layout::Fields, name, variant)?
-            .numbered(index))
+        self.open_variant(Kind::Struct, name, index, variant)
     }
 }
 

@@ -58,6 +58,10 @@ fn assert_finds_late_loss<T: Cached>(harmless: impl FnMut() -> T, lossy: T) {
     ));
 }
 
+fn is_small(count: &u8) -> bool {
+    *count < 5
+}
+
 macro_rules! values {
     ($($item:item)*) => { $(#[derive(Serialize, Deserialize, Debug)] $item)* };
 }
@@ -127,9 +131,6 @@ fn an_adapter_that_loses_only_some_values_is_found() {
             ids
         })
     }
-    fn is_small(count: &u8) -> bool {
-        *count < 5
-    }
     values! {
         struct Rounded { #[serde(serialize_with = "rounded")] price: f64 }
         struct Sorted { #[serde(deserialize_with = "sorted")] ids: Vec<u8> }
@@ -187,9 +188,6 @@ fn a_conversion_to_a_type_of_the_same_name_is_found() {
 
 #[test]
 fn attributes_that_keep_the_number_of_fields_or_the_name_hide_no_loss() {
-    fn is_small(count: &u8) -> bool {
-        *count < 5
-    }
     values! {
         #[serde(tag = "type")]
         struct Tagged { id: u64, kind: u8, #[serde(skip)] is_dirty: bool }
