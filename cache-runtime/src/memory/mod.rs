@@ -21,7 +21,7 @@ pub(crate) use table::ThinPointer;
 use table::{Changes, Pinned, Table};
 
 /// What one hash costs beyond its entry's weight: its share of the buckets (13 to 26), and the
-/// policy's link (17) and ghost (4).
+/// policy's link (16) and ghost (4).
 const OVERHEAD: usize = 48;
 
 /// Each batch of frees issues a `membarrier`, which interrupts every running thread. So removed entries

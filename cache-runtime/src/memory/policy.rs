@@ -8,12 +8,12 @@ use std::ops::{Deref, Range};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use super::ghosts::Ghosts;
-use super::queues::{Place, Queue, Queues};
+use super::queues::{PLACE_BITS, Place, Queue, Queues};
 use super::{Resident, charge_of};
 
-const USE_BITS: u32 = 2;
+const USE_BITS: u32 = Place::BITS - PLACE_BITS;
 const MAX_USES: u32 = (1 << USE_BITS) - 1;
-const MAX_PLACES: usize = 1 << (Place::BITS - USE_BITS);
+const MAX_PLACES: usize = 1 << PLACE_BITS;
 /// Probation gives up entries while it holds more than one byte in this many.
 const PROBATION_SHARE: usize = 10;
 const GHOSTS_PER_ENTRY: usize = 2;
@@ -114,7 +114,7 @@ impl Policy {
     }
 
     fn bytes_at(&mut self, place: Place) -> &mut usize {
-        &mut self.bytes[self.queues.link(place).queue as usize]
+        &mut self.bytes[self.queues.link(place).queue() as usize]
     }
 
     /// Frees an entry's place, and returns its charge.

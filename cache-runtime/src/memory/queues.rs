@@ -13,13 +13,28 @@ pub(super) enum Queue {
     Spare,
 }
 
-/// There is one for each entry, so it has no padding.
-#[repr(Rust, packed)]
+/// The bits of a place. A link keeps its queue in the two above them.
+pub(super) const PLACE_BITS: u32 = Place::BITS - 2;
+
+/// There is one for each entry, so it takes two words.
 pub(super) struct Link {
     pub(super) hash: u64,
-    pub(super) queue: Queue,
     older: Place,
-    newer: Place,
+    queue_and_newer: u32,
+}
+
+impl Link {
+    pub(super) fn queue(&self) -> Queue {
+        [Queue::Probation, Queue::Main, Queue::Spare][(self.queue_and_newer >> PLACE_BITS) as usize]
+    }
+
+    fn newer(&self) -> Place {
+        self.queue_and_newer % (1 << PLACE_BITS)
+    }
+
+    fn set(&mut self, queue: Queue, newer: Place) {
+        self.queue_and_newer = (queue as u32) << PLACE_BITS | newer;
+    }
 }
 
 /// A circle of links, in which the newest comes just before the oldest.
@@ -50,7 +65,7 @@ impl Queues {
 
     pub(super) fn hashes(&self, places: Range<usize>) -> Vec<u64> {
         let links = self.links.iter().take(places.end).skip(places.start);
-        let used = links.filter(|link| link.queue != Queue::Spare);
+        let used = links.filter(|link| link.queue() != Queue::Spare);
         used.map(|link| link.hash).collect()
     }
 
@@ -66,9 +81,8 @@ impl Queues {
         let place = self.links.len() as Place;
         self.links.push(Link {
             hash,
-            queue,
             older: place,
-            newer: place,
+            queue_and_newer: 0,
         });
         self.attach(place, queue);
         place
@@ -82,8 +96,8 @@ impl Queues {
 
     fn detach(&mut self, place: Place) {
         let link = &self.links[place as usize];
-        let (older, newer) = (link.older, link.newer);
-        let ring = &mut self.rings[link.queue as usize];
+        let (older, newer) = (link.older, link.newer());
+        let ring = &mut self.rings[link.queue() as usize];
         ring.len -= 1;
         if ring.oldest == place {
             ring.oldest = newer;
@@ -94,7 +108,7 @@ impl Queues {
     fn attach(&mut self, place: Place, queue: Queue) {
         let link = &mut self.links[place as usize];
         let ring = &mut self.rings[queue as usize];
-        link.queue = queue;
+        link.set(queue, place);
         if ring.len == 0 {
             ring.oldest = place;
             link.older = place;
@@ -106,7 +120,8 @@ impl Queues {
     }
 
     fn join(&mut self, older: Place, newer: Place) {
-        self.links[older as usize].newer = newer;
+        let link = &mut self.links[older as usize];
+        link.set(link.queue(), newer);
         self.links[newer as usize].older = older;
     }
 }
