@@ -1,11 +1,19 @@
 //! Turns concurrent requests into few commands, without making a lone caller wait for company.
+//!
+//! Requests wait in a queue, and a task is spawned for each batch's worth of them. One task that served
+//! the queue for good would have to be woken, often on another core, before any batch could leave.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
+use crossbeam_utils::CachePadded;
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
 use tokio::runtime::Handle;
-use tokio::sync::{Semaphore, mpsc, oneshot};
+use tokio::sync::oneshot;
 
 use crate::worker;
 
@@ -13,23 +21,44 @@ use crate::worker;
 pub(super) const BATCH: usize = 256;
 /// The most requests that a queue has on their way.
 const IN_FLIGHT: usize = 1024;
-/// How often a batch that keeps growing lets other tasks run before it leaves.
-const MAX_YIELDS: usize = 4;
 const QUEUE: usize = 1 << 18;
 const UNHURRIED: Duration = Duration::from_millis(2);
 
 type Job<Q, A> = (Q, Option<oneshot::Sender<A>>);
+type SendBatch<Q, A> = dyn Fn(Vec<Q>) -> BoxFuture<'static, Vec<Option<A>>> + Send + Sync;
 
-/// Its task ends when the last clone is dropped.
-pub(crate) struct Batcher<Q, A> {
-    queue: mpsc::Sender<Job<Q, A>>,
+/// Clones share the queue.
+pub(crate) struct Batcher<Q, A>(Arc<Shared<Q, A>>);
+
+struct Shared<Q, A> {
+    queue: CachePadded<Mutex<Queue<Q, A>>>,
+    send: Box<SendBatch<Q, A>>,
+    runtime: Handle,
+    pace: Pace,
     /// Whether the last batch had company: several requests, or another batch on its way.
-    is_busy: Arc<AtomicBool>,
+    is_busy: AtomicBool,
+}
+
+#[derive(Clone, Copy)]
+struct Pace {
+    /// The most requests in a batch.
+    size: usize,
+    /// The most batches on their way.
+    places: usize,
+    /// How long a batch that is not full waits for more requests.
+    pause: Option<Duration>,
+}
+
+struct Queue<Q, A> {
+    jobs: VecDeque<Job<Q, A>>,
+    /// The tasks that are about to take a batch, and those that have one on its way.
+    gathering: usize,
+    sending: usize,
 }
 
 impl<Q: Send + 'static, A: Send + 'static> Batcher<Q, A> {
     /// `send` answers each request in its place, or with `None` if it failed.
-    pub fn start<F>(send: impl Fn(Vec<Q>) -> F + Send + 'static) -> Self
+    pub fn start<F>(send: impl Fn(Vec<Q>) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Vec<Option<A>>> + Send + 'static,
     {
@@ -39,129 +68,206 @@ impl<Q: Send + 'static, A: Send + 'static> Batcher<Q, A> {
     pub fn start_on<F>(
         runtime: &Handle,
         size: usize,
-        send: impl Fn(Vec<Q>) -> F + Send + 'static,
+        send: impl Fn(Vec<Q>) -> F + Send + Sync + 'static,
     ) -> Self
     where
         F: Future<Output = Vec<Option<A>>> + Send + 'static,
     {
-        Self::new(runtime, size, IN_FLIGHT / size, None, send)
+        Self::new(runtime, Pace::of(size), send)
     }
 
     /// For requests that must keep their order.
-    pub fn one_at_a_time<F>(send: impl Fn(Vec<Q>) -> F + Send + 'static) -> Self
+    pub fn one_at_a_time<F>(send: impl Fn(Vec<Q>) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Vec<Option<A>>> + Send + 'static,
     {
-        Self::new(worker::runtime(), BATCH, 1, None, send)
+        let pace = Pace {
+            places: 1,
+            ..Pace::of(BATCH)
+        };
+        Self::new(worker::runtime(), pace, send)
     }
 
-    /// For requests that nobody waits for: after each batch, it lets the next one grow.
-    pub fn unhurried<F>(send: impl Fn(Vec<Q>) -> F + Send + 'static) -> Self
+    /// For requests that nobody waits for: it lets each batch grow.
+    pub fn unhurried<F>(send: impl Fn(Vec<Q>) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Vec<Option<A>>> + Send + 'static,
     {
-        Self::new(
-            worker::runtime(),
-            BATCH,
-            IN_FLIGHT / BATCH,
-            Some(UNHURRIED),
-            send,
-        )
+        let pace = Pace {
+            pause: Some(UNHURRIED),
+            ..Pace::of(BATCH)
+        };
+        Self::new(worker::runtime(), pace, send)
     }
 
     fn new<F>(
         runtime: &Handle,
-        size: usize,
-        places: usize,
-        pause: Option<Duration>,
-        send: impl Fn(Vec<Q>) -> F + Send + 'static,
+        pace: Pace,
+        send: impl Fn(Vec<Q>) -> F + Send + Sync + 'static,
     ) -> Self
     where
         F: Future<Output = Vec<Option<A>>> + Send + 'static,
     {
-        let (sender, mut queue) = mpsc::channel::<Job<Q, A>>(QUEUE);
-        let (others, places) = (places - 1, Arc::new(Semaphore::new(places)));
-        let is_busy = Arc::<AtomicBool>::default();
-        let batcher = Self {
-            queue: sender,
-            is_busy: is_busy.clone(),
-        };
-        runtime.spawn(async move {
-            let mut jobs = Vec::new();
-            while let Ok(place) = places.clone().acquire_owned().await
-                && queue.recv_many(&mut jobs, size).await > 0
-            {
-                let overlaps = places.available_permits() < others;
-                if overlaps || is_busy.load(Relaxed) {
-                    gather(&mut queue, &mut jobs, size).await;
-                }
-                is_busy.store(overlaps || jobs.len() > 1, Relaxed);
-                let is_wanted =
-                    |job: &Job<Q, A>| !job.1.as_ref().is_some_and(oneshot::Sender::is_closed);
-                let (requests, callers): (Vec<_>, Vec<_>) =
-                    jobs.drain(..).filter(is_wanted).unzip();
-                if requests.is_empty() {
-                    continue;
-                }
-                let replies = send(requests);
-                tokio::spawn(async move {
-                    for (caller, reply) in callers.into_iter().zip(replies.await) {
-                        if let (Some(caller), Some(reply)) = (caller, reply) {
-                            let _ = caller.send(reply);
-                        }
-                    }
-                    drop(place);
-                });
-                if let Some(pause) = pause.filter(|_| queue.len() < size) {
-                    tokio::time::sleep(pause).await;
-                }
-            }
-        });
-        batcher
+        Self(Arc::new(Shared {
+            queue: CachePadded::new(Mutex::new(Queue {
+                jobs: VecDeque::new(),
+                gathering: 0,
+                sending: 0,
+            })),
+            send: Box::new(move |requests| Box::pin(send(requests))),
+            runtime: runtime.clone(),
+            pace,
+            is_busy: false.into(),
+        }))
     }
 
     /// Queues the request at once. The answer is `None` if it failed or the queue is full.
     pub fn ask(&self, request: Q) -> impl Future<Output = Option<A>> + use<Q, A> {
         let (caller, reply) = oneshot::channel();
-        let _ = self.queue.try_send((request, Some(caller)));
-        async { reply.await.ok() }
+        self.push((request, Some(caller)));
+        reply.map(Result::ok)
     }
 
     /// For a request that correctness does not rest on.
     pub fn tell(&self, request: Q) {
-        let _ = self.queue.try_send((request, None));
+        self.push((request, None));
     }
 
     /// Whether a request would probably travel with others.
     pub fn is_busy(&self) -> bool {
-        self.is_busy.load(Relaxed)
+        self.0.is_busy.load(Relaxed)
     }
 
-    /// False once its runtime has shut down.
-    pub fn is_running(&self) -> bool {
-        !self.queue.is_closed()
+    fn push(&self, job: Job<Q, A>) {
+        let mut queue = self.0.queue.lock();
+        if queue.jobs.len() >= QUEUE {
+            return;
+        }
+        queue.jobs.push_back(job);
+        if queue.wants_sender(self.0.pace) {
+            drop(queue);
+            let sender = Sender {
+                shared: self.0.clone(),
+                stage: Stage::Gathering,
+            };
+            self.0.runtime.spawn(sender.run());
+        }
     }
 }
 
-/// Lets the callers that are ready to run join a batch, until it is half full.
-async fn gather<T>(queue: &mut mpsc::Receiver<T>, jobs: &mut Vec<T>, size: usize) {
-    for _ in 0..MAX_YIELDS {
-        let before = jobs.len();
-        if before < size / 2 {
-            tokio::task::yield_now().await;
-            jobs.extend(std::iter::from_fn(|| queue.try_recv().ok()).take(size - before));
+impl Pace {
+    fn of(size: usize) -> Self {
+        Self {
+            size,
+            places: IN_FLIGHT / size,
+            pause: None,
         }
-        if jobs.len() == before {
+    }
+}
+
+impl<Q, A> Queue<Q, A> {
+    /// Whether there are requests that no task is about to take, and a place for one more task. If so,
+    /// it counts that task.
+    fn wants_sender(&mut self, Pace { size, places, .. }: Pace) -> bool {
+        let wants =
+            self.jobs.len() > self.gathering * size && self.gathering + self.sending < places;
+        self.gathering += usize::from(wants);
+        wants
+    }
+}
+
+/// A task's place among those that send.
+struct Sender<Q, A> {
+    shared: Arc<Shared<Q, A>>,
+    stage: Stage,
+}
+
+#[derive(PartialEq)]
+enum Stage {
+    Gathering,
+    Sending,
+    Ended,
+}
+
+impl<Q, A> Sender<Q, A> {
+    async fn run(mut self) {
+        while self.stage == Stage::Gathering {
+            self.gather().await;
+            let (requests, callers) = self.take();
+            if !requests.is_empty() {
+                let replies = (self.shared.send)(requests).await;
+                for (caller, reply) in callers.into_iter().zip(replies) {
+                    if let (Some(caller), Some(reply)) = (caller, reply) {
+                        let _ = caller.send(reply);
+                    }
+                }
+            }
+            let mut queue = self.shared.queue.lock();
+            queue.sending -= 1;
+            self.stage = match queue.wants_sender(self.shared.pace) {
+                true => Stage::Gathering,
+                false => Stage::Ended,
+            };
+        }
+    }
+
+    /// Lets the callers that are ready to run join a batch that is not full.
+    async fn gather(&mut self) {
+        let shared = &*self.shared;
+        let (len, overlaps) = {
+            let queue = shared.queue.lock();
+            (queue.jobs.len(), queue.sending > 0)
+        };
+        match shared.pace.pause {
+            _ if len >= shared.pace.size => {}
+            Some(pause) => tokio::time::sleep(pause).await,
+            None if overlaps || shared.is_busy.load(Relaxed) => tokio::task::yield_now().await,
+            None => {}
+        }
+    }
+
+    /// The next batch, without the requests whose callers have left.
+    fn take(&mut self) -> (Vec<Q>, Vec<Option<oneshot::Sender<A>>>) {
+        let shared = &*self.shared;
+        let mut queue = shared.queue.lock();
+        let len = queue.jobs.len().min(shared.pace.size);
+        let is_busy = queue.sending > 0 || len > 1;
+        queue.gathering -= 1;
+        queue.sending += 1;
+        self.stage = Stage::Sending;
+        let jobs = Vec::from_iter(queue.jobs.drain(..len));
+        if queue.jobs.is_empty() {
+            queue.jobs.shrink_to(IN_FLIGHT);
+        }
+        drop(queue);
+        if shared.is_busy.load(Relaxed) != is_busy {
+            shared.is_busy.store(is_busy, Relaxed);
+        }
+        let is_wanted = |job: &Job<Q, A>| !job.1.as_ref().is_some_and(oneshot::Sender::is_closed);
+        let mut batch = (Vec::with_capacity(len), Vec::with_capacity(len));
+        batch.extend(jobs.into_iter().filter(is_wanted));
+        batch
+    }
+}
+
+/// A task that ends early, with its runtime or by a panic, fails the requests that wait.
+impl<Q, A> Drop for Sender<Q, A> {
+    fn drop(&mut self) {
+        if self.stage == Stage::Ended {
             return;
         }
+        let mut queue = self.shared.queue.lock();
+        match self.stage {
+            Stage::Gathering => queue.gathering -= 1,
+            _ => queue.sending -= 1,
+        }
+        let _failed = std::mem::take(&mut queue.jobs);
+        drop(queue);
     }
 }
 
 impl<Q, A> Clone for Batcher<Q, A> {
     fn clone(&self) -> Self {
-        Self {
-            queue: self.queue.clone(),
-            is_busy: self.is_busy.clone(),
-        }
+        Self(self.0.clone())
     }
 }

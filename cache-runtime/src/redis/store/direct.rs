@@ -11,6 +11,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::future::{BoxFuture, Either};
 use tokio::runtime::{Handle, Id, RuntimeFlavor};
+use tokio::sync::oneshot;
 
 use super::claims::{PlainTake, Take};
 use super::entries::Get;
@@ -43,6 +44,8 @@ struct Local {
     runtime: Id,
     queues: Queues,
     route: Arc<Route>,
+    /// A task on the runtime has the other end, so it closes when the runtime shuts down.
+    alive: oneshot::Sender<()>,
 }
 
 struct Route {
@@ -149,7 +152,10 @@ impl Local {
             is_retired: false.into(),
             has_lone_read: false.into(),
         });
+        let (alive, watched) = oneshot::channel();
+        tokio::spawn(watched);
         Some(Self {
+            alive,
             runtime: Handle::current().id(),
             queues: Queues {
                 gets: route.queue(),
@@ -161,7 +167,7 @@ impl Local {
     }
 
     fn is_open(&self) -> bool {
-        !self.route.is_retired.load(Relaxed) && self.queues.gets.is_running()
+        !self.route.is_retired.load(Relaxed) && !self.alive.is_closed()
     }
 
     fn take_lone_turn(&self) -> Option<LoneRead> {
