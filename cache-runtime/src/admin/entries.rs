@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::redis::Described;
 use super::{Admin, tag_of};
-use crate::cluster::{as_mark, covering};
+use crate::cluster::{covering, folded};
 use crate::redis::has_set;
 use crate::{Error, Tag};
 
@@ -39,7 +39,7 @@ impl Admin {
             let pattern = format!("{}*", self.redis.keys().entries);
             Some(self.redis.scan(pattern).await?)
         };
-        let mark = as_mark(target);
+        let mark = folded(target).unwrap_or_else(|| target.into());
         // Pages can overlap, and an entry can have replicas.
         let (mut entries, mut seen) = (Vec::new(), HashSet::new());
         for page in 0.. {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::census::has_any;
 use super::{Admin, tag_of};
-use crate::cluster::{as_mark, whole_kind};
+use crate::cluster::{TagList, covering};
 use crate::redis::coordinator::Question;
 use crate::validity::{Position, Stamp};
 use crate::{Error, Tag};
@@ -40,7 +40,7 @@ impl Admin {
     pub async fn history(&self, target: &Tag) -> Result<History, Error> {
         self.redis.overview().await?;
         let text = target.as_str();
-        let covering = [&*as_mark(text), &whole_kind(text), "*"].map(String::from);
+        let covering = Vec::from_iter(covering(&TagList::from_text(text)).map(String::from));
         let (state, (marks, floor, holds, intents)) = self.redis.history(covering.clone()).await?;
         // Of equal positions the last counts, which is the narrowest target.
         let last = marks

@@ -22,7 +22,7 @@ pub(crate) use self::change::{Change, Receipt};
 pub(crate) use self::habits::Habits;
 pub(crate) use self::in_process::InProcess;
 pub(crate) use self::standing::Standing;
-pub(crate) use self::store::{Address, Bid, Fetched, Lock, LockState, Record, Store};
+pub(crate) use self::store::{Address, Bid, Corrupt, Lock, LockState, Record, Store};
 pub(crate) use self::store_clock::StoreClock;
 use crate::clock::Instant;
 use crate::cluster::{TagList, TagSet};

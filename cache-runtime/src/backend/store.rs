@@ -27,10 +27,14 @@ pub(crate) trait Store: Send + Sync {
     fn habits(&self, address: &Address) -> &Habits;
 
     /// Reads any one of an entry's `copies`.
-    fn get<'a>(&'a self, address: &'a Address, copies: usize) -> Reply<'a, Fetched>;
+    fn get<'a>(&'a self, address: &'a Address, copies: usize) -> Reply<'a, Option<Bytes>>;
 
     /// Reads an entry and tries to take its lock, in one round trip.
-    fn claim<'a>(&'a self, address: &'a Address, bid: Bid) -> Reply<'a, (LockState, Fetched)>;
+    fn claim<'a>(&'a self, address: &'a Address, bid: Bid)
+    -> Reply<'a, (LockState, Option<Bytes>)>;
+
+    /// The record in bytes that `get` or `claim` has returned.
+    fn parse(&self, address: &Address, bytes: &Bytes) -> Result<Record, Corrupt>;
 
     /// Where `put` gets its room.
     fn backlog(&self) -> &Backlog;
@@ -80,12 +84,8 @@ pub(crate) struct Record {
     pub value: Bytes,
 }
 
-pub(crate) enum Fetched {
-    Missing,
-    /// Something that is not this entry's record. It has an id by which a claim can pass it over.
-    Corrupt(u32),
-    Found(Record),
-}
+/// Something that is not this entry's record. It has an id by which a claim can pass it over.
+pub(crate) struct Corrupt(pub u32);
 
 /// A store's own guard of a lock. Dropping it releases the lock.
 pub(crate) struct Lock(pub Box<dyn Any + Send + Sync>);

@@ -8,7 +8,7 @@ use std::marker::PhantomData;
 
 pub use tag::Tag;
 pub(crate) use tag::{
-    TagList, TagSet, as_mark, covering, fold_case, is_wide, joined, marked_by, whole_kind,
+    TagList, TagSet, covering, fold_case, folded, is_wide, joined, kind_of, marked_by,
 };
 pub use target::{Target, Targets, add_cluster, each};
 

@@ -129,9 +129,9 @@ impl Targets {
 
     pub(crate) fn insert(&mut self, tag: Tag, strict: bool) {
         if strict {
-            self.strict.0.insert(tag.clone());
+            self.strict.insert(tag.clone());
         }
-        self.tags.0.insert(tag);
+        self.tags.insert(tag);
     }
 }
 

@@ -63,11 +63,18 @@ impl Hasher for Bits {
 }
 
 /// Which entry a call is about.
-#[derive(Clone)]
 pub(crate) struct EntryId {
     pub site: Site,
     pub key: Key,
     pub hash: u64,
+}
+
+/// A `SmallVec`'s own `clone` copies a byte at a time.
+impl Clone for EntryId {
+    fn clone(&self) -> Self {
+        let key = Key::from_slice(&self.key);
+        Self { key, ..*self }
+    }
 }
 
 impl EntryId {
@@ -81,11 +88,19 @@ impl EntryId {
         self.site.instance == other.site.instance && self.key == other.key
     }
 
-    pub fn draft(&self, proof: Proof, expiry: Expiry, variant: Variant, strict: bool) -> Draft {
+    /// `id` tells this load's result from others.
+    pub fn draft(
+        &self,
+        id: u32,
+        proof: Proof,
+        expiry: Expiry,
+        variant: Variant,
+        strict: bool,
+    ) -> Draft {
         let header = Header {
             function: self.site.function,
             hash: self.hash,
-            id: crate::random::id() as u32,
+            id,
             checks: proof.checks,
             expiry,
             variant,
@@ -96,7 +111,7 @@ impl EntryId {
         };
         Draft {
             header,
-            key: self.key.clone(),
+            key: Key::from_slice(&self.key),
             tags: proof.tags,
         }
     }

@@ -209,7 +209,7 @@ mod tests {
         let proof = Proof::new(TagList::from_text(tags), Stamp { epoch, position });
         let expiry = Expiry::new(&FUNCTION, time, time, Duration::ZERO, false);
         let id = EntryId::new(Site::of(&FUNCTION, &()), key);
-        Entry::new(id.draft(proof, expiry, Variant::Value, false), payload)
+        Entry::new(id.draft(0, proof, expiry, Variant::Value, false), payload)
     }
 
     fn assert_reads_back<P: Clone + Debug + PartialEq + Send + Sync + 'static>(payload: P) {

@@ -47,14 +47,25 @@ pub struct Call {
 }
 
 impl Call {
+    /// It is boxed from the start, since it is large and would be moved several times.
     pub fn new<T: Target + ?Sized>(
         site: Site,
         cache: Option<&Cache>,
         key: &KeyWriter,
         clusters: &T,
         handles: Handles,
-    ) -> Self {
-        let targets = Targets::of(clusters);
+    ) -> Box<Self> {
+        Self::of_targets(site, cache, key, Targets::of(clusters), handles)
+    }
+
+    /// Not generic, so that it is compiled once.
+    fn of_targets(
+        site: Site,
+        cache: Option<&Cache>,
+        key: &KeyWriter,
+        targets: Targets,
+        handles: Handles,
+    ) -> Box<Self> {
         let function = site.function;
         let mut context = Context::current();
         let cache = context.choose(cache).clone();
@@ -76,7 +87,7 @@ impl Call {
             true => Duration::ZERO,
             false => cache.0.settings.timeout,
         };
-        Self {
+        Box::new(Self {
             id: EntryId::new(site, key.bytes().unwrap_or_default()),
             refresh: context.refresh.take(),
             context,
@@ -94,11 +105,11 @@ impl Call {
             permit: None,
             shared: SharedEntry::new(timeout),
             cache,
-        }
+        })
     }
 
     /// The option `when`.
-    pub fn when(mut self, is_wanted: bool) -> Self {
+    pub fn when(mut self: Box<Self>, is_wanted: bool) -> Box<Self> {
         self.is_cached &= is_wanted;
         self
     }

@@ -37,7 +37,7 @@ fn hashed(parts: [&[u8]; 5]) -> Tag {
 
 impl Call {
     /// Gives the entry the tags that its handle evicts.
-    pub fn tagged(mut self, tags: impl Target) -> Self {
+    pub fn tagged(mut self: Box<Self>, tags: impl Target) -> Box<Self> {
         self.targets.add(&tags);
         self
     }

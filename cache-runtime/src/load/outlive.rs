@@ -13,7 +13,7 @@ impl<S: OutputShape<Output: Send> + 'static> Policy<S> {
     /// Runs the body for a caller that waits for it: in a task of its own if the options ask for that.
     pub(super) async fn load_detachably<F>(
         self,
-        mut call: Call,
+        mut call: Box<Call>,
         load: Load,
         body: Pin<Box<F>>,
     ) -> S::Output
@@ -32,7 +32,7 @@ impl<S: OutputShape<Output: Send> + 'static> Policy<S> {
         };
         let outer = call.context.dependencies.clone();
         let soft_deadline = call.made_at + function.soft_timeout.unwrap_or_default();
-        load.expect_keys([&call]);
+        load.expect_keys([&*call]);
         let task = task.spawn(async move {
             // The body first computes its key again, and pauses if that needs the caller's task-locals.
             let output = match poll_fn(|context| Poll::Ready(body.as_mut().poll(context))).await {

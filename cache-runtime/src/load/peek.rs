@@ -35,7 +35,7 @@ impl Call {
     }
 
     pub(super) fn is_peeked_at(&self) -> bool {
-        let is_ours = |(entry, _): &(Tag, _)| self.targets.tags.0.contains(entry);
+        let is_ours = |(entry, _): &(Tag, _)| self.targets.tags.contains(entry);
         self.function().has_handle && PEEK.try_with(is_ours).unwrap_or(false)
     }
 }

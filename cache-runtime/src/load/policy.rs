@@ -85,11 +85,11 @@ impl<S: OutputShape> Policy<S> {
 
     /// Answers a call that `lookup` could not: it searches, and failing that runs the body. The
     /// boxes keep the caller's future small, and each of a hit's within the allocator's quick sizes.
-    pub fn run<F>(self, call: Call, body: F) -> Pin<Box<impl Future<Output = S::Output>>>
+    pub fn run<F>(self, mut call: Box<Call>, body: F) -> Pin<Box<impl Future<Output = S::Output>>>
     where
         F: Future<Output = S::Output>,
     {
-        let (mut call, body) = (Box::new(call), Box::pin(body));
+        let body = Box::pin(body);
         Box::pin(async move {
             let load = match self.find_in_foreground(&mut call).await {
                 Ok(output) => return output,
@@ -106,7 +106,7 @@ impl<S: OutputShape> Policy<S> {
     /// As `run`, for a body that owns its inputs and so can reload in the background.
     pub fn run_detachable<F>(
         self,
-        mut call: Call,
+        mut call: Box<Call>,
         body: F,
     ) -> Pin<Box<impl Future<Output = S::Output>>>
     where
@@ -124,7 +124,7 @@ impl<S: OutputShape> Policy<S> {
                     if let Some(detached) = call.detach() {
                         detached.spawn(async move {
                             if let Some(load) = call.reload(&hit).await {
-                                load.expect_keys([&call]);
+                                load.expect_keys([&*call]);
                                 let output = load.run(body).await;
                                 self.finish(&mut call, load, output).await;
                             }

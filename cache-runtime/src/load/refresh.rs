@@ -10,6 +10,7 @@ use futures_util::future::BoxFuture;
 
 use super::call::Call;
 use super::run::Load;
+use crate::Tag;
 use crate::cluster::TagList;
 use crate::context::Refresh;
 use crate::evict::transaction::evict_committed;
@@ -27,9 +28,9 @@ impl Call {
             let is_evicted = evict_committed(&self.cache, &refresh.entry).await.is_ok();
             let proof = {
                 let mut sources = load.sources();
-                let mut tags = sources.tags.clone();
-                tags.0.retain(|tag| !refresh.entry.tags.0.contains(tag));
-                tags.0.insert(refresh.witness.clone());
+                let is_kept = |tag: &&Tag| !refresh.entry.tags.contains(tag);
+                let kept = sources.tags.iter().filter(is_kept);
+                let tags = kept.chain([&refresh.witness]).cloned().collect();
                 (sources.stamp.take()).map(|stamp| Proof::new(TagList::new(&tags), stamp))
             };
             if let Some(proof) = proof.filter(|_| is_evicted)

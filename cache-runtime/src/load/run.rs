@@ -14,6 +14,7 @@ use crate::context::{Context, Dependencies, Sources};
 use crate::declared::Warning;
 use crate::entry::{Draft, Entry, Expiry, Hit};
 use crate::observe::{Event, spans};
+use crate::random;
 use crate::singleflight::{Heartbeat, Watched};
 use crate::validity::{Proof, Stamp};
 use crate::value::Variant;
@@ -142,10 +143,8 @@ impl Load {
         if variant == Variant::Value && !ttl.is_zero() && ttl < load_time * 2 {
             call.count(Event::SlowLoad);
         }
-        Some(
-            call.id
-                .draft(Proof::new(tags, stamp), expiry, variant, sources.strict),
-        )
+        let (id, proof) = (random::id() as u32, Proof::new(tags, stamp));
+        Some(call.id.draft(id, proof, expiry, variant, sources.strict))
     }
 }
 

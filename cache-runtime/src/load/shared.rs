@@ -3,13 +3,15 @@
 use std::pin::pin;
 use std::time::Duration;
 
+use bytes::Bytes;
 use futures_util::future::{Either, join, ready, select};
 
 use crate::Targets;
 use crate::backend::{
-    Address, Bid, Fetched, Habits, Lock, LockState, NoAnswer, Record, Reply, Standing,
+    Address, Bid, Corrupt, Habits, Lock, LockState, NoAnswer, Record, Reply, Standing,
 };
 use crate::cache::Core;
+use crate::clock::TICK;
 use crate::cluster::TagList;
 use crate::entry::{Encoded, Entry, EntryId, Expiry, Hit, Source};
 use crate::observe::Event;
@@ -45,7 +47,9 @@ impl Budget {
             Either::Left((reply, _)) => reply,
             Either::Right(_) => Err(NoAnswer),
         };
-        self.0 = (reply.as_ref()).map_or(Duration::ZERO, |_| clock::until(end));
+        // The coarse clock's lag can stretch the budget by a tick for each request.
+        let left = |_| self.0.min(end - clock::coarse());
+        self.0 = reply.as_ref().map_or(Duration::ZERO, left);
         reply
     }
 
@@ -61,7 +65,7 @@ impl Budget {
         };
         let both = Box::pin(async {
             let (read, standing) = join(read, core.coordinator.standing(tags.clone())).await;
-            Ok((read?, Some((tags, standing?))))
+            Ok((read?, Some(Box::new((tags, standing?)))))
         });
         self.spend(core, both).await
     }
@@ -76,7 +80,7 @@ impl Budget {
 }
 
 /// Some tags, and what the coordinator said of them while their entry was being read.
-type Asked = (TagList, Standing);
+type Asked = Box<(TagList, Standing)>;
 
 impl SharedEntry {
     pub fn new(timeout: Duration) -> Self {
@@ -133,8 +137,8 @@ impl SharedEntry {
         };
         let tags = tags_to_ask(core, store.habits(address), targets);
         let read = self.budget.read(core, tags, store.get(address, copies));
-        let (fetched, asked) = read.await.ok()?;
-        self.take(core, id, fetched, asked, skips_seen).await
+        let (bytes, asked) = read.await.ok()?;
+        self.take(core, id, bytes, asked, skips_seen).await
     }
 
     /// Tries the lock, and in the same round trip reads the entry if it is not the one last seen.
@@ -153,9 +157,9 @@ impl SharedEntry {
         };
         let tags = tags_to_ask(core, store.habits(address), targets);
         let claim = self.budget.read(core, tags, store.claim(address, bid));
-        let ((state, fetched), asked) = claim.await.ok()?;
-        self.head = (asked.as_ref()).and_then(|(_, standing)| standing.head().ok());
-        Some((state, self.take(core, id, fetched, asked, true).await))
+        let ((state, bytes), asked) = claim.await.ok()?;
+        self.head = (asked.as_deref()).and_then(|(_, standing)| standing.head().ok());
+        Some((state, self.take(core, id, bytes, asked, true).await))
     }
 
     /// Makes a hit of what was read, if that is a valid entry. Only a doubt takes a future of any size.
@@ -163,13 +167,16 @@ impl SharedEntry {
         &'a mut self,
         core: &'a Core,
         id: &'a EntryId,
-        fetched: Fetched,
+        bytes: Option<Bytes>,
         asked: Option<Asked>,
         skips_seen: bool,
     ) -> impl Future<Output = Option<Hit>> + 'a {
+        let place = core.store.as_ref().zip(self.address.as_ref());
+        let parsed = place.zip(bytes.as_ref());
+        let parsed = parsed.map(|((store, address), bytes)| store.parse(address, bytes));
         let mut is_new = |id| self.seen.replace(id) != Some(id) || !skips_seen;
-        let hit = match fetched {
-            Fetched::Found(record) if is_new(record.id) => {
+        let hit = match parsed {
+            Some(Ok(record)) if is_new(record.id) => {
                 let proof = Proof::new(record.tags.clone(), record.stamp);
                 // The view goes first. The coordinator knows nothing of an eviction that this process
                 // has yet to deliver, and by the time it has answered, the view may have let go of it.
@@ -186,7 +193,7 @@ impl SharedEntry {
                     }
                 }
             }
-            Fetched::Corrupt(record_id) if is_new(record_id) => {
+            Some(Err(Corrupt(record_id))) if is_new(record_id) => {
                 core.observer.count(id.site.function, Event::Corrupt);
                 None
             }
@@ -207,7 +214,10 @@ impl SharedEntry {
         if core.view.lease.is_held(clock::coarse()) {
             self.habits(core)?.note_old_entry();
         }
-        let verdict = match asked.filter(|(tags, _)| tags.as_text() == proof.tags.as_text()) {
+        let verdict = match asked
+            .as_deref()
+            .filter(|(tags, _)| tags.as_text() == proof.tags.as_text())
+        {
             Some((_, standing)) => {
                 (standing.judge(proof.stamp())).inspect_err(|_| self.budget.give_up())
             }
@@ -283,7 +293,7 @@ fn hit_of(core: &Core, id: &EntryId, record: Record, proof: Proof, stamp: Stamp)
     // Should the store's clock jump back, the entry still lives no longer than its TTL from now.
     let span = record.expires - record.born;
     let expires = core.clock.of_instant(store_clock.to_local(record.expires));
-    let expires = expires.min(core.clock.now() + span);
+    let expires = expires.min(core.clock.at(clock::coarse()) + TICK + span);
     let expiry = Expiry::new(
         id.site.function,
         expires - span,
@@ -291,8 +301,7 @@ fn hit_of(core: &Core, id: &EntryId, record: Record, proof: Proof, stamp: Stamp)
         record.load_time,
         record.is_provisional,
     );
-    let mut draft = id.draft(proof, expiry, record.variant, record.strict);
-    draft.header.id = record.id;
+    let draft = id.draft(record.id, proof, expiry, record.variant, record.strict);
     let draft = draft.holding(Some(record.value.len()));
     let entry = Entry::new(draft, Encoded(record.value));
     let is_kept = !core.clock.has_passed(entry.header.keep_until());

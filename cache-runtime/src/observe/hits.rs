@@ -1,4 +1,4 @@
-//! Counts memory hits with a plain load and store, in cells that only one thread writes.
+//! Counts hits with a plain load and store, in cells that only one thread writes.
 //!
 //! Each thread rents a row number, the same in every cache, and gives it back when it ends. The
 //! cells belong to the cache, so the next tenant counts on from where the last one stopped.

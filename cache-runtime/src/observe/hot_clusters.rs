@@ -121,7 +121,7 @@ mod tests {
     #[test]
     fn a_frequent_cluster_stands_out_of_any_number_of_others_in_bounded_space() {
         let tally = HotClusters::default();
-        let load = |id: u32| tally.count(Counted::Load, &TagSet([Tag::cluster("a", [id])].into()));
+        let load = |id: u32| tally.count(Counted::Load, &TagSet::of(Tag::cluster("a", [id])));
         load(0);
         assert_eq!(tally.report(1).unwrap().tables[0], []);
         (1..=50_000).for_each(|id| load(if id % 100 == 0 { 0 } else { id }));

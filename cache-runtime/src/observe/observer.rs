@@ -30,6 +30,7 @@ const MAX_HOSTS: usize = 256;
 /// Something that happened to one call.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Event {
+    /// This and the next must stay the first, since they index the threads' own counts.
     MemoryHit,
     RedisHit,
     SharedLoad,
@@ -94,7 +95,8 @@ struct Tally {
 }
 
 pub(crate) struct Observer {
-    hits: Hits,
+    /// From memory and from Redis, in the order of their events.
+    hits: [Hits; 2],
     pub hot_clusters: HotClusters,
     /// By the function's number.
     tallies: ReadMostly<HashMap<usize, Tally>>,
@@ -114,7 +116,7 @@ impl Observer {
         let name = Some(namespace).filter(|name| !name.is_empty());
         let label = Label::new("cache", Arc::<str>::from(name.unwrap_or("memory")));
         Self {
-            hits: Hits::default(),
+            hits: Default::default(),
             hot_clusters: HotClusters::default(),
             tallies: ReadMostly::default(),
             kinds: Mutex::default(),
@@ -129,15 +131,15 @@ impl Observer {
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn count(&self, function: &'static Function, event: Event) {
-        if !(matches!(event, Event::MemoryHit) && self.hits.add(function)) {
+        if !(self.hits.get(event as usize)).is_some_and(|hits| hits.add(function)) {
             self.count_shared(function, event);
         }
     }
 
     #[cold]
     fn count_shared(&self, function: &'static Function, event: Event) {
-        if matches!(event, Event::MemoryHit) {
-            self.hits.open_row();
+        if let Some(hits) = self.hits.get(event as usize) {
+            hits.open_row();
         }
         self.with_tally(function, |tally| {
             tally.events[event as usize].fetch_add(1, Relaxed);
@@ -254,16 +256,17 @@ impl Observer {
     /// The counts of each function that has used this cache.
     pub fn functions(&self) -> Vec<(&'static Function, Counts)> {
         let functions = called_functions();
-        let hits = self.hits.totals(functions.len());
+        let [memory, redis] = (self.hits.each_ref()).map(|hits| hits.totals(functions.len()));
         let tallies = self.tallies.read();
-        let all = functions.into_iter().zip(hits).enumerate();
-        all.filter_map(|(number, (function, hits))| {
+        let all = functions.into_iter().zip(memory).zip(redis).enumerate();
+        all.filter_map(|(number, ((function, memory), redis))| {
             let mut counts = match tallies.get(&number) {
                 Some(tally) => Counts(tally.events.each_ref().map(|count| count.load(Relaxed))),
-                None if hits > 0 => Counts::default(),
+                None if memory + redis > 0 => Counts::default(),
                 None => return None,
             };
-            counts.0[Event::MemoryHit as usize] += hits;
+            counts.0[Event::MemoryHit as usize] += memory;
+            counts.0[Event::RedisHit as usize] += redis;
             Some((function, counts))
         })
         .collect()

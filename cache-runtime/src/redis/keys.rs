@@ -10,9 +10,8 @@
 //! | `shop:workers:{shop}` | the relays, followers and write-behind queues that have been started |
 //! | `shop:control`, `shop:control:id` | the channel, and an evictor's own |
 
+use std::cell::Cell;
 use std::sync::Arc;
-
-use smallvec::SmallVec;
 
 use crate::Tag;
 
@@ -99,14 +98,16 @@ impl Keys {
 
 /// The parts, and then the hash as Redis Cluster's tag. Quicker than `format!`.
 fn tagged(parts: &[&str], hash: u64) -> Arc<str> {
-    let mut key = SmallVec::<[u8; 128]>::new();
-    for part in parts {
-        key.extend_from_slice(part.as_bytes());
-    }
-    key.push(b'{');
-    key.extend_from_slice(&hex(hash));
-    key.push(b'}');
-    str::from_utf8(&key).expect("every part is text").into()
+    thread_local!(static SCRATCH: Cell<String> = const { Cell::new(String::new()) });
+    let mut key = SCRATCH.try_with(Cell::take).unwrap_or_default();
+    key.clear();
+    key.extend(parts.iter().copied());
+    key.push('{');
+    key.push_str(str::from_utf8(&hex(hash)).expect("digits are text"));
+    key.push('}');
+    let shared = Arc::from(&*key);
+    let _ = SCRATCH.try_with(|scratch| scratch.set(key));
+    shared
 }
 
 pub(crate) fn hex(number: u64) -> [u8; 16] {

@@ -69,7 +69,7 @@ impl TestCache {
         };
         let (output, ()) = tokio::join!(write, race);
         let served = read().await;
-        core.submit(Change::Evict(&TagSet([Tag::everything()].into())));
+        core.submit(Change::Evict(&TagSet::of(Tag::everything())));
         let fresh = read().await;
         assert!(
             served == fresh,

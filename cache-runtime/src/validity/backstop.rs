@@ -11,9 +11,9 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 
 use super::lease::LEASE;
-use super::log::hash;
+use super::log::{hash, hashes};
 use crate::clock::CacheTime;
-use crate::cluster::{TagList, covering};
+use crate::cluster::TagList;
 
 /// How long after an eviction has returned its commit may come.
 pub(crate) const LOCAL_WINDOW: Duration = Duration::from_secs(1);
@@ -84,7 +84,7 @@ impl Backstop {
             until: windows.forgotten,
             writer: None,
         };
-        let known = covering(tags).filter_map(|tag| windows.by_tag.get(&hash(&tag)));
+        let known = (hashes(tags).into_iter()).filter_map(|tag| windows.by_tag.get(&tag));
         let last = known.chain([&forgotten]).max_by_key(|window| window.until);
         last.filter(|window| window.until > started).cloned()
     }

@@ -3,15 +3,43 @@
 use std::sync::LazyLock;
 
 use foldhash::{HashMap, HashSet};
+use smallvec::SmallVec;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::{Epoch, Position, Stamp, TagState, Verdict, judge};
-use crate::cluster::whole_kind;
+use crate::cluster::{TagList, folded, is_wide, kind_of};
 
 /// Seeded, so that nobody can choose ids that collide.
-pub(super) fn hash(tag: &str) -> u64 {
-    static SEED: LazyLock<u64> = LazyLock::new(crate::random::id);
-    xxh3_64_with_seed(tag.as_bytes(), *SEED)
+static SEED: LazyLock<u64> = LazyLock::new(crate::random::id);
+
+/// The hash of a tag as it is marked.
+pub(super) fn hash(mark: &str) -> u64 {
+    match is_wide(mark) {
+        true => hash_of_kind(mark),
+        false => xxh3_64_with_seed(mark.as_bytes(), *SEED),
+    }
+}
+
+/// The hash of the tag that names the whole of this tag's kind, or the namespace if this one does.
+fn hash_of_kind(tag: &str) -> u64 {
+    xxh3_64_with_seed(kind_of(tag).as_bytes(), SEED.rotate_left(1) ^ 1)
+}
+
+/// The hash of the mark that evicting this tag makes.
+pub(super) fn hash_as_mark(tag: &str) -> u64 {
+    hash(folded(tag).as_deref().unwrap_or(tag))
+}
+
+/// The hashes of the tags that `cluster::covering` gives, without making their texts.
+pub(super) fn hashes(tags: &TagList) -> SmallVec<[u64; 8]> {
+    static EVERYTHING: LazyLock<u64> = LazyLock::new(|| hash("*"));
+    let mut hashes = SmallVec::new();
+    for tag in tags.iter() {
+        hashes.push(hash_as_mark(tag));
+        hashes.push(hash_of_kind(tag));
+    }
+    hashes.push(*EVERYTHING);
+    hashes
 }
 
 /// What Redis answers to a renewal, or pushes.
@@ -146,7 +174,7 @@ impl Log {
         let marks = &mut self.current.marks;
         let mark = marks.entry(tag_hash).or_insert_with(|| Mark {
             position,
-            kind: hash(&whole_kind(tag)),
+            kind: hash_of_kind(tag),
         });
         mark.position = position.max(mark.position);
         self.head = self.head.max(position);
@@ -192,5 +220,31 @@ impl History {
             let floors = std::mem::take(&mut self.kind_floors);
             self.floor = floors.into_values().fold(self.floor, Position::max);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cluster::covering;
+
+    #[test]
+    fn hashes_are_those_of_the_covering_tags() {
+        for text in [
+            "",
+            "a",
+            "a:1 b:2:3",
+            "a:Ada",
+            "a:%C3%89",
+            "a:?",
+            "@:5f",
+            "*",
+        ] {
+            let tags = TagList::from_text(text);
+            let expected = Vec::from_iter(covering(&tags).map(|tag| hash(&tag)));
+            assert_eq!(hashes(&tags).to_vec(), expected, "{text}");
+        }
+        let distinct = HashSet::from_iter(["a", "a:*", "a:?", "b:*", "*"].map(hash));
+        assert_eq!(distinct.len(), 5);
     }
 }

@@ -2,14 +2,12 @@
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use smallvec::SmallVec;
-
 use super::backstop::{Backstop, SHARED_WINDOW};
 use super::lease::{Lease, Sent};
-use super::log::{Log, Update, hash};
+use super::log::{Log, Update, hash, hash_as_mark, hashes};
 use super::{Checks, Position, Stamp, Tagged, Verdict};
 use crate::clock::{self, CacheTime, Instant};
-use crate::cluster::{TagList, TagSet, as_mark, covering, is_wide, marked_by};
+use crate::cluster::{TagList, TagSet, is_wide, marked_by};
 use crate::sync::{AtomicU64, RwLock};
 
 /// A model checker builds a view for each order that it tries.
@@ -25,13 +23,14 @@ fn slot(mark_hash: u64) -> u16 {
 
 /// Ids that differ only in letter case share a slot, since each is evicted with the others.
 pub(super) fn slots(tags: &TagList) -> [u16; 3] {
-    let mut tags = tags.iter().map(|tag| hash(&as_mark(tag)));
-    let slots = [(); 3].map(|()| tags.next().map_or(UNUSED, slot));
-    if tags.next().is_some() {
-        [ANY; 3]
-    } else {
-        slots
+    let mut slots = [UNUSED; 3];
+    for (index, tag) in tags.iter().enumerate() {
+        match slots.get_mut(index) {
+            Some(place) => *place = slot(hash_as_mark(tag)),
+            None => return [ANY; 3],
+        }
     }
+    slots
 }
 
 /// The log, behind a filter that spares most hits its lock.
@@ -283,11 +282,4 @@ impl View {
             edit.log.head = edit.log.head.max(head.position);
         });
     }
-}
-
-fn hashes(tags: &TagList) -> SmallVec<[u64; 8]> {
-    let mut hashes = SmallVec::new();
-    // Unlike `collect`, `for_each` compiles to plain loops.
-    covering(tags).for_each(|tag| hashes.push(hash(&tag)));
-    hashes
 }

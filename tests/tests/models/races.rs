@@ -17,7 +17,7 @@ fn at(position: u64) -> Stamp {
 
 fn rows(ids: impl IntoIterator<Item = u8>) -> TagSet {
     let row = |id| Tag::cluster("row", [id]);
-    TagSet(ids.into_iter().map(row).collect())
+    ids.into_iter().map(row).collect()
 }
 
 /// The reply to a renewal, in which `tags` are evicted at `head`.
@@ -98,13 +98,13 @@ fn the_filter_never_hides_a_mark() {
     hit_races(|| rows([3]), mark);
     hit_races(|| rows(1..=3), mark);
     hit_races(|| rows(0..=3), mark);
-    hit_races(|| TagSet([Tag::kind("row")].into()), mark);
+    hit_races(|| TagSet::of(Tag::kind("row")), mark);
 }
 
 #[test]
 fn the_filter_never_hides_the_eviction_of_a_kind_or_of_everything() {
     fn mark(view: &View, tag: Tag) {
-        view.apply(&update(2, at(3), &TagSet([tag].into())));
+        view.apply(&update(2, at(3), &TagSet::of(tag)));
     }
     hit_races(|| rows([1]), |view| mark(view, Tag::kind("row")));
     hit_races(|| rows([]), |view| mark(view, Tag::everything()));

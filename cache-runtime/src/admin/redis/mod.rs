@@ -131,9 +131,9 @@ impl Inspector {
     /// and the target's holds and intents.
     pub async fn history(
         &self,
-        covering: [String; 3],
+        covering: Vec<String>,
     ) -> Result<(State, (Vec<u64>, u64, u64, u64)), Error> {
-        self.peek(&HISTORY, covering.to_vec()).await
+        self.peek(&HISTORY, covering).await
     }
 
     /// The words that programs have recorded, separated by spaces.

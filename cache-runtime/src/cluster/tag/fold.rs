@@ -3,10 +3,17 @@
 
 use smol_str::{SmolStr, SmolStrBuilder};
 
-use super::{escaped, kind_of, unescape};
+use super::{byte_table, escaped, kind_of, unescape};
 
 /// The tag with its ids in lower case, if that is another tag. A tag that ends in a digest has none.
+#[inline]
 pub(crate) fn folded(tag: &str) -> Option<SmolStr> {
+    // Every call asks, and most tags have neither a capital nor an escape.
+    let is_suspect = |byte: u8| byte_table!(b'A'..=b'Z' | b'%')[usize::from(byte)];
+    tag.bytes().any(is_suspect).then(|| fold_ids(tag))?
+}
+
+fn fold_ids(tag: &str) -> Option<SmolStr> {
     let kind = kind_of(tag);
     let ids = tag.get(kind.len() + 1..)?;
     if !may_have_case(ids) || ids.contains('#') {

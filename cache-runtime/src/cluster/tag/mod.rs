@@ -13,7 +13,8 @@
 //! Releases that run side by side must agree on this text, so it never changes.
 
 mod fold;
-mod sets;
+mod lists;
+mod set;
 
 use std::borrow::Borrow;
 use std::fmt::{self, Display, Write};
@@ -21,9 +22,9 @@ use std::str::FromStr;
 
 use smol_str::{SmolStr, SmolStrBuilder, format_smolstr};
 
-pub(crate) use self::fold::fold_case;
-use self::fold::folded;
-pub(crate) use self::sets::{TagList, TagSet, as_mark, covering, joined, marked_by};
+pub(crate) use self::fold::{fold_case, folded};
+pub(crate) use self::lists::{TagList, covering, joined, marked_by};
+pub(crate) use self::set::TagSet;
 use crate::Error;
 
 /// Longer tags end in a digest of the rest, so an id of any length costs the same in Redis.
@@ -161,8 +162,23 @@ impl FromStr for Tag {
     }
 }
 
+/// Every call that leaves memory tests each byte of its tags, so the tests are tables.
+macro_rules! byte_table {
+    ($pattern:pat) => {
+        const {
+            let (mut table, mut byte) = ([false; 256], 0);
+            while byte < table.len() {
+                table[byte] = matches!(byte as u8, $pattern);
+                byte += 1;
+            }
+            table
+        }
+    };
+}
+use byte_table;
+
 fn is_plain(byte: u8) -> bool {
-    byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_' | b'.')
+    byte_table!(b'0'..=b'9' | b'A'..=b'Z' | b'a'..=b'z' | b'-' | b'_' | b'.')[usize::from(byte)]
 }
 
 fn escaped(text: &str) -> SmolStrBuilder {
@@ -199,7 +215,7 @@ fn unescape(text: &str) -> Option<String> {
     String::from_utf8(out).ok()
 }
 
-fn kind_of(tag: &str) -> &str {
+pub(crate) fn kind_of(tag: &str) -> &str {
     // For so short a text this is several times quicker than `split_once`.
     let end = tag.bytes().position(|byte| byte == b':');
     end.map_or(tag, |end| &tag[..end])
@@ -213,7 +229,7 @@ fn of_kind(kind: &str, suffix: &str) -> SmolStr {
 }
 
 /// The tag that names the whole of this tag's kind, or the namespace if this one does.
-pub(crate) fn whole_kind(tag: &str) -> SmolStr {
+fn whole_kind(tag: &str) -> SmolStr {
     match tag {
         EVERYTHING => EVERYTHING.into(),
         _ => of_kind(kind_of(tag), ":*"),

@@ -39,7 +39,7 @@ type Members<O> = Vec<Member<O>>;
 /// An id that the memory hit could not answer.
 struct Member<O: Batched> {
     id: O::Id,
-    call: Call,
+    call: Box<Call>,
     policy: Policy<O>,
     state: State,
     value: Option<O::Value>,
@@ -128,7 +128,7 @@ impl<O: Batched> Batch<O> {
         false
     }
 
-    pub fn add(&mut self, id: &O::Id, mut call: Call, policy: Policy<O>) {
+    pub fn add(&mut self, id: &O::Id, mut call: Box<Call>, policy: Policy<O>) {
         policy.prepare(&mut call);
         call.refuses = self.refuse.is_some();
         // One future drives all the members, so they have one heartbeat.
@@ -150,10 +150,17 @@ impl<O: Batched> Batch<O> {
     {
         let body = Box::pin(body);
         Box::pin(async move {
-            match self.search().await {
-                Ok(()) => self.load(body).await,
-                Err(Refused) => self.refused(),
+            if self.members.is_empty() {
+                return O::join(self.found);
             }
+            // Its box keeps the future of a batch that memory has answered small.
+            let rest = Box::pin(async move {
+                match self.search().await {
+                    Ok(()) => self.load(body).await,
+                    Err(Refused) => self.refused(),
+                }
+            });
+            rest.await
         })
     }
 
@@ -208,7 +215,7 @@ impl<O: Batched> Batch<O> {
             let limit = MIN_SHARED_TAGS.max(MAX_TAG_COPIES / ids.len());
             *self.missing.0.lock() = ids;
             if is_detached {
-                load.expect_keys(self.members.iter().map(|member| &member.call));
+                load.expect_keys(self.members.iter().map(|member| &*member.call));
             }
             let failure = self.distribute(load.run(body).await);
             load.limit_tags(limit);

@@ -88,7 +88,7 @@ impl Evictor {
             self.control.link.moved.notified().await;
             let has_evicted = self.queue.lock().last_eviction.is_some();
             if has_evicted {
-                self.submit(Change::Evict(&TagSet([Tag::everything()].into())));
+                self.submit(Change::Evict(&TagSet::of(Tag::everything())));
             }
         }
     }
@@ -188,7 +188,7 @@ impl Evictor {
         if delivery.is_applied || (is_marked_here && needs_only_own_marks) {
             delivery.readers.retain(|reader| *reader != control.reader);
         }
-        self.drain.add(batch.tags.clone(), at);
+        self.drain.add(&batch.tags, at);
         if delivery.is_split && cold_server.is_none() {
             self.conclude(batch, Outcome::NewEpoch);
             return true;

@@ -62,15 +62,14 @@ impl Drain {
         }
     }
 
-    pub fn add(&self, tags: TagSet, at: Stamp) {
+    pub fn add(&self, tags: &TagSet, at: Stamp) {
         let (clusters, _) = &mut *self.queue.lock();
         let room = MAX_CLUSTERS.saturating_sub(clusters.len());
         clusters.extend(
-            tags.0
-                .into_iter()
+            tags.iter()
                 .filter(|tag| has_set(tag.as_str()))
                 .take(room)
-                .map(|tag| (tag, at)),
+                .map(|tag| (tag.clone(), at)),
         );
         self.wake.notify_one();
     }

@@ -18,7 +18,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures_util::future::BoxFuture;
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, ready};
 
 use self::address::Functions;
 use self::direct::DirectConnection;
@@ -32,7 +33,7 @@ use super::Keys;
 use super::connection::Link;
 use crate::Targets;
 use crate::backend::{
-    Address, Backlog, Bid, Fetched, Habits, Lock, LockState, NoAnswer, Record, Reply, Room, Store,
+    Address, Backlog, Bid, Corrupt, Habits, Lock, LockState, NoAnswer, Record, Reply, Room, Store,
     StoreClock,
 };
 use crate::declared::Site;
@@ -98,23 +99,14 @@ impl RedisStore {
         });
     }
 
-    async fn get_one(&self, address: &Address) -> Result<Option<Bytes>, NoAnswer> {
-        self.link.is_up().then_some(()).ok_or(NoAnswer)?;
-        let answer = match self.habits(address).largest() {
-            1..=SMALL => self.direct.get(Get(address.key.clone())).await,
-            largest => Box::pin(self.large.get(address.key.clone(), largest)).await,
-        };
-        answer.ok_or(NoAnswer)
-    }
-
-    fn fetched(&self, address: &Address, bytes: Option<Bytes>) -> Fetched {
-        let Some(bytes) = bytes else {
-            return Fetched::Missing;
-        };
-        self.habits(address).note_size(bytes.len());
-        match Record::decode(&bytes) {
-            Some(record) if record.digest == address.digest => Fetched::Found(record),
-            _ => Fetched::Corrupt(Record::id_of(&bytes)),
+    fn get_one(&self, address: &Address) -> Reply<'_, Option<Bytes>> {
+        let (key, or_fail) = (address.key.clone(), |answer: Option<_>| {
+            answer.ok_or(NoAnswer)
+        });
+        match self.habits(address).largest() {
+            _ if !self.link.is_up() => Box::pin(ready(Err(NoAnswer))),
+            1..=SMALL => Box::pin(self.direct.get(Get(key)).map(or_fail)),
+            largest => Box::pin(self.large.get(key, largest).map(or_fail)),
         }
     }
 }
@@ -136,28 +128,38 @@ impl Store for RedisStore {
         &self.habits[address.function % FUNCTIONS]
     }
 
-    fn get<'a>(&'a self, address: &'a Address, copies: usize) -> Reply<'a, Fetched> {
+    fn get<'a>(&'a self, address: &'a Address, copies: usize) -> Reply<'a, Option<Bytes>> {
+        let Some(index @ 1..) = (copies > 1).then(|| fastrand::usize(..copies)) else {
+            return self.get_one(address);
+        };
         Box::pin(async move {
-            let index = fastrand::usize(..copies);
-            // Redis may have dropped a copy, and kept the entry itself.
-            if index > 0
-                && let copy @ Some(_) = self.get_one(&address.replica(index, copies)).await?
-            {
-                return Ok(self.fetched(address, copy));
+            match self.get_one(&address.replica(index, copies)).await? {
+                // Redis may have dropped a copy, and kept the entry itself.
+                None => self.get_one(address).await,
+                copy => Ok(copy),
             }
-            Ok(self.fetched(address, self.get_one(address).await?))
         })
     }
 
-    fn claim<'a>(&'a self, address: &'a Address, bid: Bid) -> Reply<'a, (LockState, Fetched)> {
+    fn claim<'a>(
+        &'a self,
+        address: &'a Address,
+        bid: Bid,
+    ) -> Reply<'a, (LockState, Option<Bytes>)> {
         Box::pin(async move {
             let (key, lock) = (|| address.key.clone(), self.keys.lock(address.hash));
             let largest = self.habits(address).largest();
             let attempt = self.locks.try_take(&self.direct, key(), lock, bid, largest);
             let (state, contents) = attempt.await.ok_or(NoAnswer)?;
             let bytes = self.large.complete(contents, key(), largest).await;
-            Ok((state, self.fetched(address, bytes.ok_or(NoAnswer)?)))
+            Ok((state, bytes.ok_or(NoAnswer)?))
         })
+    }
+
+    fn parse(&self, address: &Address, bytes: &Bytes) -> Result<Record, Corrupt> {
+        self.habits(address).note_size(bytes.len());
+        let record = Record::decode(bytes).filter(|record| record.digest == address.digest);
+        record.ok_or_else(|| Corrupt(Record::id_of(bytes)))
     }
 
     fn put(
