@@ -55,6 +55,7 @@ extern crate self as cache_runtime;
 // A module imports only from its own group and those above it. `tests/layers.rs` rules out cycles.
 
 // Building blocks, which know nothing of a cache.
+mod announcement;
 mod blocking;
 mod clock;
 #[cfg(feature = "redis")]

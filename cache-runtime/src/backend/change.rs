@@ -1,8 +1,7 @@
 //! A change to the marks and holds, and the wait for it to take effect everywhere.
 
-use tokio::sync::watch;
-
 use crate::Error;
+use crate::announcement::{Announcer, Listener};
 use crate::cluster::TagSet;
 use crate::declared::Writer;
 
@@ -27,7 +26,8 @@ impl Change<'_> {
     }
 }
 
-pub(crate) struct Receipt(pub Option<watch::Receiver<Option<Result<(), Error>>>>);
+#[derive(Clone)]
+pub(crate) struct Receipt(pub Option<Listener<Result<(), Error>>>);
 
 impl Receipt {
     pub fn done() -> Self {
@@ -35,19 +35,17 @@ impl Receipt {
     }
 
     pub fn failed(error: Error) -> Self {
-        Self(Some(watch::channel(Some(Err(error))).1))
+        let outcome = Announcer::default();
+        outcome.announce(Err(error));
+        Self(Some(outcome.listener()))
     }
 
     /// `Ok` once no process can serve what the change ended.
     pub async fn settled(self) -> Result<(), Error> {
-        let Some(mut outcome) = self.0 else {
+        let Some(outcome) = self.0 else {
             return Ok(());
         };
-        let outcome = outcome
-            .wait_for(Option::is_some)
-            .await
-            .ok()
-            .and_then(|outcome| outcome.clone());
+        let outcome = outcome.hear().await.cloned();
         outcome.unwrap_or_else(|| Err(Error::Unreachable("the cache's thread has stopped".into())))
     }
 }

@@ -15,7 +15,6 @@ use std::any::Any;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
-use tokio::sync::oneshot;
 
 pub(crate) use self::backlog::{Backlog, Room, WeakBacklog};
 pub(crate) use self::change::{Change, Receipt};
@@ -24,6 +23,7 @@ pub(crate) use self::in_process::InProcess;
 pub(crate) use self::standing::Standing;
 pub(crate) use self::store::{Address, Bid, Corrupt, Lock, LockState, Record, Store};
 pub(crate) use self::store_clock::StoreClock;
+use crate::announcement::Listener;
 use crate::clock::Instant;
 use crate::cluster::{TagList, TagSet};
 use crate::validity::{Stamp, Verdict};
@@ -44,7 +44,7 @@ pub(crate) trait Coordinator: Any + Send + Sync {
 
     /// Notes that a write of these tags is about to begin, so that they are evicted even if this
     /// process dies. Returns the intent's id, and a signal that it has left the process.
-    fn place_intent(&self, _tags: &TagSet) -> Option<(u64, oneshot::Receiver<()>)> {
+    fn place_intent(&self, _tags: &TagSet) -> Option<(u64, Listener<()>)> {
         None
     }
 

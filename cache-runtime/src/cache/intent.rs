@@ -20,7 +20,7 @@ impl Intent {
             id,
             is_settled: true,
         };
-        let _ = is_sent.await;
+        is_sent.hear().await;
         Some(intent)
     }
 }

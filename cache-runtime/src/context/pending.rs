@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use smallvec::SmallVec;
 use tokio::sync::oneshot;
 
 use crate::Cache;
@@ -32,7 +33,7 @@ pub(crate) struct PendingEviction {
     /// costly, so it is repeated only once, however serious the doubt.
     pub lost_kinds: TagSet,
     pub holds: Vec<Hold>,
-    pub intents: Vec<Intent>,
+    pub intents: SmallVec<[Intent; 1]>,
     pub again_after: Option<Duration>,
     pub doubt: Doubt,
     /// Each is sent the receipt of the final eviction.
@@ -46,7 +47,7 @@ impl PendingEviction {
             tags,
             lost_kinds: TagSet::default(),
             holds: Vec::new(),
-            intents: Vec::new(),
+            intents: SmallVec::new(),
             again_after: None,
             doubt: Doubt::None,
             watchers: Vec::new(),
@@ -61,7 +62,11 @@ impl PendingEviction {
         }
         match all.iter_mut().find(|other| other.cache.is(&self.cache)) {
             Some(other) => other.merge(self),
-            None => all.push(self),
+            None => {
+                // There is seldom a second cache.
+                all.reserve_exact(1);
+                all.push(self);
+            }
         }
     }
 
@@ -141,7 +146,7 @@ impl PendingEviction {
 
 fn tell(watchers: Vec<oneshot::Sender<Receipt>>, receipt: Receipt) -> Receipt {
     for watcher in watchers {
-        let _ = watcher.send(Receipt(receipt.0.clone()));
+        let _ = watcher.send(receipt.clone());
     }
     receipt
 }

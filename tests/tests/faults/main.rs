@@ -13,6 +13,7 @@ mod intents;
 mod links;
 mod log;
 mod outages;
+mod overlap;
 mod permissions;
 mod protocol;
 mod readers;

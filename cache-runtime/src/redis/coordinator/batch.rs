@@ -1,9 +1,8 @@
 //! The changes that travel to Redis together.
 
-use tokio::sync::watch;
-
 use super::control::{CHUNK, Control};
 use crate::Error;
+use crate::announcement::Announcer;
 use crate::clock::Instant;
 use crate::cluster::{TagSet, joined, marked_by};
 use crate::declared::Writer;
@@ -13,6 +12,10 @@ use crate::validity::Pending;
 const MAX_RETRIES: usize = 10_000;
 
 pub(super) struct Batch {
+    /// Its place in the order of departures.
+    pub number: u64,
+    /// How many changes were submitted to it.
+    pub changes: usize,
     /// Every tag in it, held and released ones too.
     pub tags: TagSet,
     /// The actions that place holds, by their holder.
@@ -27,12 +30,14 @@ pub(super) struct Batch {
     pub opened: Instant,
     /// Redis has had it before, in an epoch that has ended.
     pub is_repeat: bool,
-    pub outcome: watch::Sender<Option<Result<(), Error>>>,
+    pub outcome: Announcer<Result<(), Error>>,
 }
 
 impl Batch {
     pub fn new(control: &Control, opened: Instant) -> Self {
         Self {
+            number: 0,
+            changes: 0,
             tags: TagSet::default(),
             holds: Vec::new(),
             releases: Vec::new(),
@@ -41,7 +46,7 @@ impl Batch {
             pending: Pending::new(&control.view),
             opened,
             is_repeat: false,
-            outcome: watch::Sender::new(None),
+            outcome: Announcer::default(),
         }
     }
 

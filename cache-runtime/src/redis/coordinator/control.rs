@@ -9,6 +9,7 @@ use ::redis::{
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 
+use super::fleet::spacing;
 use super::push::{Point, parse_hex};
 use super::timeline::{Bounds, Timeline};
 use crate::backend::StoreClock;
@@ -55,6 +56,7 @@ struct Heard {
     renewed: Option<Instant>,
     /// The server's replication id, and since when this process has known it.
     server: Option<(Server, Instant)>,
+    readers: u32,
     timeline: Timeline,
 }
 
@@ -104,6 +106,7 @@ impl Control {
                 waiting_since: None,
                 renewed: None,
                 server: None,
+                readers: 0,
                 timeline: Timeline::default(),
             }),
             max_marks: settings.max_marks,
@@ -185,6 +188,7 @@ impl Control {
         if heard.server.is_none_or(|(known, _)| known != state.server) {
             heard.server = Some((state.server, now));
         }
+        heard.readers = readers;
         heard.timeline.note(head, state.millis);
         (heard.last_reply, heard.waiting_since) = (Some(now), None);
         Ok((state, reply))
@@ -203,6 +207,13 @@ impl Control {
     pub(super) fn settled_server(&self) -> Option<Server> {
         let (server, since) = self.heard.lock().server?;
         (since.elapsed() >= LEASE).then_some(server)
+    }
+
+    /// Whether an eviction may be sent before the last has been answered. It cannot carry that one's point
+    /// as a witness, which only a replication id makes up for. A large fleet wants few scripts.
+    pub(super) fn allows_overlap(&self) -> bool {
+        let heard = self.heard.lock();
+        matches!(heard.server, Some((Some(_), _))) && spacing(heard.readers).is_zero()
     }
 
     pub fn has_run_within(&self, span: Duration) -> bool {

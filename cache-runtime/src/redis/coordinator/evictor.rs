@@ -5,6 +5,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use foldhash::HashMap;
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::timeout;
@@ -15,7 +17,7 @@ use super::fleet::spacing;
 use super::inbox::Inbox;
 use super::intents::Intents;
 use super::push::{Push, ReplyTo};
-use super::queue::Queue;
+use super::queue::{LARGE, Queue};
 use super::scripts;
 use super::wait::Outcome;
 use super::waits::Waits;
@@ -32,6 +34,8 @@ use crate::{Error, Tag, clock};
 const HOLD_LIFE: Duration = Duration::from_secs(30);
 /// How often holds are renewed, which also places them again after a reset.
 const HOLD_RENEWAL: Duration = Duration::from_millis(250);
+/// The most batches on their way at once.
+const MAX_OVERLAP: usize = 3;
 const FIRST_BACKOFF: Duration = Duration::from_millis(25);
 const LAST_BACKOFF: Duration = Duration::from_millis(400);
 
@@ -45,12 +49,15 @@ pub(super) struct Evictor {
     pub wait_for_readers: bool,
     pub queue: Mutex<Queue>,
     pub wake: Notify,
+    /// Says that the next batch has become large.
+    pub has_grown: Notify,
     /// Whether this cache is listening on a channel of its own.
     pub is_addressable: AtomicBool,
 }
 
 /// What Redis answered to the last script of a batch.
 struct Delivery {
+    sent: Instant,
     state: State,
     readers: Vec<String>,
     /// The evictors whose waiting pushes it published, each with the token of its last.
@@ -63,14 +70,19 @@ struct Delivery {
 
 impl Evictor {
     pub fn submit(&self, change: Change<'_>) -> Receipt {
-        let receipt = self.queue.lock().add(&self.control, change);
-        self.wake.notify_one();
+        let (receipt, changes) = self.queue.lock().add(&self.control, change);
+        if changes == 1 {
+            self.wake.notify_one();
+        } else if changes == LARGE {
+            self.has_grown.notify_one();
+        }
         receipt
     }
 
     pub fn end_intent(&self, id: u64, is_fulfilled: bool) {
-        self.intents.end(id, is_fulfilled);
-        self.wake.notify_one();
+        if self.intents.end(id, is_fulfilled) {
+            self.wake.notify_one();
+        }
     }
 
     pub fn set_addressable(&self, is_addressable: bool) {
@@ -101,11 +113,7 @@ impl Evictor {
             while let Some(batch) = self.take(Queue::take_lost) {
                 self.deliver(batch, limit).await;
             }
-            if let Some(batch) = self.take(|queue| queue.next.take()) {
-                // The time that it spent queueing counts against its callers' deadline.
-                let left = clock::until(batch.opened + limit);
-                self.deliver(batch, left.max(limit / 5)).await;
-            }
+            self.deliver_next().await;
             if self.control.link.is_up() && clock::until(retry_at).is_zero() {
                 backoff = match self.take(Queue::take_failed) {
                     Some(failed) => match self.deliver(failed, limit).await {
@@ -130,6 +138,36 @@ impl Evictor {
         }
     }
 
+    /// Delivers the next batch. Those that become large meanwhile leave without waiting for its reply.
+    async fn deliver_next(self: &Arc<Self>) {
+        let Some(first) = self.take(|queue| queue.next.take()) else {
+            return;
+        };
+        let limit = self.control.link.timeout;
+        let deliver = |batch: Batch| {
+            // The time that it spent queueing counts against its callers' deadline.
+            let left = clock::until(batch.opened + limit);
+            self.deliver(batch, left.max(limit / 5))
+        };
+        // Holds and releases must keep their order, and a script that is sent again can lose its place.
+        let is_plain = first.is_plain();
+        let mut deliveries = FuturesUnordered::from_iter([deliver(first)]);
+        while !deliveries.is_empty() {
+            tokio::select! {
+                biased;
+                _ = deliveries.next() => {}
+                () = self.has_grown.notified() => {}
+            }
+            if is_plain
+                && (1..MAX_OVERLAP).contains(&deliveries.len())
+                && self.control.allows_overlap()
+                && let Some(batch) = self.take(Queue::take_if_large)
+            {
+                deliveries.push(deliver(batch));
+            }
+        }
+    }
+
     fn until_flush(&self) -> Option<Duration> {
         self.queue.lock().flush.map(|(_, due)| clock::until(due))
     }
@@ -150,7 +188,7 @@ impl Evictor {
         if let Ok(Some(sent)) = self.send(actions, Effort::Light, limit).await
             && !sent.riders.is_empty()
         {
-            drop((self.waits).begin(sent.state, sent.readers, sent.riders, None));
+            drop((self.waits).begin(sent.sent, sent.state, sent.readers, sent.riders, None));
         }
     }
 
@@ -158,8 +196,7 @@ impl Evictor {
     fn take(&self, take: impl FnOnce(&mut Queue) -> Option<Batch>) -> Option<Batch> {
         let mut queue = self.queue.lock();
         let mut batch = take(&mut queue)?;
-        queue.sending = batch.tags.len();
-        batch.intents = queue.intents_to_end(&self.intents);
+        queue.depart(&mut batch, &self.intents);
         Some(batch)
     }
 
@@ -170,10 +207,7 @@ impl Evictor {
         let result = self.send(&batch.actions(), Effort::Persistent, limit).await;
         let is_retry = self.queue.lock().retrying.is_some();
         let result = result.inspect_err(|error| self.fail(&batch, error, is_retry));
-        {
-            let mut queue = self.queue.lock();
-            (queue.sending, queue.retrying) = (0, None);
-        }
+        self.queue.lock().arrive(&batch);
         let Ok(Some(mut delivery)) = result else {
             return false;
         };
@@ -196,6 +230,7 @@ impl Evictor {
         let pause =
             (spacing(delivery.state.readers) / 3).min(self.until_flush().unwrap_or(Duration::MAX));
         let wait = (self.waits).begin(
+            delivery.sent,
             delivery.state,
             delivery.readers,
             delivery.riders,
@@ -230,7 +265,7 @@ impl Evictor {
             true => format!("{:016x}", control.id),
             false => "*".into(),
         };
-        self.waits.forget_early_acks();
+        let sent = clock::precise();
         for chunk in scripts_of(actions) {
             let args = (&reply_to, HOLD_LIFE.as_millis() as u64, chunk);
             let witness = self.queue.lock().last_eviction;
@@ -258,6 +293,7 @@ impl Evictor {
                     }
                 }
                 last = Some(Delivery {
+                    sent,
                     state,
                     readers,
                     riders,
@@ -300,7 +336,7 @@ impl Evictor {
     }
 
     fn succeed(&self, batch: &Batch) {
-        if batch.outcome.send_replace(Some(Ok(()))).is_none() {
+        if batch.outcome.announce(Ok(())) {
             self.observer.eviction_took(clock::precise() - batch.opened);
         }
     }
@@ -313,13 +349,17 @@ impl Evictor {
         // The circuit breaker logs each outage once, and that line covers this failure.
         control.link.open_breaker(error);
         self.queue.lock().keep_for_retry(control, batch);
-        batch.outcome.send_replace(Some(Err(error.clone())));
+        batch.outcome.announce(Err(error.clone()));
     }
 
     async fn renew_holds_and_end_intents(&self) {
         let actions = {
-            let queue = self.queue.lock();
-            [queue.hold_renewals(), queue.intents_to_end(&self.intents)].concat()
+            let mut queue = self.queue.lock();
+            [
+                queue.hold_renewals(),
+                queue.intents_to_end(&self.intents, None),
+            ]
+            .concat()
         };
         self.send_unawaited(&actions).await;
     }

@@ -3,16 +3,19 @@
 
 use std::borrow::Cow;
 use std::collections::hash_map::Entry;
+use std::mem::replace;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
-use tokio::sync::{Notify, oneshot};
+use smol_str::SmolStr;
+use tokio::sync::Notify;
 use tokio::task::yield_now;
 use tokio::time::timeout;
 
 use super::control::{CHUNK, Control};
+use crate::announcement::{Announcer, Listener};
 use crate::cluster::{TagSet, marked_by};
 use crate::random;
 use crate::redis::connection::Effort;
@@ -39,7 +42,7 @@ struct Table {
     /// The ids of those that are yet to be sent.
     unsent: Vec<u64>,
     /// What their writes are waiting for.
-    signals: Vec<oneshot::Sender<()>>,
+    are_sent: Option<Announcer<()>>,
     /// Those whose evictions have been submitted.
     fulfilled: Vec<String>,
 }
@@ -47,6 +50,8 @@ struct Table {
 struct Intent {
     /// As it stands in Redis.
     text: String,
+    /// The last tag in the text that stands for "some cluster of this kind".
+    last_some: SmolStr,
     /// How many of its writes have not ended.
     writes: usize,
     /// Whether the outcome of one that has ended is unknown.
@@ -72,6 +77,7 @@ impl Table {
         };
         let new = || Intent {
             text: format!("{id:x}"),
+            last_some: SmolStr::default(),
             writes: 0,
             is_in_doubt: false,
         };
@@ -89,28 +95,35 @@ impl Intents {
     }
 
     /// Returns the intent's id, and a signal that it is on the wire. Nobody waits for Redis's reply.
-    pub fn place(&self, tags: &TagSet) -> Option<(u64, oneshot::Receiver<()>)> {
+    pub fn place(&self, tags: &TagSet) -> Option<(u64, Listener<()>)> {
         let mut tags = Cow::Borrowed(tags);
         if tags.len() > MAX_TAGS {
             tags.to_mut().widen(MAX_TAGS);
         }
-        let (is_sent, signal) = oneshot::channel();
         let mut table = self.table.lock();
         let (id, intent) = table.joinable()?;
         intent.writes += 1;
-        marked_by(&tags).for_each(|tag| intent.text.extend([" ", &tag]));
-        table.signals.push(is_sent);
+        for tag in marked_by(&tags) {
+            // Most writes that share an intent are of one kind, and so would repeat this tag.
+            if !tag.ends_with('?') || replace(&mut intent.last_some, tag.clone()) != tag {
+                intent.text.extend([" ", &tag]);
+            }
+        }
+        let is_first = table.are_sent.is_none();
+        let signal = table.are_sent.get_or_insert_default().listener();
         drop(table);
-        self.wake.notify_one();
+        if is_first {
+            self.wake.notify_one();
+        }
         Some((id, signal))
     }
 
     /// Once its last write has ended, an intent is no longer renewed. Unless all were fulfilled, it stays
-    /// in Redis and lapses.
-    pub fn end(&self, id: u64, is_fulfilled: bool) {
+    /// in Redis and lapses. Returns whether it has become the only one that is fulfilled.
+    pub fn end(&self, id: u64, is_fulfilled: bool) -> bool {
         let table = &mut *self.table.lock();
         let Entry::Occupied(mut open) = table.open.entry(id) else {
-            return;
+            return false;
         };
         let intent = open.get_mut();
         intent.writes -= 1;
@@ -119,8 +132,10 @@ impl Intents {
             let intent = open.remove();
             if !intent.is_in_doubt && table.fulfilled.len() < MAX_INTENTS {
                 table.fulfilled.push(intent.text);
+                return table.fulfilled.len() == 1;
             }
         }
+        false
     }
 
     pub fn has_fulfilled(&self) -> bool {
@@ -142,7 +157,7 @@ impl Intents {
                 let pause = RENEWAL.saturating_sub(renewed.elapsed());
                 let _ = timeout(pause, self.wake.notified()).await;
             }
-            let (intents, signals) = {
+            let (intents, are_sent) = {
                 let table = &mut *self.table.lock();
                 let mut ids = std::mem::take(&mut table.unsent);
                 if renewed.elapsed() >= RENEWAL {
@@ -152,7 +167,7 @@ impl Intents {
                 let texts = ids
                     .iter()
                     .filter_map(|id| Some(table.open.get(id)?.text.clone()));
-                (Vec::from_iter(texts), std::mem::take(&mut table.signals))
+                (Vec::from_iter(texts), table.are_sent.take())
             };
             intents.chunks(CHUNK).for_each(|chunk| self.send(chunk));
             // This thread runs the tasks that carry a command to its socket before it comes back
@@ -160,8 +175,8 @@ impl Intents {
             for _ in 0..3 {
                 yield_now().await;
             }
-            for signal in signals {
-                let _ = signal.send(());
+            if let Some(are_sent) = are_sent {
+                are_sent.announce(());
             }
         }
     }

@@ -4,6 +4,7 @@ mod batch;
 mod census;
 mod check;
 mod control;
+mod departures;
 mod evictor;
 mod exit;
 mod fleet;
@@ -27,7 +28,6 @@ use std::sync::{Arc, Once};
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
-use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 
 #[cfg(feature = "admin")]
@@ -50,7 +50,7 @@ use crate::cluster::{TagList, TagSet};
 use crate::observe::Observer;
 use crate::settings::Settings;
 use crate::validity::{Stamp, Verdict};
-use crate::{Error, Stats, worker};
+use crate::{Error, Stats, announcement, worker};
 
 /// How long a cache that nobody holds any more keeps trying to deliver its evictions.
 const LINGER: Duration = Duration::from_secs(60);
@@ -94,6 +94,7 @@ impl RedisCoordinator {
             wait_for_readers: settings.wait_for_readers,
             queue: Default::default(),
             wake: Default::default(),
+            has_grown: Default::default(),
             is_addressable: Default::default(),
         });
         let listener = Listener {
@@ -162,7 +163,7 @@ impl Coordinator for RedisCoordinator {
         self.evictor.submit(change)
     }
 
-    fn place_intent(&self, tags: &TagSet) -> Option<(u64, oneshot::Receiver<()>)> {
+    fn place_intent(&self, tags: &TagSet) -> Option<(u64, announcement::Listener<()>)> {
         self.evictor.intents.place(tags)
     }
 

@@ -5,11 +5,15 @@ use std::time::Duration;
 
 use super::batch::Batch;
 use super::control::Control;
+use super::departures::Departures;
 use super::intents::Intents;
 use super::push::Point;
 use crate::backend::{Change, Receipt};
 use crate::clock::{self, Instant};
 use crate::cluster::{TagSet, marked_by};
+
+/// A batch of so many changes is worth a script of its own, even while another is on its way.
+pub(super) const LARGE: usize = 16;
 
 #[derive(Default)]
 pub(super) struct Queue {
@@ -19,8 +23,8 @@ pub(super) struct Queue {
     pub lost: VecDeque<Batch>,
     failed: Option<Batch>,
     holders: HashMap<u64, TagSet>,
-    /// Tags in the batch that is on its way, and the same for a retry, with its age.
-    pub sending: usize,
+    departures: Departures,
+    /// The tags in a retry that is on its way, and its age.
     pub retrying: Option<(usize, Instant)>,
     pub last_eviction: Option<Point>,
     /// The token of a push that waits in Redis, and when this process is to have it published.
@@ -32,7 +36,8 @@ fn hold_actions(action: char, holder: u64, tags: &TagSet) -> impl Iterator<Item 
 }
 
 impl Queue {
-    pub fn add(&mut self, control: &Control, change: Change<'_>) -> Receipt {
+    /// Also returns how many changes the next batch now has.
+    pub fn add(&mut self, control: &Control, change: Change<'_>) -> (Receipt, usize) {
         let batch = (self.next).get_or_insert_with(|| Batch::new(control, clock::precise()));
         batch.add(change.tags());
         match change {
@@ -48,7 +53,30 @@ impl Queue {
                 batch.releases.extend(hold_actions('r', holder, tags));
             }
         }
-        Receipt(Some(batch.outcome.subscribe()))
+        batch.changes += 1;
+        (Receipt(Some(batch.outcome.listener())), batch.changes)
+    }
+
+    /// The next batch, if it is to leave before the others have arrived. None does while there is anything
+    /// else to send, which would wait for as long as batches kept overlapping.
+    pub fn take_if_large(&mut self) -> Option<Batch> {
+        let is_calm = self.lost.is_empty()
+            && self.failed.is_none()
+            && self.holders.is_empty()
+            && self.flush.is_none();
+        (self.next).take_if(|batch| is_calm && batch.is_plain() && batch.changes >= LARGE)
+    }
+
+    /// Notes that a batch is about to be sent, and gives it the intents that may end with it.
+    pub fn depart(&mut self, batch: &mut Batch, intents: &Intents) {
+        batch.number = self.departures.depart(batch.tags.len());
+        batch.intents = self.intents_to_end(intents, Some(batch.number));
+    }
+
+    /// Notes that Redis has taken a batch, or that it is kept for a retry.
+    pub fn arrive(&mut self, batch: &Batch) {
+        self.departures.arrive(batch.number);
+        self.retrying = None;
     }
 
     pub fn keep_for_retry(&mut self, control: &Control, batch: &Batch) {
@@ -71,15 +99,16 @@ impl Queue {
         Some(failed)
     }
 
-    /// The actions that end intents. An intent must outlast its eviction, so none ends while an
-    /// eviction is queued.
-    pub fn intents_to_end(&self, intents: &Intents) -> Vec<String> {
+    /// The actions that end intents, to follow those of the batch with this number. An intent must outlast
+    /// its eviction, so none ends while an eviction is queued.
+    pub fn intents_to_end(&mut self, intents: &Intents, batch: Option<u64>) -> Vec<String> {
         if self.next.is_some() || !self.lost.is_empty() {
             return Vec::new();
         }
+        self.departures.add_fulfilled(intents.take_fulfilled());
+        let delivered = self.departures.take_delivered(batch).into_iter();
         // A retry may be long in coming, so these intents are left to lapse.
-        let fulfilled = intents.take_fulfilled().into_iter();
-        let safe = fulfilled.filter(|_| self.failed.is_none());
+        let safe = delivered.filter(|_| self.failed.is_none());
         safe.map(|intent| format!("i{intent}")).collect()
     }
 
@@ -94,9 +123,9 @@ impl Queue {
         self.holders.clear();
     }
 
-    /// Whether a retry or a renewal will fall due.
+    /// Whether a retry, a renewal or the end of an intent will fall due.
     pub fn has_timers(&self) -> bool {
-        self.failed.is_some() || !self.holders.is_empty()
+        self.failed.is_some() || !self.holders.is_empty() || self.departures.has_intents()
     }
 
     /// How many tags wait for a retry, and since how long.
@@ -109,6 +138,6 @@ impl Queue {
     /// How many tags have not reached Redis.
     pub fn undelivered(&self) -> usize {
         let waiting = self.next.iter().chain(&self.lost).chain(&self.failed);
-        waiting.map(|batch| batch.tags.len()).sum::<usize>() + self.sending
+        waiting.map(|batch| batch.tags.len()).sum::<usize>() + self.departures.tags()
     }
 }

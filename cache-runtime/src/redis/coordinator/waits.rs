@@ -17,7 +17,7 @@ use super::wait::{ALL_READERS, Outcome, Wait};
 use crate::observe::Observer;
 use crate::redis::connection::Effort;
 use crate::validity::{LEASE, Position, Stamp};
-use crate::worker;
+use crate::{clock, worker};
 
 /// Acknowledgements are published. Asking Redis this often makes up for any that are lost.
 const POLL: Duration = Duration::from_millis(20);
@@ -34,9 +34,9 @@ pub(super) struct Waits {
 struct Open {
     /// Oldest first.
     waits: VecDeque<Wait>,
-    /// What has come since the last script was sent, and may have overtaken its reply.
-    early_acks: Vec<(u64, String)>,
-    early_least: Option<Stamp>,
+    /// What may have overtaken the reply to its script, oldest first, with the time at which it came.
+    early_acks: VecDeque<(clock::Instant, u64, String)>,
+    early_least: Option<(clock::Instant, Stamp)>,
 }
 
 impl Waits {
@@ -49,16 +49,10 @@ impl Waits {
         }
     }
 
-    /// Call it before sending an eviction.
-    pub fn forget_early_acks(&self) {
-        let mut open = self.open.lock();
-        open.early_acks.clear();
-        open.early_least = None;
-    }
-
-    /// Call it when Redis has replied to an eviction.
+    /// Call it when Redis has replied to an eviction. What came before that was `sent` says nothing of it.
     pub fn begin(
         &self,
+        sent: clock::Instant,
         state: State,
         readers: Vec<String>,
         riders: HashMap<u64, u64>,
@@ -77,20 +71,14 @@ impl Waits {
             riders,
             outcome,
         };
-        let (acks, least) = {
-            let open = &mut *self.open.lock();
-            open.waits.push_back(wait);
-            self.end_answered(open);
-            (
-                std::mem::take(&mut open.early_acks),
-                open.early_least.take(),
-            )
-        };
-        for (token, reader) in acks {
-            self.take_ack(token, &reader);
-        }
-        if let Some(least) = least {
-            self.take_least(least);
+        let open = &mut *self.open.lock();
+        open.waits.push_back(wait);
+        self.end_answered(open);
+        let mut acks = std::mem::take(&mut open.early_acks);
+        acks.retain(|(came, token, reader)| *came >= sent && !self.credit(open, *token, reader));
+        open.early_acks = acks;
+        if let Some((_, least)) = open.early_least.filter(|&(came, _)| came >= sent) {
+            self.credit_all(open, least);
         }
         self.has_waits.notify_one();
         receiver
@@ -99,8 +87,11 @@ impl Waits {
     /// A reader has applied everything up to the eviction with this token.
     pub fn take_ack(&self, token: u64, reader: &str) {
         let open = &mut *self.open.lock();
-        if !self.credit(open, token, reader) && open.early_acks.len() < MAX_EARLY_ACKS {
-            open.early_acks.push((token, reader.into()));
+        if !self.credit(open, token, reader) {
+            if open.early_acks.len() >= MAX_EARLY_ACKS {
+                open.early_acks.pop_front();
+            }
+            (open.early_acks).push_back((clock::precise(), token, reader.into()));
         }
     }
 
@@ -119,7 +110,11 @@ impl Waits {
     /// Redis has recorded that every reader has applied everything up to `least`.
     pub fn take_least(&self, least: Stamp) {
         let open = &mut *self.open.lock();
-        open.early_least = Some(least);
+        open.early_least = Some((clock::precise(), least));
+        self.credit_all(open, least);
+    }
+
+    fn credit_all(&self, open: &mut Open, least: Stamp) {
         let covered = open
             .waits
             .iter_mut()

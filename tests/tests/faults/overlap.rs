@@ -1,0 +1,78 @@
+//! Many writers in one process, whose evictions leave before earlier ones have been answered.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use cache_runtime::Cache;
+use cache_tests::{Proxy, Redis, eventually};
+use futures_util::FutureExt;
+use futures_util::future::join_all;
+use tokio::task::coop::unconstrained;
+
+use crate::service::{Row, Service, builder, control_key};
+
+const CROWD: u64 = 32;
+
+/// Submits the evictions at once. The future says whether all succeeded.
+fn start_evicting(cache: &Cache, count: u64) -> impl Future<Output = bool> {
+    let mut all = Box::pin(join_all((0..count).map(|id| cache.evict(Row(id)))));
+    assert!(unconstrained(&mut all).now_or_never().is_none());
+    async { all.await.iter().all(Result::is_ok) }
+}
+
+#[tokio::test]
+#[ignore = "needs Redis: run scripts/test"]
+async fn only_a_crowd_of_evictions_leaves_before_the_last_is_answered() {
+    let redis = Redis::start();
+    let proxy = Proxy::start(redis.port());
+    let service = Service::connect(builder(&proxy.url())).await;
+    service.write(0).await;
+    let head = || redis.query::<u64>(&["HGET", &control_key("state"), "head"]);
+    let before = head();
+
+    proxy.stall_replies();
+    let first = start_evicting(&service.cache, 1);
+    eventually("the first has run", || async { head() == before + 1 }).await;
+    let few = start_evicting(&service.cache, 2);
+    tokio::time::sleep(Duration::from_millis(10)).await;
+    assert_eq!(head(), before + 1);
+    let crowd = start_evicting(&service.cache, CROWD);
+    eventually("the crowd has run", || async { head() > before + 1 }).await;
+    proxy.heal();
+    assert_eq!(tokio::join!(first, few, crowd), (true, true, true));
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs Redis: run scripts/test"]
+async fn no_read_is_stale_while_overlapping_evictions_are_cut_off() {
+    let redis = Redis::start();
+    let [near, far] = [1, 4].map(|millis| {
+        let proxy = Proxy::start(redis.port());
+        proxy.delay(Duration::from_millis(millis));
+        proxy
+    });
+    let writer = Service::connect(builder(&near.url())).await;
+    let reader = writer.peer(builder(&far.url())).await;
+    let is_done = AtomicBool::new(false);
+    let write_and_read = async |id| {
+        for _ in 0..25 {
+            reader.read_local(id).await;
+            let version = writer.write(id).await;
+            assert!(reader.read_local(id).await >= version);
+        }
+    };
+    let cut = async {
+        while !is_done.load(Relaxed) {
+            tokio::time::sleep(Duration::from_millis(70)).await;
+            near.cut();
+        }
+    };
+    reader.warm(0).await;
+    let crowd = async {
+        join_all((0..4 * CROWD).map(write_and_read)).await;
+        is_done.store(true, Relaxed);
+    };
+    tokio::join!(crowd, cut);
+    assert!(reader.cache.stats().memory_hits > CROWD);
+    assert_eq!(writer.cache.stats().failed_evictions, 0);
+}
