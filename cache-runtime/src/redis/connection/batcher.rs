@@ -45,7 +45,7 @@ struct Pace {
     size: usize,
     /// The most batches on their way.
     places: usize,
-    /// How long a batch that is not full waits for more requests.
+    /// For how long after a batch only a full one may leave.
     pause: Option<Duration>,
 }
 
@@ -88,7 +88,7 @@ impl<Q: Send + 'static, A: Send + 'static> Batcher<Q, A> {
         Self::new(worker::runtime(), pace, send)
     }
 
-    /// For requests that nobody waits for: it lets each batch grow.
+    /// For requests that nobody waits for: after each batch, it lets the next one grow.
     pub fn unhurried<F>(send: impl Fn(Vec<Q>) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Vec<Option<A>>> + Send + 'static,
@@ -168,9 +168,11 @@ impl Pace {
 impl<Q, A> Queue<Q, A> {
     /// Whether there are requests that no task is about to take, and a place for one more task. If so,
     /// it counts that task.
-    fn wants_sender(&mut self, Pace { size, places, .. }: Pace) -> bool {
-        let wants =
-            self.jobs.len() > self.gathering * size && self.gathering + self.sending < places;
+    fn wants_sender(&mut self, pace: Pace) -> bool {
+        let unclaimed = self.jobs.len().saturating_sub(self.gathering * pace.size);
+        let is_pausing = pace.pause.is_some() && self.sending > 0;
+        let wants = unclaimed >= if is_pausing { pace.size } else { 1 }
+            && self.gathering + self.sending < pace.places;
         self.gathering += usize::from(wants);
         wants
     }
@@ -202,6 +204,9 @@ impl<Q, A> Sender<Q, A> {
                     }
                 }
             }
+            if let Some(pause) = self.shared.pace.pause.filter(|_| !self.is_next_full()) {
+                tokio::time::sleep(pause).await;
+            }
             let mut queue = self.shared.queue.lock();
             queue.sending -= 1;
             self.stage = match queue.wants_sender(self.shared.pace) {
@@ -211,18 +216,15 @@ impl<Q, A> Sender<Q, A> {
         }
     }
 
+    fn is_next_full(&self) -> bool {
+        self.shared.queue.lock().jobs.len() >= self.shared.pace.size
+    }
+
     /// Lets the callers that are ready to run join a batch that is not full.
     async fn gather(&mut self) {
-        let shared = &*self.shared;
-        let (len, overlaps) = {
-            let queue = shared.queue.lock();
-            (queue.jobs.len(), queue.sending > 0)
-        };
-        match shared.pace.pause {
-            _ if len >= shared.pace.size => {}
-            Some(pause) => tokio::time::sleep(pause).await,
-            None if overlaps || shared.is_busy.load(Relaxed) => tokio::task::yield_now().await,
-            None => {}
+        let has_company = self.shared.is_busy.load(Relaxed) || self.shared.queue.lock().sending > 0;
+        if has_company && !self.is_next_full() {
+            tokio::task::yield_now().await;
         }
     }
 
@@ -269,5 +271,56 @@ impl<Q, A> Drop for Sender<Q, A> {
 impl<Q, A> Clone for Batcher<Q, A> {
     fn clone(&self) -> Self {
         Self(self.0.clone())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::future::join_all;
+
+    use super::*;
+
+    async fn echo(requests: Vec<usize>) -> Vec<Option<usize>> {
+        tokio::task::yield_now().await;
+        requests.into_iter().map(Some).collect()
+    }
+
+    #[tokio::test]
+    async fn every_request_gets_its_own_answer_at_any_pace() {
+        let here = Batcher::start_on(&Handle::current(), 3, echo);
+        for batcher in [here, Batcher::start(echo), Batcher::unhurried(echo)] {
+            for count in [1, 2, BATCH + 1, 3 * IN_FLIGHT] {
+                let answers = join_all((0..count).map(|request| batcher.ask(request))).await;
+                assert!(answers.into_iter().eq((0..count).map(Some)));
+            }
+        }
+    }
+
+    #[tokio::test]
+    async fn ordered_requests_arrive_in_order() {
+        let arrived = Arc::<Mutex<Vec<usize>>>::default();
+        let log = arrived.clone();
+        let batcher = Batcher::one_at_a_time(move |requests: Vec<usize>| {
+            let log = log.clone();
+            async move {
+                tokio::time::sleep(Duration::from_millis(fastrand::u64(..3))).await;
+                log.lock().extend(&requests);
+                echo(requests).await
+            }
+        });
+        let count = 20 * BATCH;
+        join_all((0..count).map(|request| batcher.ask(request))).await;
+        assert!(arrived.lock().iter().copied().eq(0..count));
+    }
+
+    #[test]
+    fn requests_fail_once_the_runtime_is_gone() {
+        let runtime = tokio::runtime::Builder::new_current_thread().build();
+        let runtime = runtime.unwrap();
+        let batcher = Batcher::start_on(runtime.handle(), 3, echo);
+        let before = batcher.ask(1);
+        drop(runtime);
+        assert_eq!(before.now_or_never(), Some(None));
+        assert_eq!(batcher.ask(2).now_or_never(), Some(None));
     }
 }
