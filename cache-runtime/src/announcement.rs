@@ -25,7 +25,7 @@ pub(crate) struct Listener<T>(Arc<Shared<T>>);
 struct Shared<T> {
     news: OnceLock<Option<T>>,
     is_out: Notify,
-    /// That of the listener who made it a crowd.
+    /// The runtime of the listener that made the crowd large enough.
     runtime: OnceLock<Handle>,
 }
 

@@ -26,7 +26,7 @@ pub(crate) trait Store: Send + Sync {
     /// Those of an entry's function.
     fn habits(&self, address: &Address) -> &Habits;
 
-    /// Reads any one of an entry's `copies`.
+    /// Reads any one of an entry's `copies`. The request may leave before the reply is awaited.
     fn get<'a>(&'a self, address: &'a Address, copies: usize) -> Reply<'a, Option<Bytes>>;
 
     /// Reads an entry and tries to take its lock, in one round trip.

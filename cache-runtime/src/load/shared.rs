@@ -39,9 +39,7 @@ pub(super) struct Budget(Duration);
 
 impl Budget {
     pub async fn spend<T>(&mut self, core: &Core, request: Reply<'_, T>) -> Result<T, NoAnswer> {
-        if self.is_spent() || !core.coordinator.is_up() {
-            return Err(NoAnswer);
-        }
+        self.check(core)?;
         let end = clock::after(self.0);
         let reply = match select(request, pin!(deadline::passed(end))).await {
             Either::Left((reply, _)) => reply,
@@ -68,6 +66,13 @@ impl Budget {
             Ok((read?, Some(Box::new((tags, standing?)))))
         });
         self.spend(core, both).await
+    }
+
+    /// Fails if a request would get no answer in time.
+    pub fn check(&self, core: &Core) -> Result<(), NoAnswer> {
+        (!self.is_spent() && core.coordinator.is_up())
+            .then_some(())
+            .ok_or(NoAnswer)
     }
 
     pub fn is_spent(&self) -> bool {
@@ -130,6 +135,7 @@ impl SharedEntry {
         skips_seen: bool,
     ) -> Option<Hit> {
         let (store, address) = (core.store.as_ref()?, self.address.as_ref()?);
+        self.budget.check(core).ok()?;
         // A second read is for the record that another loader has stored, which a copy may lag.
         let copies = match self.has_fetched {
             false => id.site.function.replicas,

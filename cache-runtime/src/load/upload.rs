@@ -38,9 +38,7 @@ impl Call {
     pub(super) async fn upload(&mut self, entry: Entry, encoding: Encoding) -> Option<()> {
         let (core, shared) = (&*self.cache.0, &mut self.shared);
         let (backlog, address) = (core.store.as_ref()?.backlog(), shared.address.take()?);
-        if shared.budget.is_spent() || !core.coordinator.is_up() {
-            return None;
-        }
+        shared.budget.check(core).ok()?;
         let size = match &encoding {
             Encoding::Done(bytes) => bytes.len(),
             Encoding::Due(_, size) => *size,

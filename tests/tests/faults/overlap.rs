@@ -1,9 +1,10 @@
 //! Many writers in one process, whose evictions leave before earlier ones have been answered.
 
+use std::pin::pin;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use cache_runtime::Cache;
+use cache_runtime::{Cache, Cluster, Unavailable, evicts};
 use cache_tests::{Proxy, Redis, eventually};
 use futures_util::FutureExt;
 use futures_util::future::join_all;
@@ -12,6 +13,19 @@ use tokio::task::coop::unconstrained;
 use crate::service::{Row, Service, builder, control_key};
 
 const CROWD: u64 = 32;
+
+#[derive(Cluster)]
+#[cluster(strict)]
+struct Balance;
+
+#[evicts(Balance, in_transaction = false, cache = cache)]
+async fn pay(cache: &Cache) -> Result<(), Unavailable> {
+    Ok(())
+}
+
+fn head(redis: &Redis) -> u64 {
+    redis.query(&["HGET", &control_key("state"), "head"])
+}
 
 /// Submits the evictions at once. The future says whether all succeeded.
 fn start_evicting(cache: &Cache, count: u64) -> impl Future<Output = bool> {
@@ -27,24 +41,45 @@ async fn only_a_crowd_of_evictions_leaves_before_the_last_is_answered() {
     let proxy = Proxy::start(redis.port());
     let service = Service::connect(builder(&proxy.url())).await;
     service.write(0).await;
-    let head = || redis.query::<u64>(&["HGET", &control_key("state"), "head"]);
-    let before = head();
+    let before = head(&redis);
 
     proxy.stall_replies();
     let first = start_evicting(&service.cache, 1);
-    eventually("the first has run", || async { head() == before + 1 }).await;
+    eventually("the first has run", || async { head(&redis) == before + 1 }).await;
     let few = start_evicting(&service.cache, 2);
     tokio::time::sleep(Duration::from_millis(10)).await;
-    assert_eq!(head(), before + 1);
+    assert_eq!(head(&redis), before + 1);
     let crowd = start_evicting(&service.cache, CROWD);
-    eventually("the crowd has run", || async { head() > before + 1 }).await;
+    eventually("the crowd has run", || async { head(&redis) > before + 1 }).await;
     proxy.heal();
     assert_eq!(tokio::join!(first, few, crowd), (true, true, true));
 }
 
+#[tokio::test]
+#[ignore = "needs Redis: run scripts/test"]
+async fn a_crowd_that_has_a_hold_among_it_waits_its_turn() {
+    let redis = Redis::start();
+    let proxy = Proxy::start(redis.port());
+    let service = Service::connect(builder(&proxy.url())).await;
+    service.write(0).await;
+    let before = head(&redis);
+
+    proxy.stall_replies();
+    let first = start_evicting(&service.cache, 1);
+    eventually("the first has run", || async { head(&redis) > before }).await;
+    let mut strict = pin!(pay(&service.cache));
+    assert!(strict.as_mut().now_or_never().is_none());
+    let crowd = start_evicting(&service.cache, CROWD);
+    tokio::time::sleep(Duration::from_millis(100)).await;
+    assert_eq!(head(&redis), before + 1);
+    proxy.heal();
+    let (first, strict, crowd) = tokio::join!(first, strict, crowd);
+    assert!(first && strict.is_ok() && crowd);
+}
+
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 #[ignore = "needs Redis: run scripts/test"]
-async fn no_read_is_stale_while_overlapping_evictions_are_cut_off() {
+async fn no_read_is_stale_while_a_crowd_of_writers_keeps_losing_its_connection() {
     let redis = Redis::start();
     let [near, far] = [1, 4].map(|millis| {
         let proxy = Proxy::start(redis.port());

@@ -4,6 +4,7 @@
 //! the queue for good would have to be woken, often on another core, before any batch could leave.
 
 use std::collections::VecDeque;
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
@@ -197,7 +198,9 @@ impl<Q, A> Sender<Q, A> {
             self.gather().await;
             let (requests, callers) = self.take();
             if !requests.is_empty() {
-                let replies = (self.shared.send)(requests).await;
+                // A panic fails its own batch only.
+                let send = AssertUnwindSafe(async { (self.shared.send)(requests).await });
+                let replies = send.catch_unwind().await.unwrap_or_default();
                 for (caller, reply) in callers.into_iter().zip(replies) {
                     if let (Some(caller), Some(reply)) = (caller, reply) {
                         let _ = caller.send(reply);
@@ -252,7 +255,7 @@ impl<Q, A> Sender<Q, A> {
     }
 }
 
-/// A task that ends early, with its runtime or by a panic, fails the requests that wait.
+/// A task that ends early, because its runtime has, fails the requests that wait.
 impl<Q, A> Drop for Sender<Q, A> {
     fn drop(&mut self) {
         if self.stage == Stage::Ended {
@@ -311,6 +314,16 @@ mod tests {
         let count = 20 * BATCH;
         join_all((0..count).map(|request| batcher.ask(request))).await;
         assert!(arrived.lock().iter().copied().eq(0..count));
+    }
+
+    #[tokio::test]
+    async fn a_panic_spares_the_batches_behind_it() {
+        let batcher = Batcher::one_at_a_time(|requests: Vec<usize>| {
+            assert!(!requests.contains(&0));
+            echo(requests)
+        });
+        let answers = join_all((0..=BATCH).map(|request| batcher.ask(request))).await;
+        assert_eq!((answers[0], answers[BATCH]), (None, Some(BATCH)));
     }
 
     #[test]

@@ -12,6 +12,7 @@ use tokio::sync::{Notify, watch};
 use super::fleet::spacing;
 use super::push::{Point, parse_hex};
 use super::timeline::{Bounds, Timeline};
+use super::waiting::Waiting;
 use crate::backend::StoreClock;
 use crate::clock::StoreTime;
 use crate::redis::connection::{Effort, Link};
@@ -42,6 +43,7 @@ pub(crate) struct Control {
     /// The epoch in the latest reply.
     pub epoch: watch::Sender<Option<Epoch>>,
     heard: Mutex<Heard>,
+    waiting: Waiting,
     max_marks: usize,
 }
 
@@ -50,8 +52,6 @@ struct Heard {
     /// Every script carries it, so that a server which lacks it knows that it has lost data.
     latest: Option<Point>,
     last_reply: Option<Instant>,
-    /// When the first script since the last reply was sent.
-    waiting_since: Option<Instant>,
     /// When the last renewal was answered, if the process is following.
     renewed: Option<Instant>,
     /// The server's replication id, and since when this process has known it.
@@ -103,12 +103,12 @@ impl Control {
             heard: Mutex::new(Heard {
                 latest: None,
                 last_reply: None,
-                waiting_since: None,
                 renewed: None,
                 server: None,
                 readers: 0,
                 timeline: Timeline::default(),
             }),
+            waiting: Waiting::default(),
             max_marks: settings.max_marks,
         }
     }
@@ -122,18 +122,14 @@ impl Control {
         script: &Script,
         args: impl ToRedisArgs + Sync,
     ) -> Result<(State, T), Error> {
-        let args = &args;
-        self.heard
-            .lock()
-            .waiting_since
-            .get_or_insert_with(Instant::now);
+        let (args, awaited) = (&args, self.waiting.begin());
         let result = self.link.run(effort, limit, |mut connection| async move {
             let (witnesses, silence) = {
                 let heard = self.heard.lock();
                 let points = heard.latest.iter().chain(&witness);
                 (
                     points.map(|point| format!("{point} ")).collect::<String>(),
-                    heard.silence(self.link.timeout),
+                    heard.silence(self.waiting.age(), self.link.timeout),
                 )
             };
             let common = (random::id(), &self.keys.channel, self.max_marks);
@@ -141,7 +137,8 @@ impl Control {
             let reply = connection.eval(script, &self.keys.control, args).await?;
             self.take_reply(reply, sent)
         });
-        result.await.inspect_err(|error| {
+        let result = result.await.inspect(|_| awaited.answered());
+        result.inspect_err(|error| {
             // Without its control scripts the cache can do nothing, so a refusal is an outage too.
             if matches!(error, Error::Refused(_)) {
                 self.link.open_breaker(error);
@@ -190,7 +187,7 @@ impl Control {
         }
         heard.readers = readers;
         heard.timeline.note(head, state.millis);
-        (heard.last_reply, heard.waiting_since) = (Some(now), None);
+        heard.last_reply = Some(now);
         Ok((state, reply))
     }
 
@@ -240,7 +237,7 @@ impl Heard {
     /// What this process knows of a silence that Redis may have noticed, as `state.lua` takes it. No
     /// eviction fails in a silence that is shorter than `timeout`, but without a replication id even a
     /// short one may hide a failover.
-    fn silence(&self, timeout: Duration) -> String {
+    fn silence(&self, waited: Option<Duration>, timeout: Duration) -> String {
         let is_blind = matches!(self.server, Some((None, _)));
         let harmless = if is_blind {
             LONG
@@ -248,11 +245,11 @@ impl Heard {
             LONG.max(timeout * 7 / 10)
         };
         let age = |since: Option<Instant>| since.map(|time| time.elapsed());
-        if age(self.waiting_since) >= Some(harmless) {
+        if waited >= Some(harmless) {
             "outage".into()
         } else if self.renewed.is_some()
             && age(self.renewed.max(self.last_reply)) >= Some(LONG)
-            && age(self.waiting_since) < Some(LONG)
+            && waited < Some(LONG)
         {
             "pause".into()
         } else {

@@ -22,6 +22,7 @@ mod reaper;
 pub(crate) mod scripts;
 mod timeline;
 mod wait;
+mod waiting;
 mod waits;
 
 use std::sync::{Arc, Once};

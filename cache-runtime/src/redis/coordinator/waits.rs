@@ -49,7 +49,7 @@ impl Waits {
         }
     }
 
-    /// Call it when Redis has replied to an eviction. What came before that was `sent` says nothing of it.
+    /// Call it when Redis has replied to an eviction. Messages from before `sent` cannot be about it.
     pub fn begin(
         &self,
         sent: clock::Instant,
