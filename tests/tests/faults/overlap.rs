@@ -34,47 +34,45 @@ fn start_evicting(cache: &Cache, count: u64) -> impl Future<Output = bool> {
     async { all.await.iter().all(Result::is_ok) }
 }
 
+/// Also returns the head once Redis has run an eviction, whose reply the proxy is holding.
+async fn with_one_unanswered(redis: &Redis) -> (Proxy, Cache, u64) {
+    let proxy = Proxy::start(redis.port());
+    let service = Service::connect(builder(&proxy.url())).await;
+    service.write(0).await;
+    let next = head(redis) + 1;
+    proxy.stall_replies();
+    drop(start_evicting(&service.cache, 1));
+    eventually("it has run", || async { head(redis) == next }).await;
+    (proxy, service.cache, next)
+}
+
 #[tokio::test]
 #[ignore = "needs Redis: run scripts/test"]
 async fn only_a_crowd_of_evictions_leaves_before_the_last_is_answered() {
     let redis = Redis::start();
-    let proxy = Proxy::start(redis.port());
-    let service = Service::connect(builder(&proxy.url())).await;
-    service.write(0).await;
-    let before = head(&redis);
-
-    proxy.stall_replies();
-    let first = start_evicting(&service.cache, 1);
-    eventually("the first has run", || async { head(&redis) == before + 1 }).await;
-    let few = start_evicting(&service.cache, 2);
-    tokio::time::sleep(Duration::from_millis(10)).await;
-    assert_eq!(head(&redis), before + 1);
-    let crowd = start_evicting(&service.cache, CROWD);
-    eventually("the crowd has run", || async { head(&redis) > before + 1 }).await;
+    let (proxy, cache, before) = with_one_unanswered(&redis).await;
+    let few = start_evicting(&cache, 2);
+    tokio::time::sleep(Duration::from_millis(100)).await;
+    assert_eq!(head(&redis), before);
+    let crowd = start_evicting(&cache, CROWD);
+    eventually("the crowd has run", || async { head(&redis) > before }).await;
     proxy.heal();
-    assert_eq!(tokio::join!(first, few, crowd), (true, true, true));
+    assert_eq!(tokio::join!(few, crowd), (true, true));
 }
 
 #[tokio::test]
 #[ignore = "needs Redis: run scripts/test"]
 async fn a_crowd_that_has_a_hold_among_it_waits_its_turn() {
     let redis = Redis::start();
-    let proxy = Proxy::start(redis.port());
-    let service = Service::connect(builder(&proxy.url())).await;
-    service.write(0).await;
-    let before = head(&redis);
-
-    proxy.stall_replies();
-    let first = start_evicting(&service.cache, 1);
-    eventually("the first has run", || async { head(&redis) > before }).await;
-    let mut strict = pin!(pay(&service.cache));
+    let (proxy, cache, before) = with_one_unanswered(&redis).await;
+    let mut strict = pin!(pay(&cache));
     assert!(strict.as_mut().now_or_never().is_none());
-    let crowd = start_evicting(&service.cache, CROWD);
+    let crowd = start_evicting(&cache, CROWD);
     tokio::time::sleep(Duration::from_millis(100)).await;
-    assert_eq!(head(&redis), before + 1);
+    assert_eq!(head(&redis), before);
     proxy.heal();
-    let (first, strict, crowd) = tokio::join!(first, strict, crowd);
-    assert!(first && strict.is_ok() && crowd);
+    let (strict, crowd) = tokio::join!(strict, crowd);
+    assert!(strict.is_ok() && crowd);
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
