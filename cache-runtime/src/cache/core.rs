@@ -24,6 +24,8 @@ const SHUTDOWN_LIMIT: Duration = Duration::from_secs(5);
 const BACKGROUND_RELOADS: usize = 64;
 const OUTLIVING_LOADS: usize = 1024;
 
+/// The alignment keeps the count of its handles, which each miss changes, off the cache lines that hits read.
+#[repr(align(128))]
 pub(crate) struct Core {
     pub settings: Settings,
     pub clock: Arc<Clock>,

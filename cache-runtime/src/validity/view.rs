@@ -2,6 +2,8 @@
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
+use crossbeam_utils::CachePadded;
+
 use super::backstop::{Backstop, SHARED_WINDOW};
 use super::lease::{Lease, Sent};
 use super::log::{Log, Update, hash, hash_as_mark, hashes};
@@ -44,7 +46,8 @@ pub(crate) struct View {
     barrier: AtomicU64,
     /// The tick of the last change to any tag of each slot.
     touched: Box<[AtomicU64; SLOTS]>,
-    log: RwLock<Log>,
+    /// Taking its lock writes to it, so it shares no cache line with what hits read.
+    log: CachePadded<RwLock<Log>>,
 }
 
 /// A view whose lease has just been found held.
@@ -108,7 +111,7 @@ impl View {
             touched: Box::new(std::array::from_fn(|slot| {
                 AtomicU64::new((slot == usize::from(ANY)).into())
             })),
-            log: RwLock::new(Log::new(max_marks)),
+            log: RwLock::new(Log::new(max_marks)).into(),
         }
     }
 
