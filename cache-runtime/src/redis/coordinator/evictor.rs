@@ -229,7 +229,7 @@ impl Evictor {
         }
         let pause =
             (spacing(delivery.state.readers) / 3).min(self.until_flush().unwrap_or(Duration::MAX));
-        let wait = (self.waits).begin(
+        let mut wait = (self.waits).begin(
             delivery.sent,
             delivery.state,
             delivery.readers,
@@ -239,6 +239,10 @@ impl Evictor {
         // The wait goes on without its callers, in case the eviction has to be made again.
         if !self.wait_for_readers && batch.is_plain() {
             self.succeed(&batch);
+        }
+        if let Ok(outcome) = wait.try_recv() {
+            self.conclude(batch, outcome);
+            return true;
         }
         let evictor = self.clone();
         let concluded = tokio::spawn(async move {

@@ -3,15 +3,16 @@
 
 use std::borrow::Cow;
 use std::collections::hash_map::Entry;
+use std::future::poll_fn;
 use std::mem::replace;
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
 use smol_str::SmolStr;
 use tokio::sync::Notify;
-use tokio::task::yield_now;
 use tokio::time::timeout;
 
 use super::control::{CHUNK, Control};
@@ -29,6 +30,9 @@ const MAX_TAGS: usize = 100;
 const SHARED_BYTES: usize = 1024;
 /// While there are this many, a write goes without.
 const MAX_INTENTS: usize = 10_000;
+/// A command passes from task to task on its way to the socket. This is twice as many turns as that takes
+/// through a cluster's client, which has the most tasks.
+const TURNS_TO_SOCKET: usize = 6;
 
 pub(super) struct Intents {
     control: Arc<Control>,
@@ -170,10 +174,8 @@ impl Intents {
                 (Vec::from_iter(texts), table.are_sent.take())
             };
             intents.chunks(CHUNK).for_each(|chunk| self.send(chunk));
-            // This thread runs the tasks that carry a command to its socket before it comes back
-            // here. Through a cluster's client there are several of them.
-            for _ in 0..3 {
-                yield_now().await;
+            for _ in 0..TURNS_TO_SOCKET {
+                take_turns().await;
             }
             if let Some(are_sent) = are_sent {
                 are_sent.announce(());
@@ -197,4 +199,17 @@ impl Intents {
             let _ = link.run(Effort::Light, link.timeout, send).await;
         });
     }
+}
+
+/// Lets every task that is ready on the cache's thread run once. Unlike `yield_now`, it makes no system call.
+async fn take_turns() {
+    let mut has_waited = false;
+    poll_fn(|task| match replace(&mut has_waited, true) {
+        true => Poll::Ready(()),
+        false => {
+            task.waker().wake_by_ref();
+            Poll::Pending
+        }
+    })
+    .await;
 }
