@@ -1,6 +1,6 @@
 //! The control scripts, run by hand in orders that real readers fall into only rarely.
 
-use cache_tests::Redis;
+use cache_tests::{Redis, eventually_blocking};
 use redis::{ToRedisArgs, Value};
 
 use crate::world::control_key;
@@ -128,4 +128,26 @@ fn scripts_that_run_late_do_not_remove_a_reader_that_has_a_new_lease() {
     renew(&redis, 2, &start.epoch, start.head);
     assert_eq!(leave(2), 1);
     assert_eq!(leave(3), 0);
+}
+
+#[test]
+#[ignore = "needs Redis: run scripts/test"]
+fn old_windows_are_forgotten_without_another_write_and_open_ones_are_kept() {
+    let (redis, start) = start();
+    let key = control_key("backstop");
+    let (seconds, _): (u64, u64) = redis.query(&["TIME"]);
+    let row = |seconds: u64, id| format!("{seconds}000 writer row:{id}");
+    // A window of a later time stays open however slowly this test runs.
+    let open = Vec::from_iter((0..3).map(|id| row(seconds + 3600, id)));
+    let old = (0..1000).map(|id| row(seconds - 10, id));
+    let rows = Vec::from_iter(old.chain(open.clone()).enumerate());
+    let mut add = redis::cmd("ZADD");
+    (add.arg(&key).arg(rows).exec(&mut redis.connection())).unwrap();
+
+    let left = || redis.query::<Vec<String>>(&["ZRANGE", &key, "0", "-1"]);
+    eventually_blocking("the old windows are gone", || {
+        renew(&redis, 2, &start.epoch, start.head);
+        left().len() <= open.len()
+    });
+    assert_eq!(left(), open);
 }

@@ -18,6 +18,18 @@ local function is_forgettable(window)
   return (tonumber(string.match(window, '^%d+')) or 0) < millis - BACKSTOP_MILLIS
 end
 
+-- The rows are in order of time, so a few looks find at least half of the old ones.
+local function forget_windows()
+  for power = 0, 12 do
+    local last = integer(2 ^ power - 1)
+    local row = redis.call('ZRANGE', backstop, last, last)[1]
+    if not (row and is_forgettable(row)) then
+      return
+    end
+    redis.call('ZREMRANGEBYRANK', backstop, '0', last)
+  end
+end
+
 -- Whatever was evicted may be back, so a new epoch begins. Leases of the old one may still be
 -- running: the placeholder never acknowledges, which makes evictors wait them out.
 local function reset()
@@ -111,6 +123,7 @@ local function control(operation)
     if math.abs(millis - kept.seen) >= SEEN_STEP_MILLIS then
       keep('seen', millis)
       evict_for_the_dead()
+      forget_windows()
     end
     local reply = operation()
     return reply_with(redis.call('ZCARD', readers) - 1, reply)

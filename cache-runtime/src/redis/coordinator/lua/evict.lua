@@ -9,13 +9,7 @@
 --       readers that may have a lease. If the push waits, the readers are {'*'}, and the caller is to flush
 --       after the milliseconds, unless they are 0. The message is empty if there was nothing to mark or flush.
 
--- Removes up to two old rows for each one that it adds.
 local function open_window(subject)
-  for _, row in ipairs(redis.call('ZRANGE', backstop, 0, 1)) do
-    if is_forgettable(row) then
-      redis.call('ZREM', backstop, row)
-    end
-  end
   local row = integer(millis) .. ' ' .. subject
   redis.call('ZADD', backstop, integer(head + 1), row)
   return row
@@ -26,8 +20,10 @@ return control(function()
   for i = 3, #args do
     local action, subject = string.sub(args[i], 1, 1), string.sub(args[i], 2)
     if action == 'e' then
-      for tag in string.gmatch(subject, '[^ ]+') do
-        tags[#tags + 1] = tag
+      local count = #tags
+      for tag in string.gmatch(subject, '%S+') do
+        count = count + 1
+        tags[count] = tag
       end
     elseif action == 'b' then
       windows[#windows + 1] = open_window(subject)
@@ -58,5 +54,5 @@ return control(function()
   end
   local message, flush_after = publish(mark(tags, windows, args[1]), is_flush)
   -- The member '' has the highest score.
-  return {message, flush_after and {'*'} or redis.call('ZRANGE', readers, 0, -2), flush_after or 0}
+  return {message, flush_after and {'*'} or redis.call('ZRANGE', readers, '0', '-2'), flush_after or 0}
 end)

@@ -68,8 +68,9 @@ local function mark(tags, windows, reply_to)
   head = head + 1
   token = string.sub(redis.sha1hex(before .. ARGV[1]), 1, 16)
   local position = integer(head)
-  for i, tag in ipairs(tags) do
-    members[2 * i - 1], members[2 * i] = position, tag
+  for i = 1, #tags do
+    members[2 * i - 1] = position
+    members[2 * i] = tags[i]
   end
   if #tags > 0 and redis.call('ZADD', marks, unpack(members)) > 0 then
     trim_marks()

@@ -60,7 +60,7 @@ local function keep(field, value)
 end
 
 local function least_cursor()
-  local first = redis.call('ZRANGE', readers, 0, 0, 'WITHSCORES')
+  local first = redis.call('ZRANGE', readers, '0', '0', 'WITHSCORES')
   return first[1] == '' and head or tonumber(first[2])
 end
 
