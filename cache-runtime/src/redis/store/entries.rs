@@ -13,7 +13,7 @@ pub(super) struct Get(pub Arc<str>);
 impl Request for Get {
     type Reply = Option<Bytes>;
     /// `MGET` costs little by itself, and small ones let Redis work while earlier replies are decoded.
-    const BATCH: usize = 32;
+    const BATCH: usize = 48;
 
     fn key(&self) -> &str {
         &self.0
