@@ -32,9 +32,10 @@ impl Redis {
         view: Arc<View>,
         observer: Arc<Observer>,
     ) -> Self {
-        let control = Arc::new(Control::new(endpoint.clone(), settings, view));
+        let control = Arc::new(Control::new(endpoint.clone(), settings, view.clone()));
         let link = Arc::new(Link::new(endpoint, &control.keys.channel, settings.timeout));
-        let store = RedisStore::start(link, settings, control.clock.clone(), observer.clone());
+        let clock = control.clock.clone();
+        let store = RedisStore::start(link, settings, clock, view, observer.clone());
         worker::spawn(server_stats::poll(&control, &store.link, &observer));
         let coordinator = RedisCoordinator::start(control, &store, settings, observer);
         Self {

@@ -119,13 +119,9 @@ async fn an_id_is_any_text_of_any_length(world: World) {
         let all = join_all(names.iter().map(|name| source.tenant(name)));
         assert!(source.is_hit(all).await);
     }
-    // The last entry may be listed too late for one eviction's drain.
-    cache_tests::eventually("only the control keys are left", async || {
-        let all = each(names.iter().map(|name| Tenant(name)));
-        world.cache.evict(all).await.unwrap();
-        world.is_empty()
-    })
-    .await;
+    let all = each(names.iter().map(|name| Tenant(name)));
+    world.cache.evict(all).await.unwrap();
+    world.becomes_empty().await;
 }
 
 async fn the_fields_of_an_id_do_not_run_together(world: World) {

@@ -1,12 +1,14 @@
 //! The bookkeeping of a cluster stays the size of its live entries, and is cleared in small steps.
 
 use std::cell::Cell;
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use cache_runtime::transaction::evict_committed;
 use cache_tests::{Redis, eventually};
 use futures_util::future::join_all;
 use futures_util::{StreamExt, stream};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::source::{HOUR, Project, Source};
 use crate::world::{REDIS, World, on};
@@ -81,6 +83,55 @@ mod listing {
         a_set_that_is_never_evicted_sheds_its_expired_members,
         the_drain_spares_entries_loaded_after_the_eviction,
     );
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs Redis: run scripts/test"]
+#[expect(
+    clippy::await_holding_lock,
+    reason = "the lock is there to block a task"
+)]
+async fn an_entry_that_is_stored_after_its_clusters_drain_is_deleted_too() {
+    /// A large value is decoded for its check after its caller has returned, and this holds that up.
+    static GATE: Mutex<()> = Mutex::new(());
+    #[derive(Clone, PartialEq, Serialize)]
+    struct Large(String);
+    impl<'de> Deserialize<'de> for Large {
+        fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+            let text = String::deserialize(input)?;
+            if text.len() == 10_000 {
+                drop(GATE.lock());
+            }
+            Ok(Self(text))
+        }
+    }
+    #[cache_runtime::cacheable(cluster = [Project(1), Project(2)], ttl = "1h")]
+    async fn large() -> Large {
+        Large("a".repeat(10_000))
+    }
+    let (redis, source) = (Redis::start(), Source::default());
+    let connect = || on(&redis.url(), "shop").connect();
+    let (reader, writer) = (connect().await.unwrap(), connect().await.unwrap());
+    for id in [1, 2] {
+        reader.scope(source.page(id, 0, HOUR)).await;
+    }
+    let listed = |id| redis.query::<u64>(&["ZCARD", &format!("shop:set:1:project:{id}")]);
+    let is_ready = async || reader.stats().leased && listed(1) == 1 && listed(2) == 1;
+    eventually("it has a lease, and its entries are listed", is_ready).await;
+
+    let closed = GATE.lock().unwrap();
+    reader.scope(large()).await;
+    evict_committed(&writer, Project(1)).await.unwrap();
+    eventually("the cluster is drained", async || listed(1) == 0).await;
+    drop(closed);
+
+    eventually("the entry is listed", async || listed(2) == 2).await;
+    let entries = || redis.query::<Vec<String>>(&["KEYS", "shop:1:*"]);
+    eventually(
+        "only the other cluster's page is left",
+        async || matches!(&entries()[..], [key] if key.contains(":page:")),
+    )
+    .await;
 }
 
 /// `CACHE_TEST_CLUSTER_SIZE` sets another size, and `--nocapture` shows the times.

@@ -102,12 +102,11 @@ impl World {
 
     /// Waits until the entries, sets and locks are gone from every tier.
     pub async fn becomes_empty(&self) {
-        eventually("only the control keys are left", async || self.is_empty()).await;
-    }
-
-    pub fn is_empty(&self) -> bool {
-        let is_control = |key: &String| key.contains(":control:");
-        self.cache.stats().entries == 0 && self.keys("*").iter().all(is_control)
+        eventually("only the control keys are left", async || {
+            let is_control = |key: &String| key.contains(":control:");
+            self.cache.stats().entries == 0 && self.keys("*").iter().all(is_control)
+        })
+        .await;
     }
 }
 

@@ -14,14 +14,14 @@ use super::record::stamp_bytes;
 use super::scripts;
 use crate::Tag;
 use crate::backend::StoreClock;
-use crate::cluster::TagSet;
+use crate::cluster::{TagList, TagSet};
 use crate::observe::Observer;
 use crate::redis::connection::{Connection, Link, Request};
 use crate::redis::{Keys, has_set};
-use crate::validity::Stamp;
+use crate::validity::{Stamp, View};
 
-/// Each cluster waits this long, so that the entries loaded just before its eviction are listed first. One
-/// that is listed later stays until its TTL. Evictions of a cluster that come meanwhile share the next drain.
+/// Each cluster waits this long, so that the processes that are listing its entries have heard of the
+/// eviction. Evictions of a cluster that come meanwhile share the next drain.
 const DELAY: Duration = Duration::from_millis(20);
 /// Entries in one command.
 const STEP: usize = 256;
@@ -31,6 +31,7 @@ pub(crate) struct Drain {
     keys: Arc<Keys>,
     link: Arc<Link>,
     clock: Arc<StoreClock>,
+    view: Arc<View>,
     observer: Arc<Observer>,
     /// The clusters to drain, and whether some are being drained.
     queue: Mutex<(HashMap<Tag, Stamp>, bool)>,
@@ -50,12 +51,14 @@ impl Drain {
         keys: Arc<Keys>,
         link: Arc<Link>,
         clock: Arc<StoreClock>,
+        view: Arc<View>,
         observer: Arc<Observer>,
     ) -> Self {
         Self {
             keys,
             link,
             clock,
+            view,
             observer,
             queue: Mutex::default(),
             wake: Notify::new(),
@@ -72,6 +75,19 @@ impl Drain {
                 .map(|tag| (tag.clone(), at)),
         );
         self.wake.notify_one();
+    }
+
+    /// For an entry that has just been listed, and so may have missed the drain of an eviction that ended it.
+    pub fn add_if_evicted(&self, tags: &TagList, stamp: Stamp) {
+        for cluster in tags.iter().map(TagList::from_text) {
+            let oldest = self.view.oldest_valid(&cluster);
+            if let Some(at) = oldest.filter(|at| at.epoch == stamp.epoch && !stamp.has_reached(*at))
+            {
+                let mut clusters = TagSet::default();
+                clusters.extend_from_list(&cluster);
+                self.add(&clusters, at);
+            }
+        }
     }
 
     pub fn is_idle(&self) -> bool {

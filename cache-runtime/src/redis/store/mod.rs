@@ -39,6 +39,7 @@ use crate::backend::{
 use crate::declared::Site;
 use crate::observe::Observer;
 use crate::settings::Settings;
+use crate::validity::View;
 
 /// Past this many, functions share their habits.
 const FUNCTIONS: usize = 1024;
@@ -63,24 +64,22 @@ impl RedisStore {
         link: Arc<Link>,
         settings: &Settings,
         clock: Arc<StoreClock>,
+        view: Arc<View>,
         observer: Arc<Observer>,
     ) -> Self {
         let keys = Arc::new(Keys::new(&settings.namespace));
         let backlog = Backlog::new();
+        let drain = Drain::new(keys.clone(), link.clone(), clock.clone(), view, observer);
+        let drain = Arc::new(drain);
         Self {
-            drain: Arc::new(Drain::new(
-                keys.clone(),
-                link.clone(),
-                clock.clone(),
-                observer,
-            )),
             locks: Arc::new(Locks::new(&link, backlog.clone())),
             backlog,
             direct: DirectConnection::new(&link),
             functions: Functions::new(settings.build_id.clone()),
             habits: (0..FUNCTIONS).map(|_| Habits::default()).collect(),
             large: LargeRecords::new(&link),
-            writer: Writer::start(&link, &keys, &clock),
+            writer: Writer::start(&link, &keys, &clock, &drain),
+            drain,
             link,
             keys,
             clock,
@@ -94,6 +93,7 @@ impl RedisStore {
         self.writer.list(Listing {
             key,
             tags,
+            stamp: None,
             life,
             room,
         });
@@ -181,6 +181,7 @@ impl Store for RedisStore {
                 listing: Listing {
                     key,
                     tags,
+                    stamp: Some(record.stamp),
                     life,
                     room,
                 },

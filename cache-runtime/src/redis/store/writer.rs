@@ -8,13 +8,14 @@ use std::sync::Arc;
 use ::redis::{Cmd, RedisResult};
 use futures_util::future::join;
 
-use super::drain::Enlist;
+use super::drain::{Drain, Enlist};
 use super::locks::{Action, LockGuard, end_all};
 use super::prune::Pruner;
 use crate::backend::{Room, StoreClock};
 use crate::cluster::TagList;
 use crate::redis::connection::{Batcher, Connection, Link, Request};
 use crate::redis::{Keys, has_set};
+use crate::validity::Stamp;
 
 /// A write ends with the record that passes this, so that others' commands get between two.
 const WRITE_BYTES: usize = 1 << 20;
@@ -37,17 +38,25 @@ pub(super) struct Put {
 pub(super) struct Listing {
     pub key: Arc<str>,
     pub tags: TagList,
+    /// The entry's, if the key holds one.
+    pub stamp: Option<Stamp>,
     /// In milliseconds.
     pub life: u64,
     pub room: Option<Room>,
 }
 
 impl Writer {
-    pub fn start(link: &Arc<Link>, keys: &Arc<Keys>, clock: &Arc<StoreClock>) -> Self {
+    pub fn start(
+        link: &Arc<Link>,
+        keys: &Arc<Keys>,
+        clock: &Arc<StoreClock>,
+        drain: &Arc<Drain>,
+    ) -> Self {
         let sets = Arc::new(Sets {
             link: link.clone(),
             keys: keys.clone(),
             clock: clock.clone(),
+            drain: drain.clone(),
             pruner: Pruner::start(link.clone(), keys.clone()),
         });
         let listings = Batcher::unhurried(move |listings| sets.clone().list(listings));
@@ -99,6 +108,7 @@ struct Sets {
     link: Arc<Link>,
     keys: Arc<Keys>,
     clock: Arc<StoreClock>,
+    drain: Arc<Drain>,
     pruner: Pruner,
 }
 
@@ -120,6 +130,11 @@ impl Sets {
             }
         }
         self.link.send_all(&enlists).await;
+        for listing in &listings {
+            if let Some(stamp) = listing.stamp {
+                self.drain.add_if_evicted(&listing.tags, stamp);
+            }
+        }
         Vec::new()
     }
 }
