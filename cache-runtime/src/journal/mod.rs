@@ -18,7 +18,7 @@ use crate::{Cache, CacheKey, KeyWriter, Target, Targets};
 /// with its clusters. It is a building block for extensions.
 ///
 /// A journal carries hints and is outside the promise: a record may come twice, outlive its eviction by a
-/// moment, or be lost, as one is that follows an eviction before the cluster's keys have been deleted.
+/// moment, or be lost, as one may be that follows an eviction before the cluster's last old key is deleted.
 /// Keep whatever must be right in cached entries. Without Redis there is nobody to
 /// tell, so a journal stores nothing and only reports evictions.
 ///

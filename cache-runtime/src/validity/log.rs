@@ -160,6 +160,14 @@ impl Log {
         })
     }
 
+    /// The position of the last eviction of any of these tags that is still known.
+    pub fn last_mark(&self, covering: &[u64]) -> Option<Position> {
+        let marks = covering
+            .iter()
+            .filter_map(|tag| self.current.marks.get(tag));
+        marks.map(|mark| mark.position).max()
+    }
+
     /// `adopts` says that the entries of the epoch that ends can still be judged.
     pub fn begin_epoch(&mut self, epoch: Epoch, adopts: bool) {
         let ended = std::mem::replace(&mut self.current, History::new(epoch));

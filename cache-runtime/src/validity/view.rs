@@ -184,6 +184,14 @@ impl View {
         self.log.read().oldest_valid(&hashes(tags))
     }
 
+    /// The last eviction of these tags since `stamp`, as far as this process has heard.
+    pub fn evicted_since(&self, tags: &TagList, stamp: Stamp) -> Option<Stamp> {
+        let log = self.log.read();
+        let position = log.last_mark(&hashes(tags))?;
+        (log.current.epoch == stamp.epoch && position > stamp.position)
+            .then_some(Stamp { position, ..stamp })
+    }
+
     /// When an entry must end at the latest, if its load began in the backstop's window.
     pub fn backstop_until(
         &self,

@@ -80,9 +80,7 @@ impl Drain {
     /// For an entry that has just been listed, and so may have missed the drain of an eviction that ended it.
     pub fn add_if_evicted(&self, tags: &TagList, stamp: Stamp) {
         for cluster in tags.iter().map(TagList::from_text) {
-            let oldest = self.view.oldest_valid(&cluster);
-            if let Some(at) = oldest.filter(|at| at.epoch == stamp.epoch && !stamp.has_reached(*at))
-            {
+            if let Some(at) = self.view.evicted_since(&cluster, stamp) {
                 let mut clusters = TagSet::default();
                 clusters.extend_from_list(&cluster);
                 self.add(&clusters, at);
@@ -255,5 +253,42 @@ impl Request for Unlink {
         connection
             .eval(&scripts::UNLINK, &Self::keys(all), args)
             .await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::redis::connection::Endpoint;
+    use crate::validity::{Epoch, Position, Update};
+
+    #[test]
+    fn a_late_entry_has_only_its_evicted_clusters_drained_and_a_floor_is_no_eviction() {
+        let endpoint = Endpoint::parse("redis://127.0.0.1", Default::default()).unwrap();
+        let view = Arc::new(View::follower(100));
+        let drain = Drain::new(
+            Arc::new(Keys::new("test")),
+            Arc::new(Link::new(endpoint, "test", Duration::ZERO)),
+            Arc::default(),
+            view.clone(),
+            Arc::new(Observer::new("test")),
+        );
+        let at = |position| Stamp {
+            epoch: Epoch(1),
+            position: Position(position),
+        };
+        view.apply(&Update {
+            head: at(9),
+            from: Position(5),
+            marks: vec![("row:1", Position(7))],
+            held: Vec::new(),
+            is_from_new_server: false,
+        });
+        let tags = TagList::from_text("row:1 row:2");
+        drain.add_if_evicted(&tags, at(7));
+        assert!(drain.is_idle());
+        drain.add_if_evicted(&tags, at(2));
+        let queued = Vec::from_iter(drain.queue.lock().0.drain());
+        assert_eq!(queued, [(Tag::cluster("row", [1]), at(7))]);
     }
 }
