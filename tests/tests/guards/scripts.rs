@@ -151,3 +151,19 @@ fn old_windows_are_forgotten_without_another_write_and_open_ones_are_kept() {
     });
     assert_eq!(left(), open);
 }
+
+#[test]
+#[ignore = "needs Redis: run scripts/test"]
+fn a_reset_brings_windows_from_the_future_back_to_the_present() {
+    let (redis, _) = start();
+    let key = control_key("backstop");
+    let seconds = || redis.query::<(u64, u64)>(&["TIME"]).0;
+    let row = format!("{}000 writer row:1", seconds() + 3600);
+    redis.command(&["ZADD", &key, "1", &row]);
+    redis.command(&["UNLINK", &control_key("marks")]);
+    evict(&redis);
+    let rows: Vec<String> = redis.query(&["ZRANGE", &key, "0", "-1"]);
+    let (opened, subject) = rows[0].split_once(' ').unwrap();
+    assert!(opened.parse::<u64>().unwrap() / 1000 <= seconds());
+    assert_eq!((rows.len(), subject), (1, "writer row:1"));
+}

@@ -22,6 +22,8 @@ use crate::validity::{Position, SHARED_WINDOW, Update};
 const MAX_TOKENS: usize = 512;
 /// How many pushes may wait for a renewal to fill the gap before them.
 const MAX_EARLY: usize = 256;
+/// For how long Redis keeps a window of the backstop. `control.lua` has the same number.
+const WINDOWS_KEPT: Duration = Duration::from_secs(5);
 
 /// The reply of `renew.lua`.
 pub(super) type Renewal = (
@@ -46,6 +48,8 @@ struct Applied {
     tokens: VecDeque<u64>,
     /// The server that answered the last renewal.
     server: Server,
+    /// That server's time then, in milliseconds.
+    renewed: u64,
     /// Whether evictors may be waiting for this process.
     is_awaited: bool,
     early: Vec<Push>,
@@ -81,6 +85,7 @@ impl Inbox {
             },
             tokens: VecDeque::new(),
             server: None,
+            renewed: 0,
             is_awaited: false,
             early: Vec::new(),
             acks: HashMap::default(),
@@ -218,6 +223,10 @@ impl Inbox {
             for row in &windows {
                 self.open_window(row, Some(state.millis));
             }
+            // A slow load may have begun in a window that Redis forgot while this process was away.
+            if Duration::from_millis(state.millis.saturating_sub(applied.renewed)) >= WINDOWS_KEPT {
+                self.open_windows(std::iter::once("*"), "?", WINDOWS_KEPT);
+            }
             let servers = applied.server.zip(state.server);
             self.control.view.apply(&Update {
                 head: state.head.stamp,
@@ -228,7 +237,7 @@ impl Inbox {
             });
             applied.advance(state.head, tokens);
         }
-        applied.server = state.server;
+        (applied.server, applied.renewed) = (state.server, state.millis);
         for push in request.early {
             if !self.answer(applied, &push) {
                 self.ack_by_renewal(applied);
@@ -248,10 +257,14 @@ impl Inbox {
         let mut words = row.split(' ');
         let opened: u64 = words.next()?.parse().ok()?;
         let age = Duration::from_millis(now.map_or(0, |now| now.saturating_sub(opened)));
-        let until = Clock::default().now() + SHARED_WINDOW - age;
         let writer = words.next()?;
-        self.control.view.backstop.open(words, writer, until);
+        self.open_windows(words, writer, age);
         Some(())
+    }
+
+    fn open_windows<'a>(&self, tags: impl Iterator<Item = &'a str>, writer: &str, age: Duration) {
+        let until = Clock::default().now() + SHARED_WINDOW - age;
+        self.control.view.backstop.open(tags, writer, until);
     }
 
     /// Acknowledgements that fall due while others are on their way are merged.
@@ -281,5 +294,58 @@ impl Applied {
         self.tokens.extend(passed.into_iter().chain([cursor.token]));
         self.tokens
             .drain(..self.tokens.len().saturating_sub(MAX_TOKENS));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::control::Access;
+    use super::*;
+    use crate::cluster::TagList;
+    use crate::observe::Observer;
+    use crate::redis::connection::Endpoint;
+    use crate::settings::Settings;
+    use crate::validity::{Epoch, Stamp, View};
+
+    #[test]
+    fn only_a_long_gap_between_renewals_ends_the_loads_that_forgotten_windows_could_cover() {
+        let (view, settings) = (Arc::new(View::follower(100)), Settings::default());
+        let endpoint = Endpoint::parse("redis://127.0.0.1", Default::default()).unwrap();
+        let control = Arc::new(Control::new(endpoint, &settings, view.clone()));
+        let waits = Waits::new(control.clone(), Arc::new(Observer::new("test")));
+        let inbox = Inbox::new(control, Arc::new(waits));
+        let renew = |position, millis| {
+            let stamp = Stamp {
+                epoch: Epoch(1),
+                position: Position(position),
+            };
+            let state = State {
+                head: Point {
+                    stamp,
+                    token: position,
+                },
+                floor: Position(0),
+                millis,
+                server: None,
+                access: Access::Open,
+                readers: 1,
+            };
+            inbox.take_renewal(inbox.begin_renewal(), state, Renewal::default());
+            stamp
+        };
+        let (tags, now) = (TagList::from_text("row:1"), Clock::default().now());
+        let is_ended = |stamp, age| {
+            let until = view.backstop_until(&tags, stamp, now - age);
+            until.is_some_and(|until| until < Clock::default().now())
+        };
+        let stamp = renew(1, 100);
+        renew(2, 5000);
+        assert!(!is_ended(stamp, WINDOWS_KEPT));
+        renew(3, 10_000);
+        assert!(is_ended(stamp, WINDOWS_KEPT));
+        assert_eq!(
+            view.backstop_until(&tags, stamp, Clock::default().now()),
+            None
+        );
     }
 }

@@ -201,7 +201,7 @@ impl Intents {
     }
 }
 
-/// Lets every task that is ready on the cache's thread run once. Unlike `yield_now`, it makes no system call.
+/// Lets the tasks in the queue of the cache's thread run once. Unlike `yield_now`, it makes no system call.
 async fn take_turns() {
     let mut has_waited = false;
     poll_fn(|task| match replace(&mut has_waited, true) {

@@ -11,14 +11,14 @@ local OLD_QUIET_MILLIS = 2000
 local SEEN_STEP_MILLIS = 25
 -- As many as a renewal sends.
 local MAX_KEPT_WINDOWS = 4096
--- Longer than a window, for readers that hear of it late.
+-- Longer than a window, for readers that hear of it late. `inbox.rs` has the same number.
 local BACKSTOP_MILLIS = 5000
 
 local function is_forgettable(window)
   return (tonumber(string.match(window, '^%d+')) or 0) < millis - BACKSTOP_MILLIS
 end
 
--- The rows are in order of time, so a few looks find at least half of the old ones.
+-- Older rows have lower positions, so a few looks find at least half of the old ones.
 local function forget_windows()
   for power = 0, 12 do
     local last = integer(2 ^ power - 1)
@@ -43,7 +43,9 @@ local function reset()
   epoch, head, token, floor = string.sub(random, 1, 16), math.min(#windows, 1), string.sub(random, 17, 32), 0
   redis.call('UNLINK', unpack(KEYS, 1, 9))
   for _, row in ipairs(windows) do
-    redis.call('ZADD', backstop, head, row)
+    -- If the clock has gone back, a row from its future would keep all later ones from being forgotten.
+    local opened, subject = string.match(row, '^(%d+)(.*)')
+    redis.call('ZADD', backstop, head, integer(math.min(tonumber(opened), millis)) .. subject)
   end
   redis.call('HSET', state, 'format', FORMAT, 'server', server, 'epoch', epoch, 'head', head, 'token', token, 'floor', 0)
   for _, field in ipairs(KEPT) do
