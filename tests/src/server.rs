@@ -155,6 +155,12 @@ impl Redis {
             .get(field)
     }
 
+    /// The server's clock, in microseconds.
+    pub fn micros(&self) -> u64 {
+        let (seconds, micros): (u64, u64) = self.query(&["TIME"]);
+        seconds * 1_000_000 + micros
+    }
+
     /// Kills the server. Its port stays reserved.
     pub fn stop(&mut self) {
         self.child = None;

@@ -17,7 +17,7 @@ async fn brief(service: &Service, id: i64) -> u64 {
 
 fn set_clock(redis: &Redis, ahead: i64) {
     redis.set_clock(ahead);
-    let (there, _): (i64, i64) = redis.query(&["TIME"]);
+    let there = (redis.micros() / 1_000_000).cast_signed();
     let here = UNIX_EPOCH.elapsed().unwrap().as_secs().cast_signed();
     assert!((there - here - ahead).abs() < 30, "the clock is not faked");
 }

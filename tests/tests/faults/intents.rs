@@ -33,7 +33,7 @@ async fn outlive_a_writer(url: &str, redis: &Redis) {
     assert!(!Process::spawn(url).finish().success());
     // The time that it may take is read from Redis, which no load on the machine can upset.
     for (intent, expiry) in intents(redis) {
-        assert!(intent.ends_with(" row:1 row:?") && expiry < now(redis) + 2500);
+        assert!(intent.ends_with(" row:1 row:?") && expiry < redis.micros() / 1000 + 2500);
     }
     let sees = || async { reader.read(1).await == version };
     eventually("the reader sees the write", sees).await;
@@ -41,11 +41,6 @@ async fn outlive_a_writer(url: &str, redis: &Redis) {
 
 fn intents(redis: &Redis) -> Vec<(String, u64)> {
     redis.query(&["ZRANGE", &control_key("intents"), "0", "-1", "WITHSCORES"])
-}
-
-fn now(redis: &Redis) -> u64 {
-    let (seconds, micros): (u64, u64) = redis.query(&["TIME"]);
-    seconds * 1000 + micros / 1000
 }
 
 #[tokio::test]

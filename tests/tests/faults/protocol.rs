@@ -107,7 +107,7 @@ async fn holds_are_pinned() {
     let (_, hold) = holds.split_once("grant:7 ").unwrap();
     let (holder, expiry) = hold.split(' ').next().unwrap().split_once('=').unwrap();
     assert!(u64::from_str_radix(holder, 16).is_ok(), "{holds}");
-    let (now, _): (u64, u64) = redis.query(&["TIME"]);
+    let now = redis.micros() / 1_000_000;
     assert!((now..=now + 30).contains(&(expiry.parse::<u64>().unwrap() / 1000)));
     assert_eq!(count, "1");
     assert_eq!(scores(&redis, "holds"), "=inf");

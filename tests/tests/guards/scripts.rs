@@ -135,7 +135,7 @@ fn scripts_that_run_late_do_not_remove_a_reader_that_has_a_new_lease() {
 fn old_windows_are_forgotten_without_another_write_and_open_ones_are_kept() {
     let (redis, start) = start();
     let key = control_key("backstop");
-    let (seconds, _): (u64, u64) = redis.query(&["TIME"]);
+    let seconds = redis.micros() / 1_000_000;
     let row = |seconds: u64, id| format!("{seconds}000 writer row:{id}");
     // A window of a later time stays open however slowly this test runs.
     let open = Vec::from_iter((0..3).map(|id| row(seconds + 3600, id)));
@@ -157,7 +157,7 @@ fn old_windows_are_forgotten_without_another_write_and_open_ones_are_kept() {
 fn a_reset_brings_windows_from_the_future_back_to_the_present() {
     let (redis, _) = start();
     let key = control_key("backstop");
-    let seconds = || redis.query::<(u64, u64)>(&["TIME"]).0;
+    let seconds = || redis.micros() / 1_000_000;
     let row = format!("{}000 writer row:1", seconds() + 3600);
     redis.command(&["ZADD", &key, "1", &row]);
     redis.command(&["UNLINK", &control_key("marks")]);

@@ -92,10 +92,7 @@ async fn an_incomplete_batch_that_is_put_back_is_flushed_as_it_is() {
 async fn outgrow_the_ledger(world: &mut World, queue: &Queue<u8, String>, flushes: &Flushes) {
     let redis = world.redis();
     let key = |part| format!("shop:{{behind:notes}}:2:{part}");
-    let now = || {
-        let (seconds, micros): (u64, u64) = redis.query(&["TIME"]);
-        seconds * 1_000_000 + micros
-    };
+    let now = || redis.micros();
     let (start, mut ranges) = (now(), redis::pipe());
     for position in (start..start + 2100).step_by(2) {
         let entry = format!("finished - {position} {position} 0 0 0 0 0 0 1");
