@@ -31,8 +31,8 @@ pub use self::{debug::Printer, survey::Surveyor};
 const TRACED: u8 = 0;
 /// The first byte of any other value. A digest follows, which the decoded value must have too.
 const SEALED: u8 = 1;
-/// The first byte of a traced value in the positional format.
-const POSITIONAL: u8 = 2;
+/// The first byte of a traced value in the positional format. Redis may hold another format under 2.
+const POSITIONAL: u8 = 3;
 
 /// One way to turn a `T` into bytes and back.
 struct Format<T> {

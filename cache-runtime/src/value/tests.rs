@@ -3,9 +3,11 @@ use std::{
     fmt::Debug,
     net::IpAddr,
     sync::Arc,
+    sync::atomic::{AtomicUsize, Ordering::Relaxed},
 };
 
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::de::{DeserializeOwned, MapAccess, Visitor};
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{
@@ -85,7 +87,7 @@ fn only_a_type_that_is_traced_and_bounded_is_positional() {
         struct Sparse { #[serde(default, skip_serializing_if = "Option::is_none")] a: Option<u8>, b: u8 }
         enum Merged { #[serde(alias = "B")] A, C }
     }
-    assert_eq!(stored(&row()), b"\x02\x93\xcd\x01\x2c\xa1a\x92\xc0\xff");
+    assert_eq!(stored(&row()), b"\x03\xac\x02\x01a\x02\0\x01\x01");
     let twice = Twice(row(), row(), IpAddr::from([127, 0, 0, 1]));
     assert_eq!(stored(&twice)[0], POSITIONAL);
     assert_eq!(stored(&Sparse { a: None, b: 1 })[0], TRACED);
@@ -99,8 +101,46 @@ fn only_a_type_that_is_traced_and_bounded_is_positional() {
     let long = [&[POSITIONAL][..], &[0xff; 8], &[1]].concat();
     assert_eq!(wire::<Vec<()>>().decode(&long), None);
     assert_eq!(wire::<Vec<u64>>().decode(&long), None);
-    let unknown_field = [&[POSITIONAL][..], b"\x81\xa1x", &[0x91; 1_000_000]].concat();
-    assert_eq!(wire::<Row>().decode(&unknown_field), None);
+    assert_eq!(wire::<HashMap<u8, u8>>().decode(&long), None);
+    assert_eq!(stored(&HashMap::from([(1, 2)]))[0], POSITIONAL);
+    assert_eq!(stored(&BTreeMap::from([(1, 2)]))[0], POSITIONAL);
+}
+
+#[test]
+fn a_map_that_believes_any_length_is_never_given_a_misread_one() {
+    static LONGEST: AtomicUsize = AtomicUsize::new(0);
+    struct Trusting;
+    impl<'de> Visitor<'de> for Trusting {
+        type Value = BTreeMap<u8, u8>;
+
+        fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+            f.write_str("a map")
+        }
+
+        fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
+            LONGEST.fetch_max(map.size_hint().unwrap_or(0), Relaxed);
+            std::iter::from_fn(|| map.next_entry().transpose()).collect()
+        }
+    }
+    fn trusting<'de, D: serde::Deserializer<'de>>(from: D) -> Result<BTreeMap<u8, u8>, D::Error> {
+        from.deserialize_map(Trusting)
+    }
+    values! {
+        struct Event {
+            #[serde(default, skip_serializing_if = "Option::is_none")]
+            parent: Option<u8>,
+            #[serde(deserialize_with = "trusting")]
+            counts: BTreeMap<u8, u8>,
+            millis: u64,
+        }
+    }
+    // Read by position, the empty map would pass for `parent`, and `millis` for the map's length.
+    stored(&Event {
+        parent: None,
+        counts: BTreeMap::new(),
+        millis: 1_800_000_000_000,
+    });
+    assert!(LONGEST.load(Relaxed) < 10);
 }
 
 #[test]

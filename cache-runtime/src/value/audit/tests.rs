@@ -158,7 +158,8 @@ fn an_adapter_that_loses_only_some_values_is_found() {
 
 #[test]
 fn what_the_codec_loses_is_found() {
-    assert_finds_late_loss(|| Some(Some(1_u8)), Some(None));
+    // A `()` keeps a type from being positional, in which form this value comes back.
+    assert_finds_late_loss(|| (Some(Some(1_u8)), ()), (Some(None), ()));
 }
 
 #[test]
@@ -201,7 +202,8 @@ fn attributes_that_keep_the_number_of_fields_or_the_name_hide_no_loss() {
     };
     assert_finds_late_loss(|| tagged(false), tagged(true));
     assert_finds_late_loss(|| Sparse(1, 9), Sparse(1, 1));
-    assert_finds_late_loss(|| Status::Active, Status::Hidden);
+    // The `()` makes the codec write names.
+    assert_finds_late_loss(|| (Status::Active, ()), (Status::Hidden, ()));
 }
 
 #[test]

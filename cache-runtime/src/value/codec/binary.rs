@@ -8,10 +8,10 @@ use smallvec::SmallVec;
 use super::{Codec, Error};
 
 /// The most arrays and maps inside one another, as in `serde_json`.
-pub(super) const MAX_DEPTH: usize = 128;
+const MAX_DEPTH: usize = 128;
 
 /// The default: MessagePack with field names, which supports every serde attribute. Where a type needs
-/// no names, the cache leaves them out.
+/// no names, the cache stores it as postcard, which is quicker.
 ///
 /// ```
 /// use cache_runtime::codec::{Binary, Codec};

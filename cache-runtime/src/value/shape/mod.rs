@@ -38,7 +38,7 @@ pub(super) struct Shape {
     /// True if some part is larger than what serde shows of it, as with a `#[serde(skip)]` field.
     pub hides_fields: bool,
     /// Whether the hash fixes the meaning of positional bytes, and no bytes can make their reader go
-    /// deep or loop without end.
+    /// deep, loop or allocate without end.
     pub is_positional: bool,
     /// Set once a value has come back with names and not without.
     pub needs_names: AtomicBool,
@@ -87,7 +87,7 @@ struct Search {
     hides_fields: bool,
     /// The numbers of the types that the path leads through.
     ancestors: Vec<usize>,
-    /// False if a type contains itself, or a part has no bytes and so could be repeated for free.
+    /// False if a type contains itself, or some part is unbounded.
     is_bounded: bool,
 }
 
@@ -119,7 +119,7 @@ impl Search {
             layout,
             slot,
             has_fields,
-            is_empty,
+            is_unbounded,
         }) = self.look(path)
         else {
             self.complete = false;
@@ -129,7 +129,7 @@ impl Search {
         self.record(&description);
         self.derived.extend(derived.map(path_of));
         self.hides_fields |= slot > layout.size();
-        self.is_bounded &= !is_empty;
+        self.is_bounded &= !is_unbounded;
         if children == 0 {
             self.hides_fields |= has_fields && layout.size() > 0;
             return slot;

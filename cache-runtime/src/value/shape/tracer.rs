@@ -39,8 +39,9 @@ pub(super) struct Found {
     pub slot: usize,
     /// Whether the children are fields, which lie within the type itself.
     pub has_fields: bool,
-    /// Whether a positional format writes nothing for it.
-    pub is_empty: bool,
+    /// Whether a false length in positional bytes could cost more than those bytes. A list of things that
+    /// have no bytes never ends, and a map that is not serde's own may allocate for any length.
+    pub is_unbounded: bool,
 }
 
 #[derive(Default)]
@@ -159,7 +160,11 @@ impl<'a> Tracer<'a> {
                     layout,
                     slot,
                     has_fields: matches!(kind, "struct" | "tuple"),
-                    is_empty: children == 0 && matches!(kind, "struct" | "tuple" | "unit"),
+                    is_unbounded: match kind {
+                        "struct" | "tuple" | "unit" => children == 0,
+                        "map" => !visitor_name.starts_with("serde_core::"),
+                        _ => false,
+                    },
                 });
                 return Err(Stop);
             }
