@@ -96,7 +96,7 @@ impl Call {
     /// result, `has_failed` tells an error from a value that could not be shared.
     pub(crate) fn complete(
         &mut self,
-        mut load: Load,
+        mut load: Box<Load>,
         filled: Option<Filled>,
         has_failed: bool,
     ) -> BoxFuture<'_, ()> {
@@ -135,24 +135,24 @@ impl Call {
             entry,
             source: Source::Singleflight,
         };
-        let (cache, header) = (self.cache.clone(), &hit.entry.header);
+        let (core, header) = (self.core(), &hit.entry.header);
         if header.expiry.expires <= header.expiry.born {
             // The result has no lifetime of its own, so the outer entry depends only on its sources.
             self.leave_uncached(load);
             return self.end_flight(Outcome::Uncacheable, Some(&hit));
         }
         self.pass_up(&hit);
-        if cache.0.view.check(&hit.entry) == Verdict::Evicted {
+        if core.view.check(&hit.entry) == Verdict::Evicted {
             return self.end_flight(Outcome::Outdated, Some(&hit));
         }
-        cache.0.keep(hit.entry.clone());
-        let outcome = match cache.0.coordinator.is_up() {
+        core.keep(hit.entry.clone());
+        let outcome = match core.coordinator.is_up() {
             true => Outcome::Stored,
             false => Outcome::Outdated,
         };
         self.end_flight(outcome, Some(&hit));
-        if let Some(encoding) = encoding {
-            self.upload(hit.entry, encoding).await;
+        if let Some(encoding) = encoding.filter(|_| self.shared.address.is_some()) {
+            Box::pin(self.upload(hit.entry, encoding)).await;
         }
     }
 

@@ -31,15 +31,19 @@ impl Call {
     /// Waits for the load that another process is running, if that is a good bet. It waits for one load
     /// only: if that leaves no entry, then each process loads for itself.
     pub(super) async fn wait_for_lock(&mut self) -> Flow {
+        match self.shared.address.is_some() && self.should_lock() {
+            true => Box::pin(self.contend_for_lock()).await,
+            false => Continue(()),
+        }
+    }
+
+    async fn contend_for_lock(&mut self) -> Flow {
         let cache = self.cache.clone();
-        let Some(store) = cache.0.store.as_ref().filter(|_| self.should_lock()) else {
-            return Continue(());
-        };
         // The waiters in this process would start a load of their own at `overdue`.
         let (clock, mut awaited) = (&cache.0.clock, None);
         let mut is_first_try = true;
         let gives_up_at = clock.now() + self.overdue() * 3 / 4;
-        while let Some(address) = &self.shared.address {
+        while let (Some(store), Some(address)) = (&cache.0.store, &self.shared.address) {
             let released = store.released(address);
             let (owner, remaining) = match self.try_lock(None).await {
                 Locking::Load => break,

@@ -14,7 +14,7 @@ impl<S: OutputShape<Output: Send> + 'static> Policy<S> {
     pub(super) async fn load_detachably<F>(
         self,
         mut call: Box<Call>,
-        load: Load,
+        load: Box<Load>,
         body: Pin<Box<F>>,
     ) -> S::Output
     where

@@ -44,7 +44,7 @@ enum Next<T> {
     Return(T),
     /// The output is good, but it is time to load the next one.
     Reload(T, Hit),
-    Load(Load),
+    Load(Box<Load>),
 }
 
 impl<S: OutputShape> Policy<S> {
@@ -137,7 +137,7 @@ impl<S: OutputShape> Policy<S> {
         })
     }
 
-    async fn find_in_foreground(&self, call: &mut Call) -> Result<S::Output, Load> {
+    async fn find_in_foreground(&self, call: &mut Call) -> Result<S::Output, Box<Load>> {
         match self.find(call).await {
             Next::Return(output) => Ok(output),
             Next::Load(load) => Err(load),
@@ -179,7 +179,12 @@ impl<S: OutputShape> Policy<S> {
         }
     }
 
-    pub(super) async fn finish(&self, call: &mut Call, load: Load, output: S::Output) -> S::Output {
+    pub(super) async fn finish(
+        &self,
+        call: &mut Call,
+        load: Box<Load>,
+        output: S::Output,
+    ) -> S::Output {
         if let Some(hit) = &load.sample {
             let Some(cached) = self.open(&hit.entry) else {
                 return output;

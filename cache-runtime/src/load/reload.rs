@@ -75,7 +75,7 @@ impl Call {
     }
 
     /// A load, unless some process is already loading this key or just has, or no permit is free.
-    pub(crate) fn reload<'a>(&'a mut self, hit: &'a Hit) -> BoxFuture<'a, Option<Load>> {
+    pub(crate) fn reload<'a>(&'a mut self, hit: &'a Hit) -> BoxFuture<'a, Option<Box<Load>>> {
         Box::pin(async move {
             if !self.try_permit() || !self.lead_reload(hit).await {
                 return None;

@@ -23,7 +23,8 @@ pub(super) const MAX_TTL: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 /// The most that is taken off a TTL, so that entries filled together do not expire together.
 const JITTER: f64 = 0.1;
 
-/// A body that is about to run, with the position that was taken before it began.
+/// A body that is about to run, with the position that was taken before it began. It is always boxed,
+/// since it passes through several futures, and every step of a hit would otherwise leave room for one.
 pub(crate) struct Load {
     context: Context,
     pub(super) dependencies: Arc<Dependencies>,
@@ -85,7 +86,7 @@ impl Load {
     }
 
     /// For a body that loads many entries: it gathers only what they all depend on.
-    pub fn without_targets(self) -> Self {
+    pub fn without_targets(self: Box<Self>) -> Box<Self> {
         let mut sources = self.sources();
         (sources.tags, sources.strict, sources.is_private) = Default::default();
         drop(sources);
@@ -101,16 +102,14 @@ impl Load {
     }
 
     /// The share of one entry in a load of many, whose body has run.
-    pub fn part_for(&self, call: &Call) -> Self {
+    pub fn part_for(&self, call: &Call) -> Box<Self> {
         let stamp = self.sources().stamp;
         // The batch as a whole has a span, so its parts need none.
-        let part = call.spanless_load(stamp, None);
+        let mut part = call.spanless_load(stamp, None);
         part.dependencies.add_uncached(&self.dependencies);
         part.sources().reads_since = self.sources().reads_since;
-        Self {
-            started: self.started,
-            ..part
-        }
+        part.started = self.started;
+        part
     }
 
     /// The draft of the result's entry, whose TTL counts from `since`, or else from now. A result without a
@@ -150,7 +149,7 @@ impl Load {
 
 impl Call {
     /// Takes the position that the result will carry, just before the body runs.
-    pub(crate) async fn begin(&mut self) -> Load {
+    pub(crate) async fn begin(&mut self) -> Box<Load> {
         if !self.is_cached {
             return self.load_at(None);
         }
@@ -161,8 +160,10 @@ impl Call {
             stamp = stamp.and_then(|stamp| stamp.earlier(earlier));
         }
         let mut load = self.load_at(stamp);
-        load.request_began = request.map(|(_, began)| began);
-        load.sources().reads_since = load.request_began.unwrap_or(load.started);
+        if let Some((_, began)) = request {
+            load.request_began = Some(began);
+            load.sources().reads_since = began;
+        }
         self.announce(&load);
         load
     }
@@ -171,26 +172,25 @@ impl Call {
     pub(super) fn announce(&mut self, load: &Load) {
         if let Some(ticket) = &mut self.ticket {
             let stamp = load.sources().stamp;
-            ticket.begin(stamp, load.request_began);
+            ticket.begin(load.started, stamp, load.request_began);
         }
     }
 
-    pub(crate) fn load_at(&self, stamp: Option<Stamp>) -> Load {
+    pub(crate) fn load_at(&self, stamp: Option<Stamp>) -> Box<Load> {
         self.new_load(stamp, None)
     }
 
-    pub(super) fn sample_load(&self, hit: Hit) -> Load {
+    pub(super) fn sample_load(&self, hit: Hit) -> Box<Load> {
         self.new_load(None, Some(hit))
     }
 
-    fn new_load(&self, stamp: Option<Stamp>, sample: Option<Hit>) -> Load {
-        Load {
-            span: spans::load(self.function(), sample.is_some()),
-            ..self.spanless_load(stamp, sample)
-        }
+    fn new_load(&self, stamp: Option<Stamp>, sample: Option<Hit>) -> Box<Load> {
+        let mut load = self.spanless_load(stamp, sample);
+        load.span = spans::load(self.function(), load.sample.is_some());
+        load
     }
 
-    fn spanless_load(&self, stamp: Option<Stamp>, sample: Option<Hit>) -> Load {
+    fn spanless_load(&self, stamp: Option<Stamp>, sample: Option<Hit>) -> Box<Load> {
         let now = self.core().clock.now();
         let sources = Sources::new(&self.targets, stamp, now, self.sees_uncommitted);
         let cache = self.is_cached.then(|| self.cache.clone());
@@ -207,7 +207,7 @@ impl Call {
             outer,
         );
         let dependencies = Arc::new(dependencies);
-        Load {
+        Box::new(Load {
             context: Context {
                 dependencies: Some(dependencies.clone()),
                 ..self.context.clone()
@@ -220,6 +220,6 @@ impl Call {
             heartbeat: self.heartbeat.clone(),
             span: Span::none(),
             sample,
-        }
+        })
     }
 }

@@ -66,7 +66,7 @@ impl Call {
     }
 
     /// A run of the body whose result is only compared with `hit`.
-    pub(super) fn sample(&mut self, hit: &Hit) -> Option<Load> {
+    pub(super) fn sample(&mut self, hit: &Hit) -> Option<Box<Load>> {
         let (core, header) = (self.core(), &hit.entry.header);
         // With no cluster, or past its expiry, an entry is allowed to be out of date.
         let is_fit = self.function().sample

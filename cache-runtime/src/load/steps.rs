@@ -13,7 +13,7 @@ use crate::singleflight::Watched;
 /// What a search ends with. `Policy::run` then returns the hit, or runs the body and stores its result.
 pub(crate) enum Step {
     Hit(Hit),
-    Load(Load),
+    Load(Box<Load>),
     /// Only with `overload = fail`.
     Refused,
 }

@@ -1,4 +1,6 @@
 //! Waiting in this process: for another caller's load, and for a permit of `max_loads`.
+//!
+//! Each wait is boxed where it begins, so that a miss which waits for nothing has a small future.
 
 use std::ops::ControlFlow::{Break, Continue};
 use std::sync::Arc;
@@ -31,13 +33,13 @@ impl Call {
 
     async fn follow(&mut self, advice: Advice) -> Flow {
         let signal = match advice {
-            Advice::Lead => Some(Signal::Lead),
+            Advice::Lead => return Continue(()),
             Advice::FallBack => Some(Signal::FallBack),
             Advice::Crowded => None,
             Advice::Wait(signal) => {
                 let ancestors = self.context.loads().filter_map(|load| load.hash).collect();
                 match self.core().singleflight.wait_within(ancestors, &self.id) {
-                    Some(_nested) => self.wait_for(signal).await,
+                    Some(_nested) => Box::pin(self.wait_for(signal)).await,
                     None => Some(Signal::Lead),
                 }
             }
@@ -72,6 +74,13 @@ impl Call {
 
     /// Takes a permit of `max_loads`. While it queues, the call leads nobody and holds no lock.
     pub(super) async fn wait_for_permit(&mut self) -> Flow {
+        match self.try_permit() {
+            true => Continue(()),
+            false => Box::pin(self.queue_for_permit()).await,
+        }
+    }
+
+    async fn queue_for_permit(&mut self) -> Flow {
         let cache = self.cache.clone();
         while !self.try_permit() && !self.is_done_waiting {
             let (Some(permits), Some(ticket)) = (&cache.0.permits, &mut self.ticket) else {

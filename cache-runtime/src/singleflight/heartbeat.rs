@@ -39,6 +39,7 @@ pin_project_lite::pin_project! {
     /// A future whose polls a heartbeat counts.
     pub(crate) struct Watched<F> {
         heartbeat: Option<Arc<Heartbeat>>,
+        has_waited: bool,
         #[pin]
         future: F,
     }
@@ -46,7 +47,11 @@ pin_project_lite::pin_project! {
 
 impl<F> Watched<F> {
     pub fn new(heartbeat: Option<Arc<Heartbeat>>, future: F) -> Self {
-        Self { heartbeat, future }
+        Self {
+            heartbeat,
+            has_waited: false,
+            future,
+        }
     }
 }
 
@@ -56,7 +61,9 @@ impl<F: Future> Future for Watched<F> {
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<F::Output> {
         let this = self.project();
         let poll = this.future.poll(context);
-        if let Some(heartbeat) = this.heartbeat {
+        // Only a future that has waited can have been nudged.
+        *this.has_waited |= poll.is_pending();
+        if let (Some(heartbeat), true) = (this.heartbeat, this.has_waited) {
             heartbeat.beat(poll.is_pending().then(|| context.waker()));
         }
         poll

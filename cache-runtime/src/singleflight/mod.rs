@@ -100,6 +100,28 @@ impl Keys {
         self.last_serial
     }
 
+    /// A flight exists while it has callers.
+    fn change<T>(
+        &mut self,
+        id: &EntryId,
+        now: CacheTime,
+        change: impl FnOnce(&mut Flight, &mut History, CacheTime) -> T,
+    ) -> T {
+        let mut history = self.histories.get(&id.hash).copied().unwrap_or_default();
+        let new = || Flight::new(id.clone());
+        let flight = self.flights.entry(id.hash).or_insert_with(new);
+        if !flight.id.is(id) {
+            // Another key has the same hash, so this caller is on its own.
+            return change(&mut new(), &mut History::default(), now);
+        }
+        let result = change(flight, &mut history, now);
+        if flight.leaders.is_empty() && flight.waiters.is_empty() {
+            self.flights.remove(&id.hash);
+        }
+        self.remember(id.hash, history, now);
+        result
+    }
+
     fn remember(&mut self, hash: u64, history: History, now: CacheTime) {
         if !history.is_telling(now) {
             self.histories.remove(&hash);

@@ -164,18 +164,23 @@ impl Ticket {
     }
 
     /// Says that the body is about to run, with this stamp.
-    pub fn begin(&mut self, stamp: Option<Stamp>, request_began: Option<CacheTime>) {
+    pub fn begin(
+        &mut self,
+        now: CacheTime,
+        stamp: Option<Stamp>,
+        request_began: Option<CacheTime>,
+    ) {
+        let mut keys = self.shard.keys.lock();
         let basis = Basis {
-            began: self.shard.keys.lock().next_serial(),
+            began: keys.next_serial(),
             request_began,
             stamp,
         };
-        let now = self.change(|flight, history, now| {
+        keys.change(&self.id, now, |flight, history, now| {
             if let Some(leader) = flight.leaders.get_mut(&self.arrived) {
                 (leader.since, leader.basis) = (now, Some(basis));
             }
             flight.find_leaders(history, now);
-            now
         });
         self.load = Some((now, basis));
     }
@@ -272,23 +277,10 @@ impl Ticket {
         })
     }
 
-    /// Changes the key's flight and history under the shard's lock. A flight exists while it has callers.
+    /// Changes the key's flight and history under the shard's lock.
     fn change<T>(&self, change: impl FnOnce(&mut Flight, &mut History, CacheTime) -> T) -> T {
-        let (hash, mut keys) = (self.id.hash, self.shard.keys.lock());
-        let now = self.shard.clock.now();
-        let mut history = keys.histories.get(&hash).copied().unwrap_or_default();
-        let new = || Flight::new(self.id.clone());
-        let flight = keys.flights.entry(hash).or_insert_with(new);
-        if !flight.id.is(&self.id) {
-            // Another key has the same hash, so this caller is on its own.
-            return change(&mut new(), &mut History::default(), now);
-        }
-        let result = change(flight, &mut history, now);
-        if flight.leaders.is_empty() && flight.waiters.is_empty() {
-            keys.flights.remove(&hash);
-        }
-        keys.remember(hash, history, now);
-        result
+        let mut keys = self.shard.keys.lock();
+        keys.change(&self.id, self.shard.clock.now(), change)
     }
 }
 

@@ -235,7 +235,7 @@ impl<O: Batched> Batch<O> {
     }
 
     /// One permit of `max_loads`, and one position, for all the ids.
-    async fn begin(&mut self) -> Option<Load> {
+    async fn begin(&mut self) -> Option<Box<Load>> {
         for member in &self.members {
             if member.is_missing() && member.call.is_cached {
                 member.call.count(Event::Miss);
