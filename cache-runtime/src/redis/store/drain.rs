@@ -79,7 +79,8 @@ impl Drain {
 
     /// For an entry that has just been listed, and so may have missed the drain of an eviction that ended it.
     pub fn add_if_evicted(&self, tags: &TagList, stamp: Stamp) {
-        for cluster in tags.iter().map(TagList::from_text) {
+        for cluster in tags.iter().filter(|tag| has_set(tag)) {
+            let cluster = TagList::from_text(cluster);
             if let Some(at) = self.view.evicted_since(&cluster, stamp) {
                 let mut clusters = TagSet::default();
                 clusters.extend_from_list(&cluster);
