@@ -1,6 +1,7 @@
 //! A result, as memory keeps it and concurrent callers share it.
 
 mod expiry;
+mod offer;
 mod packed;
 mod repr;
 
@@ -14,6 +15,7 @@ use foldhash::fast::RandomState;
 use smallvec::SmallVec;
 
 pub(crate) use self::expiry::Expiry;
+pub(crate) use self::offer::{Offer, Typed};
 pub(crate) use self::packed::Entry;
 pub use self::repr::{Copier, ValueRepr};
 pub(crate) use self::repr::{Encoded, Encoder};

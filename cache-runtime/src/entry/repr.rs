@@ -140,11 +140,6 @@ impl<T> ValueRepr<T> {
         self.copier.is_some()
     }
 
-    /// Whether memory is to keep the value's decoded copy, which has no spare capacity to speak of.
-    pub(crate) fn needs_trimming(&self, measure: Measure) -> bool {
-        measure.may_hold_spare && self.wire.is_some_and(|wire| wire.copies_faithfully())
-    }
-
     /// An entry with a clone of `value`, which holds `heap` bytes if that is known.
     pub(crate) fn seal(&self, value: &T, heap: Option<usize>, draft: Draft) -> Option<Entry> {
         Some((self.copier?.seal)(value, draft.holding(heap)))

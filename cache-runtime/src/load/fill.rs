@@ -8,11 +8,11 @@ use super::call::Call;
 use super::run::Load;
 use super::upload::Encoding;
 use crate::declared::Warning;
-use crate::entry::{Draft, Encoded, Entry, Hit, Source, ValueRepr};
+use crate::entry::{Draft, Encoded, Entry, Hit, Offer, Source};
 use crate::observe::Counted;
 use crate::singleflight::Outcome;
 use crate::validity::{Tagged, Verdict};
-use crate::value::{Measure, Unstorable};
+use crate::value::Unstorable;
 
 /// A value that holds no more than this is checked at once, which is quicker than handing it over.
 const QUICK_TO_CHECK: usize = 4096;
@@ -34,43 +34,33 @@ impl Filled {
 }
 
 impl Call {
-    /// Prepares `value` for the tiers that can take it.
-    pub(crate) fn fill<T>(
-        &self,
-        draft: Draft,
-        repr: &ValueRepr<T>,
-        value: &T,
-        measure: Measure,
-    ) -> Option<Filled> {
+    /// Prepares a value for the tiers that can take it.
+    pub(crate) fn fill(&self, draft: Draft, offer: Offer<'_>) -> Option<Filled> {
         let (function, limit) = (self.function(), self.core().settings.max_value_size);
         let is_stored = draft.expiry.born < draft.expiry.expires;
         let is_shared =
             is_stored && !self.is_local && (self.core().is_shared() || function.must_share);
-        let needs_bytes = is_shared || !repr.can_copy();
-        if needs_bytes && repr.wire.is_none() && !repr.is_local {
+        let needs_bytes = is_shared || !offer.can_copy;
+        if needs_bytes && !offer.has_wire && !offer.is_local {
             function.warn(Warning::UnshareableType);
         }
-        let trims = is_stored && repr.needs_trimming(measure);
-        let (heap, mut trimmed) = (measure.heap, None);
-        let wire = repr.wire.filter(|_| needs_bytes || trims);
-        let wire = wire.map(|wire| wire.always_printing(trims));
-        let measured = heap.filter(|_| repr.is_measured());
+        let trims = is_stored && offer.needs_trimming;
+        let (forms, heap) = (offer.forms, offer.measure.heap);
+        let measured = heap.filter(|_| offer.is_measured);
         // Memory and the waiters get clones, so only the store has to wait for the bytes and their check.
-        let can_wait = is_shared && !trims && !function.must_share && repr.can_copy();
-        if let Some(size) = measured.filter(|_| wire.is_some())
+        let can_wait = is_shared && !trims && !function.must_share && offer.can_copy;
+        if let Some(size) = measured.filter(|_| offer.has_wire)
             && can_wait
             && (QUICK_TO_CHECK..=limit).contains(&size)
         {
-            let entry = repr.seal(value, heap, draft)?;
-            let encoder = repr.encoder(entry.clone(), limit, size);
+            let entry = forms.seal(heap, draft)?;
+            let encoder = forms.encoder(entry.clone(), limit, size);
             let encoding = encoder.map(|encoder| Encoding::Due(encoder, size));
             return Some(Filled { entry, encoding });
         }
-        let bytes = match wire.map(|wire| wire.encode_measured(value, limit, measured)) {
-            Some(Ok((bytes, copy))) => {
-                trimmed = trims.then_some(copy);
-                needs_bytes.then(|| Bytes::from(bytes.into_boxed_slice()))
-            }
+        let encoded = (needs_bytes || trims).then(|| forms.encode(limit, measured, trims));
+        let bytes = match encoded.flatten() {
+            Some(Ok(bytes)) => needs_bytes.then(|| Bytes::from(bytes.into_boxed_slice())),
             Some(Err(_)) if !needs_bytes => None,
             Some(Err(reason)) => {
                 function.report_unstorable(&reason);
@@ -83,22 +73,24 @@ impl Call {
                 function.warn(Warning::ValueTooLarge);
                 return None;
             }
-            Some(bytes) if !repr.can_copy() || self.core().memory.capacity() == 0 => {
+            Some(bytes) if !offer.can_copy || self.core().memory.capacity() == 0 => {
                 Entry::new(draft.holding(Some(bytes.len())), Encoded(bytes.clone()))
             }
-            _ => repr.seal(trimmed.as_ref().unwrap_or(value), heap, draft)?,
+            _ => forms.seal(heap, draft)?,
         };
         let encoding = bytes.map(Encoding::Done);
         Some(Filled { entry, encoding })
     }
 
     /// Stores the result, if it is fit to be, and hands it to the waiters and the outer entry. Without a
-    /// result, `has_failed` tells an error from a value that could not be shared.
+    /// result, `has_failed` tells an error from a value that could not be shared. A test may be waiting
+    /// for the `report` of an early eviction.
     pub(crate) fn complete(
         &mut self,
         mut load: Box<Load>,
         filled: Option<Filled>,
         has_failed: bool,
+        report: Option<BoxFuture<'static, ()>>,
     ) -> BoxFuture<'_, ()> {
         (self.permit, load.span) = (None, Span::none());
         if load.is_cached {
@@ -109,6 +101,9 @@ impl Call {
                 .count(Counted::Load, &self.targets.tags);
         }
         Box::pin(async move {
+            if let Some(report) = report {
+                report.await;
+            }
             match filled {
                 Some(filled) => self.publish(&load, filled).await,
                 None if has_failed => {

@@ -5,13 +5,11 @@ use std::future::{pending, poll_fn};
 use std::pin::pin;
 use std::task::Poll;
 
-use futures_util::future::BoxFuture;
-
 use super::call::Call;
 use super::policy::Policy;
 use super::shape::OutputShape;
+use super::steps::{Flow, found};
 use crate::Tag;
-use crate::entry::Hit;
 
 tokio::task_local! {
     /// The entry being peeked at, and whether its call has missed.
@@ -29,9 +27,13 @@ pub(crate) async fn peek<F: Future>(entry: Tag, call: F) -> Option<F::Output> {
 }
 
 impl Call {
-    /// Boxed for the same reason as `search`.
-    fn read_tiers_boxed(&mut self) -> BoxFuture<'_, Option<Hit>> {
-        Box::pin(self.read_tiers())
+    /// The whole search of a call that is peeked at. After a miss it never ends: [`peek`] drops it.
+    pub(super) async fn answer_peek(&mut self) -> Flow {
+        if self.is_cached {
+            found(self.read_tiers().await)?;
+        }
+        PEEK.with(|(_, has_missed)| has_missed.set(true));
+        pending().await
     }
 
     pub(super) fn is_peeked_at(&self) -> bool {
@@ -41,24 +43,11 @@ impl Call {
 }
 
 impl<S: OutputShape> Policy<S> {
-    /// After a miss it never ends: [`peek`] drops it.
-    pub(super) async fn answer_peek(&self, call: &mut Call) -> S::Output {
-        if let Some(output) = self.read(call).await {
-            return output;
-        }
-        PEEK.with(|(_, has_missed)| has_missed.set(true));
-        pending().await
-    }
-
     /// The output that memory or Redis holds.
     pub(crate) async fn peek(&self, call: &mut Call) -> Option<S::Output> {
         self.prepare(call);
-        self.read(call).await
-    }
-
-    async fn read(&self, call: &mut Call) -> Option<S::Output> {
         while call.is_cached {
-            let mut hit = call.read_tiers_boxed().await?;
+            let mut hit = call.read_tiers().await?;
             if let Some(output) = self.take(call, &mut hit) {
                 call.serve(&hit);
                 return Some(output);

@@ -14,7 +14,7 @@ use super::sample::differs;
 use super::shape::{OutputShape, Part};
 use super::steps::Step;
 use crate::declared::Warning;
-use crate::entry::{Encoded, Entry, Hit, Source, ValueRepr};
+use crate::entry::{Encoded, Entry, Hit, Source, Typed, ValueRepr};
 use crate::observe::Event;
 use crate::value::{Top, Variant};
 use crate::{Unavailable, worker};
@@ -154,9 +154,6 @@ impl<S: OutputShape> Policy<S> {
     async fn find(&self, call: &mut Call) -> Next<S::Output> {
         self.prepare(call);
         let is_picked = call.is_picked() && self.value.can_compare();
-        if call.is_peeked_at() {
-            return Next::Return(Box::pin(self.answer_peek(call)).await);
-        }
         loop {
             match call.search().await {
                 Step::Load(load) => return Next::Load(load),
@@ -179,47 +176,61 @@ impl<S: OutputShape> Policy<S> {
         }
     }
 
+    /// Deals with the body's output, and returns what the caller is to get.
     pub(super) async fn finish(
         &self,
         call: &mut Call,
         load: Box<Load>,
-        output: S::Output,
+        mut output: S::Output,
     ) -> S::Output {
-        if let Some(hit) = &load.sample {
-            let Some(cached) = self.open(&hit.entry) else {
-                return output;
-            };
-            if let Some(differs) = differs::<S>(&self.value, &cached, &output) {
-                call.judge(hit, differs).await;
-            }
-            return cached;
+        if call.refresh.is_some() && !matches!(S::split(&output), Part::Failed(_)) {
+            call.evict_refreshed(&load).await;
         }
-        let has_failed = matches!(S::split(&output), Part::Failed(_));
-        // An older value beats an error, even one that `err_ttl` would cache.
-        let fallback = call.error_fallback().filter(|_| has_failed);
-        let fallback = fallback.and_then(|hit| Some((self.open(&hit.entry)?, hit)));
-        let refresh = call.refresh.take();
-        let keeps_older = has_failed && (fallback.is_some() || refresh.is_some());
-        if let Some(refresh) = refresh.filter(|_| !has_failed) {
-            call.evict_refreshed(&load, &refresh).await;
-        }
-        let filled = (!keeps_older)
-            .then(|| self.fill(call, &load, &output))
-            .flatten();
-        if has_failed && filled.is_none() {
-            call.count(Event::LoadError);
-        }
-        if let Some(report) =
-            (filled.as_ref()).and_then(|new| self.watch(call, &new.entry, &output))
-        {
-            report.await;
-        }
-        call.complete(load, filled, has_failed).await;
-        let Some((older, hit)) = fallback else {
-            return output;
+        let rest = match &load.sample {
+            Some(hit) => self.compare(call, hit, &mut output),
+            None => self.store(call, load, &mut output),
         };
-        call.serve(&hit);
-        older
+        rest.await;
+        output
+    }
+
+    /// Compares a sample with its hit, which then takes its place.
+    fn compare(&self, call: &Call, hit: &Hit, output: &mut S::Output) -> BoxFuture<'static, ()> {
+        let mut verdict = None;
+        if let Some(cached) = self.open(&hit.entry) {
+            verdict = differs::<S>(&self.value, &cached, output);
+            *output = cached;
+        }
+        call.judge(hit, verdict)
+    }
+
+    /// Stores the output, or replaces an error with an older value.
+    fn store<'a>(
+        &self,
+        call: &'a mut Call,
+        load: Box<Load>,
+        output: &mut S::Output,
+    ) -> BoxFuture<'a, ()> {
+        let has_failed = matches!(S::split(output), Part::Failed(_));
+        let mut keeps_older = has_failed && call.refresh.is_some();
+        // An older value beats an error, even one that `err_ttl` would cache.
+        if has_failed
+            && let Some(hit) = call.error_fallback()
+            && let Some(older) = self.open(&hit.entry)
+        {
+            call.serve(&hit);
+            (*output, keeps_older) = (older, true);
+        }
+        let (mut filled, mut report) = (None, None);
+        if !keeps_older {
+            filled = self.fill(call, &load, output);
+        }
+        match &filled {
+            Some(new) => report = self.watch(call, &new.entry, output),
+            None if has_failed => call.count(Event::LoadError),
+            None => {}
+        }
+        call.complete(load, filled, has_failed, report)
     }
 
     /// Decodes a hit, and tells the call whether it could.
@@ -332,7 +343,7 @@ impl<S: OutputShape> Policy<S> {
                     (Top::Value, Ttl::FromValue(ttl)) => (Some(ttl(value)), None),
                 };
                 let draft = load.draft(call, Variant::Value, ttl, since)?;
-                call.fill(draft, &self.value, value, measure)
+                call.fill(draft, Typed::new(&self.value, value).offer(measure))
             }
             Part::Absent => {
                 let ttl = call.function().none_ttl;
@@ -346,7 +357,7 @@ impl<S: OutputShape> Policy<S> {
             Part::Failed(error) => {
                 let (repr, ttl) = self.errors.as_ref()?;
                 let draft = load.draft(call, Variant::Error, Some(ttl(error)?), None)?;
-                call.fill(draft, repr, error, repr.measure(error))
+                call.fill(draft, Typed::new(repr, error).offer(repr.measure(error)))
             }
         }
     }

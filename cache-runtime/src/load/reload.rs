@@ -56,6 +56,7 @@ impl Call {
         let expiry = &hit.entry.header.expiry;
         hit.source != Source::Singleflight
             && !expiry.is_fresh(self.core().clock.at(clock::coarse()))
+            && !self.is_peeked_at()
             && expiry.claim_reload(self.function(), self.core().clock.now())
     }
 

@@ -70,6 +70,7 @@ impl Call {
         let (core, header) = (self.core(), &hit.entry.header);
         // With no cluster, or past its expiry, an entry is allowed to be out of date.
         let is_fit = self.function().sample
+            && !self.is_peeked_at()
             && hit.source != Source::Singleflight
             && header.variant != Variant::Error
             && !hit.entry.tags().as_text().is_empty()
@@ -79,8 +80,11 @@ impl Call {
         self.try_permit().then(|| self.sample_load(hit.clone()))
     }
 
-    /// Takes note of a sample, given whether it differed.
-    pub(super) fn judge(&self, hit: &Hit, differs: bool) -> BoxFuture<'static, ()> {
+    /// Takes note of a sample, given whether it differed, if that is known.
+    pub(super) fn judge(&self, hit: &Hit, differs: Option<bool>) -> BoxFuture<'static, ()> {
+        let Some(differs) = differs else {
+            return Box::pin(async {});
+        };
         self.count(Event::Sampled);
         let grace = self.core().settings.sample_grace;
         match differs

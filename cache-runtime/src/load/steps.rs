@@ -40,6 +40,9 @@ impl Call {
 
     /// If no step ends the search, the call runs its body.
     async fn steps(&mut self) -> Flow {
+        if self.is_peeked_at() {
+            return Box::pin(self.answer_peek()).await;
+        }
         if !self.is_cached || self.refresh.is_some() {
             return Continue(());
         }

@@ -31,15 +31,14 @@ pub(crate) fn crates_in(type_name: &str) -> impl Iterator<Item = &str> {
 
 /// Fails unless both values print the same, apart from the order within maps and sets. `size` is a
 /// guess at the length of that text. Returns the original's.
-pub(super) fn compare<T>(
-    printer: Printer<T>,
-    original: &T,
-    copy: &T,
+pub(super) fn compare(
+    original: &dyn fmt::Display,
+    copy: &dyn fmt::Display,
     size: usize,
 ) -> Result<String, Loss> {
-    let print = |value| {
+    let print = |value: &dyn fmt::Display| {
         let mut text = Bounded(String::with_capacity(size));
-        let written = write!(text, "{}", fmt::from_fn(|f| printer(value, f)));
+        let written = write!(text, "{value}");
         written.map(|()| text.0).map_err(|_| Loss::Changed(None))
     };
     let text = print(original)?;

@@ -1,7 +1,6 @@
 //! Values: their bytes, their size, and the shape that tells one build's from another's.
 
 mod audit;
-mod check;
 pub mod codec;
 mod debug;
 mod layout;
@@ -10,10 +9,10 @@ mod shape;
 mod survey;
 #[cfg(test)]
 mod tests;
+mod trip;
 
 use std::any::type_name;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::Ordering::Relaxed;
 
 use serde::{Serialize, de::DeserializeOwned};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
@@ -21,8 +20,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 pub(crate) use self::debug::crates_in;
 pub(crate) use self::loss::Loss;
 use self::{
-    check::Pair,
-    codec::{Binary, Codec, Output, positional},
+    codec::{Codec, Output, positional},
     shape::Shape,
 };
 pub use self::{debug::Printer, survey::Surveyor};
@@ -145,75 +143,11 @@ impl<T> Wire<T> {
         }
     }
 
-    /// The value's bytes in the codec's own format, if they are at most `limit` and bring it back.
-    pub(crate) fn encode(&self, value: &T, limit: usize) -> Result<Vec<u8>, Unstorable> {
-        Ok(self.round_trip(value, limit, None, false)?.0)
-    }
-
-    /// As `encode`, but positional where that works, and with the copy that the bytes decode to. `heap`
-    /// is what the surveyor has found, which saves a second walk of most values.
-    pub(crate) fn encode_measured(
-        &self,
-        value: &T,
-        limit: usize,
-        heap: Option<usize>,
-    ) -> Result<(Vec<u8>, T), Unstorable> {
-        let (heap, shape) = (heap.filter(|&heap| heap <= limit), Shape::of(self.probe));
-        if self.codec != Binary::NAME || !shape.is_positional || shape.needs_names.load(Relaxed) {
-            return self.round_trip(value, limit, heap, false);
+    fn format(&self, is_positional: bool) -> &Format<T> {
+        match is_positional {
+            true => &self.positional,
+            false => &self.format,
         }
-        self.round_trip(value, limit, heap, true).or_else(|reason| {
-            let named = self.round_trip(value, limit, heap, false)?;
-            // The trace cannot see an attribute such as `skip_serializing_if`.
-            (shape.needs_names).store(reason != Unstorable::TooLarge, Relaxed);
-            Ok(named)
-        })
-    }
-
-    fn round_trip(
-        &self,
-        value: &T,
-        limit: usize,
-        heap: Option<usize>,
-        is_positional: bool,
-    ) -> Result<(Vec<u8>, T), Unstorable> {
-        let shape = Shape::of(self.probe);
-        let is_traced = is_positional || shape.complete;
-        let digest = match heap.is_some() && is_traced {
-            true => None,
-            // Either walk stops at a depth where a codec would go on to overflow the stack.
-            false => Some(self.surveyor.digest(value)?),
-        };
-        let mut header = Vec::with_capacity(heap.unwrap_or(0) + 128);
-        match digest.filter(|_| !is_traced) {
-            None if is_positional => header.push(POSITIONAL),
-            None => header.push(TRACED),
-            Some(digest) => header.extend([SEALED].into_iter().chain(digest.to_le_bytes())),
-        }
-        let Format { write, read } = match is_positional {
-            true => self.positional,
-            false => self.format,
-        };
-        let payload_start = header.len();
-        let checked = unless_it_panics(|| {
-            let mut output = Output::new(header, limit);
-            let is_written = write(value, &mut output);
-            let bytes = output.finish().ok_or(Unstorable::TooLarge)?;
-            if !is_written {
-                return Err(Loss::Unwritable.into());
-            }
-            let copy = read(&bytes[payload_start..]).map_err(|error| Loss::undecodable(&error))?;
-            let pair = Pair {
-                original: value,
-                copy: &copy,
-                digest,
-                size: bytes.len(),
-                is_positional,
-            };
-            self.check_copy(shape, pair)?;
-            Ok((bytes, copy))
-        });
-        checked.ok_or(Loss::Panicked)?
     }
 
     /// Whether a decoded copy that passes the check can stand in for the original in its own process.

@@ -322,7 +322,7 @@ impl<O: Batched> Stage<O> for Finish<'_> {
         }
         if member.is_in_doubt {
             member.state = State::Done;
-            return member.call.complete(load, None, false).await;
+            return member.call.complete(load, None, false, None).await;
         }
         let output = match self.has_failed {
             true => Err(()),
