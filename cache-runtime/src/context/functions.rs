@@ -1,9 +1,8 @@
 //! The public functions that read or change the context.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::pin::pin;
 
-use super::Context;
+use super::{Context, LoadFlag};
 use crate::{Target, Targets};
 
 /// Says that the result being loaded also belongs to these clusters.
@@ -74,12 +73,13 @@ pub async fn bypass<F: Future>(future: F) -> F::Output {
 /// # }
 /// ```
 pub async fn was_hit<F: Future>(future: F) -> (F::Output, bool) {
-    let (mut context, has_loaded) = (Context::current(), Arc::<AtomicBool>::default());
-    let outer = context.has_loaded.replace(has_loaded.clone());
-    let output = context.enter(future).await;
-    let has_loaded = has_loaded.load(Relaxed);
-    if let Some(outer) = outer {
-        outer.fetch_or(has_loaded, Relaxed);
+    let mut context = Context::current();
+    let outer = context.has_loaded.replace(LoadFlag::default());
+    let mut within = pin!(context.enter(future));
+    let output = within.as_mut().await;
+    let has_loaded = (within.context.has_loaded.as_ref()).is_some_and(LoadFlag::is_raised);
+    if let Some(outer) = outer.filter(|_| has_loaded) {
+        outer.raise();
     }
     (output, !has_loaded)
 }

@@ -5,18 +5,19 @@ mod collector;
 mod dependencies;
 pub(crate) mod entered;
 mod functions;
+mod load_flag;
 mod pending;
 mod request;
 
 use std::cell::{Cell, RefCell};
 use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::task::{self, Poll};
 
 pub(crate) use self::collector::{Collector, OwnCall, ScopeState};
 pub(crate) use self::dependencies::{Dependencies, Sources};
 pub use self::functions::{bypass, depends_on, spawn, spawn_blocking, was_hit};
+use self::load_flag::LoadFlag;
 pub(crate) use self::pending::{AGAIN_AFTER, Doubt, PendingEviction};
 pub(crate) use self::request::{RequestState, Writing};
 use crate::clock::CacheTime;
@@ -46,7 +47,7 @@ pub(crate) struct Context {
     pub is_distant: bool,
     pub bypass: bool,
     /// Set by [`was_hit`], and raised when a call runs its body.
-    pub has_loaded: Option<Arc<AtomicBool>>,
+    pub has_loaded: Option<LoadFlag>,
     /// Set while an entry handle refreshes the call that is about to be made.
     pub refresh: Option<Arc<Refresh>>,
 }

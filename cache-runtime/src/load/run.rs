@@ -1,7 +1,6 @@
 //! One run of a body: its position, its context, and the header of its result.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use parking_lot::MutexGuard;
@@ -72,7 +71,7 @@ impl Load {
             && self.sample.is_none()
             && self.sources().expected_keys.is_none()
         {
-            has_loaded.store(true, Relaxed);
+            has_loaded.raise();
         }
         // What a body records on the current span is meant for its caller's.
         let span = match self.sample.is_some() || Span::current().is_none() {
