@@ -58,19 +58,22 @@ async fn bytes_that_are_not_the_entry_are_a_counted_miss_and_are_replaced(world:
     REDIS.await_stores(&world.namespace);
     let other = world.keys("1:*").into_iter().find(|other| *other != key);
     let good = get(&key);
-    // The value is a length and three items, in four bytes, and a checksum of eight follows it.
+    // The value is its format, a length and three items, in five bytes, and a checksum of eight follows it.
     let with_value = |value: &[u8]| {
-        let record = [&good[..good.len() - 12], value].concat();
+        let record = [&good[..good.len() - 13], value].concat();
         [record.as_slice(), &xxh3_64(&record).to_be_bytes()].concat()
     };
-    assert_eq!(with_value(&[0x93, 1, 2, 3]), good);
+    assert_eq!(with_value(&[3, 3, 1, 2, 3]), good);
     let cases = [
         ("SET", Vec::new()),
         ("SET", good[..good.len() - 1].to_vec()),
         ("SET", b"another program's value, of some length".repeat(5)),
         ("SET", get(&other.unwrap())),
-        ("SET", with_value(&[0xdd, 0xff, 0xff, 0xff, 0xff, 1])),
-        ("SET", with_value(&[0x91; 100_000])),
+        // A false length, a byte too many, and a format that this build does not read.
+        ("SET", with_value(&[3, 0xff, 0xff, 0xff, 0xff, 0x0f, 1])),
+        ("SET", with_value(&[3, 3, 1, 2, 3, 4])),
+        ("SET", with_value(&[2, 3, 1, 2, 3])),
+        ("SET", with_value(&[&[0][..], &[0x91; 100_000]].concat())),
         ("LPUSH", good.clone()),
     ];
     for (case, (command, bytes)) in cases.into_iter().enumerate() {
