@@ -4,6 +4,7 @@ use std::{
     net::IpAddr,
     sync::Arc,
     sync::atomic::{AtomicUsize, Ordering::Relaxed},
+    time::Duration,
 };
 
 use serde::de::{DeserializeOwned, MapAccess, Visitor};
@@ -141,6 +142,72 @@ fn a_map_that_believes_any_length_is_never_given_a_misread_one() {
         millis: 1_800_000_000_000,
     });
     assert!(LONGEST.load(Relaxed) < 10);
+}
+
+#[test]
+fn a_list_of_items_that_swallow_errors_ends_with_its_bytes() {
+    static READS: AtomicUsize = AtomicUsize::new(0);
+    fn or_zero<'de, D: serde::Deserializer<'de>>(from: D) -> Result<u32, D::Error> {
+        READS.fetch_add(1, Relaxed);
+        Ok(u32::deserialize(from).unwrap_or(0))
+    }
+    values! {
+        struct Score(#[serde(deserialize_with = "or_zero")] u32);
+        struct Event {
+            #[serde(default, skip_serializing_if = "Option::is_none")]
+            parent: Option<u8>,
+            scores: Vec<Score>,
+            id: u64,
+        }
+    }
+    assert!(Shape::of(wire::<Event>().probe).is_positional);
+    // Read by position, the empty list passes for `parent`, and `id` for the list's length.
+    stored(&Event {
+        parent: None,
+        scores: Vec::new(),
+        id: 1_000_000,
+    });
+    assert!(READS.load(Relaxed) < 100);
+}
+
+#[test]
+fn a_build_that_has_made_a_name_an_alias_reads_no_positional_bytes_of_the_one_before() {
+    #[track_caller]
+    fn assert_is_missed<Old: Cached, New: Cached>(old: &Old) {
+        assert_eq!(stored(old)[0], POSITIONAL);
+        assert_eq!(wire::<New>().decode(&stored(old)), None);
+    }
+    values! {
+        struct User { is_admin: bool, is_beta: bool, quota: Option<u32> }
+        struct MergedUser { #[serde(alias = "is_beta")] is_admin: bool, quota: Option<u32> }
+        enum Status { Active, Beta, Closed, Unknown }
+        enum MergedStatus { #[serde(alias = "Beta")] Active, Closed, #[serde(other)] Unknown }
+    }
+    assert_is_missed::<_, MergedUser>(&User {
+        is_admin: false,
+        is_beta: true,
+        quota: None,
+    });
+    assert_is_missed::<_, MergedStatus>(&Status::Beta);
+    // Its `Deserialize` is written by hand, and takes no numbers for fields.
+    assert_eq!(stored(&Duration::from_secs(1))[0], POSITIONAL);
+}
+
+#[test]
+fn a_rejected_copy_may_panic_when_it_is_dropped() {
+    values! {
+        struct Lease { id: u64, #[serde(skip)] owner: Option<u8> }
+    }
+    impl Drop for Lease {
+        fn drop(&mut self) {
+            assert!(self.owner.is_some());
+        }
+    }
+    let lease = Lease {
+        id: 1,
+        owner: Some(2),
+    };
+    assert_eq!(encode(&lease), Err(Loss::Changed(None).into()));
 }
 
 #[test]

@@ -28,6 +28,7 @@ enum Side {
 trait Values {
     fn write(&self, is_positional: bool, output: &mut Output) -> bool;
     fn read(&mut self, is_positional: bool, bytes: &[u8]) -> Result<(), codec::Error>;
+    fn drop_copy(&mut self);
     /// True also if the type has no `==`.
     fn are_equal(&self) -> bool;
     fn print(&self, side: Side, f: &mut fmt::Formatter<'_>) -> fmt::Result;
@@ -109,6 +110,10 @@ impl<T> Values for Pair<'_, T> {
         Ok(())
     }
 
+    fn drop_copy(&mut self) {
+        self.copy = None;
+    }
+
     fn are_equal(&self) -> bool {
         self.wire.are_equal(self.original, self.get(Side::Copy)) != Some(false)
     }
@@ -170,6 +175,10 @@ impl Trip<'_> {
             self.check_copy(is_positional, digest, bytes.len())?;
             Ok(bytes)
         });
+        if !matches!(checked, Some(Ok(_))) {
+            // A copy that has lost something may be one that its type's `Drop` does not expect.
+            unless_it_panics(|| self.values.drop_copy());
+        }
         checked.ok_or(Loss::Panicked)?
     }
 

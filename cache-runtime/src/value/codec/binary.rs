@@ -10,8 +10,8 @@ use super::{Codec, Error};
 /// The most arrays and maps inside one another, as in `serde_json`.
 const MAX_DEPTH: usize = 128;
 
-/// The default: MessagePack with field names, which supports every serde attribute. Where a type needs
-/// no names, the cache stores it as postcard, which is quicker.
+/// The default: MessagePack with field names, which supports every serde attribute. Most plain structs and
+/// enums are stored as postcard instead, which is quicker.
 ///
 /// ```
 /// use cache_runtime::codec::{Binary, Codec};

@@ -119,6 +119,7 @@ impl Search {
             layout,
             slot,
             has_fields,
+            has_variants,
             is_unbounded,
         }) = self.look(path)
         else {
@@ -140,6 +141,10 @@ impl Search {
             self.is_bounded &= !self.ancestors.contains(&number);
             self.record(&format!("as {number}"));
             return slot;
+        }
+        // `#[serde(other)]` takes any number, and so would hide that an alias has none.
+        if has_variants && self.notes.is_positional {
+            self.complete &= self.look(&[path, &[children][..]].concat()).is_none();
         }
         let mut shown = 0;
         self.ancestors.push(number);

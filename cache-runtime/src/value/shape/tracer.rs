@@ -39,6 +39,7 @@ pub(super) struct Found {
     pub slot: usize,
     /// Whether the children are fields, which lie within the type itself.
     pub has_fields: bool,
+    pub has_variants: bool,
     /// Whether a false length in positional bytes could cost more than those bytes. A list of things that
     /// have no bytes never ends, and a map that is not serde's own may allocate for any length.
     pub is_unbounded: bool,
@@ -54,7 +55,7 @@ pub(super) struct Notes {
     /// How many samples each visitor has rejected.
     rejected: HashMap<TypeId, usize>,
     /// Whether to pose as a positional format, which is not for people and numbers its variants.
-    is_positional: bool,
+    pub is_positional: bool,
 }
 
 impl Notes {
@@ -149,17 +150,19 @@ impl<'a> Tracer<'a> {
             layout,
         } = request;
         let slot = std::mem::take(&mut self.notes.slot);
+        let is_derived = visitor_name.contains("::__Visitor");
         let (goal, depth) = match self.task {
             Task::Follow([]) => {
                 let description = format!("{kind} {name} {children} {size} {}", labels.join(","));
                 self.notes.found = Some(Found {
                     visitor,
-                    derived: visitor_name.contains("::__Visitor").then_some(value_name),
+                    derived: is_derived.then_some(value_name),
                     description,
                     children,
                     layout,
                     slot,
                     has_fields: matches!(kind, "struct" | "tuple"),
+                    has_variants: kind == "enum",
                     is_unbounded: match kind {
                         "struct" | "tuple" | "unit" => children == 0,
                         "map" => !visitor_name.starts_with("serde_core::"),
@@ -172,6 +175,7 @@ impl<'a> Tracer<'a> {
             Task::Sample(depth) => (None, depth.checked_sub(1).ok_or(Stop)?),
         };
         Ok(Parts {
+            numbers_fields: is_derived && self.notes.is_positional,
             notes: self.notes,
             labels,
             children,
@@ -196,6 +200,9 @@ impl<'a> Tracer<'a> {
 struct Parts<'a> {
     notes: &'a mut Notes,
     labels: &'static [Name],
+    /// An alias has a label and no number, so its struct is not traced as positional. Only derived
+    /// code is sure to take numbers.
+    numbers_fields: bool,
     children: usize,
     next: usize,
     goal: Option<(usize, &'a [usize])>,
@@ -232,6 +239,10 @@ impl Parts<'_> {
             self.children = 0;
         }
         self
+    }
+
+    fn number(&self) -> U32Deserializer<Stop> {
+        U32Deserializer::new(self.next as u32)
     }
 
     fn label(&self) -> Option<StrDeserializer<'static, Stop>> {
@@ -393,6 +404,7 @@ impl MapAccess<'static> for Parts<'_> {
         seed: S,
     ) -> Result<Option<S::Value>, Stop> {
         match self.label() {
+            Some(_) if self.numbers_fields => seed.deserialize(self.number()).map(Some),
             Some(field) => seed.deserialize(field).map(Some),
             None => self.next_element_seed(seed),
         }
@@ -410,7 +422,7 @@ impl EnumAccess<'static> for Parts<'_> {
     fn variant_seed<S: DeserializeSeed<'static>>(self, seed: S) -> Result<(S::Value, Self), Stop> {
         // An alias has a label and no number, so its enum is not traced as positional.
         let variant = match self.notes.is_positional {
-            true => seed.deserialize(U32Deserializer::new(self.next as u32)),
+            true => seed.deserialize(self.number()),
             false => seed.deserialize(self.label().ok_or(Stop)?),
         };
         Ok((variant?, self))
