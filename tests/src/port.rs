@@ -1,7 +1,9 @@
 //! Loopback ports that no other test can take.
 
+use std::collections::BTreeSet;
 use std::net::{Ipv4Addr, SocketAddr, UdpSocket};
 
+use parking_lot::Mutex;
 use tokio::net::TcpSocket;
 
 /// A free TCP port, which stays ours while its server is down.
@@ -14,13 +16,17 @@ pub struct Port {
 }
 
 impl Port {
-    /// Claims a port on which nothing listens.
+    /// Claims a port on which nothing listens, and which this process has never had. The caches of a
+    /// test that has ended may still be reconnecting to its ports.
     pub fn reserve() -> Self {
+        static TRIED: Mutex<BTreeSet<u16>> = Mutex::new(BTreeSet::new());
         // Unaffected by a test that seeds the thread's generator.
         let seed = std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), ());
         let mut random = fastrand::Rng::with_seed(seed);
         (0..1000)
-            .find_map(|_| Self::claim(random.u16(10_000..32_000)).ok())
+            .map(|_| random.u16(10_000..32_000))
+            .filter(|&number| TRIED.lock().insert(number))
+            .find_map(|number| Self::claim(number).ok())
             .expect("a free loopback port")
     }
 
