@@ -13,12 +13,13 @@ pub(crate) struct Offer<'a> {
     pub is_local: bool,
     /// False if a `weight` stands in for the walk over the value.
     pub is_measured: bool,
-    /// Whether memory is to keep the value's decoded copy, which has no spare capacity to speak of.
-    pub needs_trimming: bool,
 }
 
 /// The forms that a value can take. Each is `None` if its type does not allow it.
 pub(crate) trait Forms {
+    /// Whether the value's decoded copy, which has no spare capacity to speak of, can stand in for it.
+    fn can_trim(&self) -> bool;
+
     /// The checked bytes. With `trims`, their decoded copy takes the value's place.
     fn encode(
         &mut self,
@@ -58,13 +59,15 @@ impl<'a, T> Typed<'a, T> {
             has_wire: repr.wire.is_some(),
             is_local: repr.is_local,
             is_measured: repr.is_measured(),
-            needs_trimming: measure.may_hold_spare
-                && matches!(repr.wire, Some(wire) if wire.copies_faithfully()),
         }
     }
 }
 
 impl<T> Forms for Typed<'_, T> {
+    fn can_trim(&self) -> bool {
+        matches!(self.repr.wire, Some(wire) if wire.copies_faithfully())
+    }
+
     fn encode(
         &mut self,
         limit: usize,

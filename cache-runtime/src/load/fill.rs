@@ -44,7 +44,7 @@ impl Call {
         if needs_bytes && !offer.has_wire && !offer.is_local {
             function.warn(Warning::UnshareableType);
         }
-        let trims = is_stored && offer.needs_trimming;
+        let trims = is_stored && offer.measure.may_hold_spare && offer.forms.can_trim();
         let (forms, heap) = (offer.forms, offer.measure.heap);
         let measured = heap.filter(|_| offer.is_measured);
         // Memory and the waiters get clones, so only the store has to wait for the bytes and their check.

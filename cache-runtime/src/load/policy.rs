@@ -183,8 +183,9 @@ impl<S: OutputShape> Policy<S> {
         load: Box<Load>,
         mut output: S::Output,
     ) -> S::Output {
-        if call.refresh.is_some() && !matches!(S::split(&output), Part::Failed(_)) {
-            call.evict_refreshed(&load).await;
+        let has_failed = matches!(S::split(&output), Part::Failed(_));
+        if let Some(refresh) = call.refresh.take_if(|_| !has_failed) {
+            call.evict_refreshed(refresh, &load).await;
         }
         let rest = match &load.sample {
             Some(hit) => self.compare(call, hit, &mut output),

@@ -6,22 +6,26 @@
 //! loads. If the witness and the entry's clusters are unmarked since the load began, then the result is
 //! still current, and takes the position after the refresh's eviction.
 
+use std::sync::Arc;
+
 use futures_util::future::BoxFuture;
 
 use super::call::Call;
 use super::run::Load;
 use crate::Tag;
 use crate::cluster::TagList;
+use crate::context::Refresh;
 use crate::evict::transaction::evict_committed;
 use crate::validity::{Proof, Verdict};
 
 impl Call {
     /// Evicts the entry that a refresh has just loaded the successor of.
-    pub(super) fn evict_refreshed<'a>(&'a mut self, load: &'a Load) -> BoxFuture<'a, ()> {
+    pub(super) fn evict_refreshed<'a>(
+        &'a mut self,
+        refresh: Arc<Refresh>,
+        load: &'a Load,
+    ) -> BoxFuture<'a, ()> {
         Box::pin(async move {
-            let Some(refresh) = self.refresh.take() else {
-                return;
-            };
             // As under `#[evicts]`, an eviction that fails is retried in the background.
             let is_evicted = evict_committed(&self.cache, &refresh.entry).await.is_ok();
             let proof = {

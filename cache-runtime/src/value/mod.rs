@@ -162,15 +162,15 @@ impl<T> Wire<T> {
 
     /// The value, unless the bytes are damaged or come from a build where it has other fields.
     pub(crate) fn decode(&self, bytes: &[u8]) -> Option<T> {
-        let read = |format: &Format<T>, payload| unless_it_panics(|| (format.read)(payload))?.ok();
+        let read = |is_positional, payload| {
+            unless_it_panics(|| (self.format(is_positional).read)(payload))?.ok()
+        };
         match bytes.split_first()? {
-            (&POSITIONAL, payload) if Shape::of(self.probe).is_positional => {
-                read(&self.positional, payload)
-            }
-            (&TRACED, payload) => read(&self.format, payload),
+            (&POSITIONAL, payload) if Shape::of(self.probe).is_positional => read(true, payload),
+            (&TRACED, payload) => read(false, payload),
             (&SEALED, rest) => {
                 let (digest, payload) = rest.split_first_chunk()?;
-                let value = read(&self.format, payload)?;
+                let value = read(false, payload)?;
                 (self.surveyor.digest(&value) == Ok(u64::from_le_bytes(*digest))).then_some(value)
             }
             _ => None,

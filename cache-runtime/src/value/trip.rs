@@ -1,6 +1,6 @@
 //! A value's round trip: its bytes, and whether the copy that they decode to is the same as the value.
 //!
-//! Only `Pair` is compiled for each cached type.
+//! `Trip` does the work, and is compiled once for all cached types.
 
 use std::any::type_name;
 use std::fmt;

@@ -150,13 +150,13 @@ impl<'a> Tracer<'a> {
             layout,
         } = request;
         let slot = std::mem::take(&mut self.notes.slot);
-        let is_derived = visitor_name.contains("::__Visitor");
+        let is_derived = || visitor_name.contains("::__Visitor");
         let (goal, depth) = match self.task {
             Task::Follow([]) => {
                 let description = format!("{kind} {name} {children} {size} {}", labels.join(","));
                 self.notes.found = Some(Found {
                     visitor,
-                    derived: is_derived.then_some(value_name),
+                    derived: is_derived().then_some(value_name),
                     description,
                     children,
                     layout,
@@ -175,7 +175,7 @@ impl<'a> Tracer<'a> {
             Task::Sample(depth) => (None, depth.checked_sub(1).ok_or(Stop)?),
         };
         Ok(Parts {
-            numbers_fields: is_derived && self.notes.is_positional,
+            numbers_fields: self.notes.is_positional && is_derived(),
             notes: self.notes,
             labels,
             children,
