@@ -7,7 +7,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 
-use super::{Backlog, Habits, Reply, Room, StoreClock};
+use super::{Backlog, Habits, Reply, Room, SharedRead, StoreClock};
 use crate::Targets;
 use crate::clock::StoreTime;
 use crate::cluster::TagList;
@@ -29,12 +29,16 @@ pub(crate) trait Store: Send + Sync {
     /// Reads any one of an entry's `copies`. The request may leave before the reply is awaited.
     fn get<'a>(&'a self, address: &'a Address, copies: usize) -> Reply<'a, Option<Bytes>>;
 
+    /// A quicker `get`, if the store has one for this entry and this caller. It needs no deadline, since it
+    /// fails by itself within the cache's `timeout`. After a failure, `get` may still succeed.
+    fn get_in_time(&self, address: &Address) -> Option<SharedRead>;
+
     /// Reads an entry and tries to take its lock, in one round trip.
     fn claim<'a>(&'a self, address: &'a Address, bid: Bid)
     -> Reply<'a, (LockState, Option<Bytes>)>;
 
-    /// The record in bytes that `get` or `claim` has returned.
-    fn parse(&self, address: &Address, bytes: &Bytes) -> Result<Record, Corrupt>;
+    /// The record in bytes that a read has returned.
+    fn parse(&self, address: &Address, raw: Raw<'_>) -> Result<Record, Corrupt>;
 
     /// Where `put` gets its room.
     fn backlog(&self) -> &Backlog;
@@ -82,6 +86,31 @@ pub(crate) struct Record {
     pub load_time: Duration,
     pub tags: TagList,
     pub value: Bytes,
+}
+
+/// The bytes of a record, which nothing has checked yet.
+#[derive(Clone, Copy)]
+pub(crate) enum Raw<'a> {
+    Own(&'a Bytes),
+    /// A part of a larger buffer, which memory must not keep along with the value.
+    Lent(&'a [u8]),
+}
+
+impl<'a> Raw<'a> {
+    pub fn as_slice(self) -> &'a [u8] {
+        match self {
+            Self::Own(bytes) => bytes,
+            Self::Lent(bytes) => bytes,
+        }
+    }
+
+    /// A part of these bytes, to keep.
+    pub fn keep(self, part: &[u8]) -> Bytes {
+        match self {
+            Self::Own(bytes) => bytes.slice_ref(part),
+            Self::Lent(_) => Bytes::copy_from_slice(part),
+        }
+    }
 }
 
 /// Something that is not this entry's record. It has an id by which a claim can pass it over.

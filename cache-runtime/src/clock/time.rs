@@ -54,7 +54,7 @@ impl<C> Time<C> {
 }
 
 #[inline]
-fn nanos(span: Duration) -> u64 {
+pub(crate) fn nanos(span: Duration) -> u64 {
     span.as_nanos().try_into().unwrap_or(u64::MAX)
 }
 

@@ -9,6 +9,7 @@ mod load_flag;
 mod pending;
 mod request;
 
+use std::borrow::Cow;
 use std::cell::{Cell, RefCell};
 use std::pin::Pin;
 use std::sync::Arc;
@@ -171,6 +172,15 @@ impl Context {
 
     pub fn choose<'a>(&'a self, option: Option<&'a Cache>) -> &'a Cache {
         choose(option, self.cache.as_ref()).in_this_process()
+    }
+
+    /// As `choose`, for a call that outlasts the borrow. The process default is not cloned, since that
+    /// would have all threads write to one counter.
+    pub fn choose_for_long(&self, option: Option<&Cache>) -> Cow<'static, Cache> {
+        match option.or(self.cache.as_ref()) {
+            Some(cache) => Cow::Owned(cache.in_this_process().clone()),
+            None => Cow::Borrowed(Cache::process_default().in_this_process()),
+        }
     }
 
     pub fn cache(option: Option<&Cache>) -> Cache {

@@ -3,11 +3,11 @@
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 use std::time::Duration;
 
-use crate::clock::{AtomicTime, CacheTime, OfCache, TICK};
+use crate::clock::{AtomicTime, CacheTime, OfCache, TICK, nanos};
 use crate::declared::Function;
 
 /// The chance of an early reload, per read, is under e^-8 this many load times before the expiry.
-const EARLY_WINDOW: u32 = 8;
+const EARLY_WINDOW: u64 = 8;
 /// How long a claim to reload keeps other readers from making one.
 const CLAIM: Duration = Duration::from_millis(100);
 const FIRST_BACKOFF: Duration = Duration::from_millis(250);
@@ -38,8 +38,10 @@ impl Expiry {
             Some(share) => span.mul_f64(1.0 - share),
             None if function.early && function.stale.is_zero() => {
                 // Only the last tenth of the lifetime is given up, unless a load needs longer.
-                let most = (span / 10).max(load_time * 3 / 2).min(span / 2);
-                (load_time * EARLY_WINDOW).min(most)
+                // `Duration`'s own arithmetic would cost a hit in Redis a hundredth of its time.
+                let (span, load) = (nanos(span), nanos(load_time));
+                let most = (span / 10).max(load.saturating_add(load / 2)).min(span / 2);
+                Duration::from_nanos(load.saturating_mul(EARLY_WINDOW).min(most))
             }
             None => Duration::ZERO,
         };

@@ -1,5 +1,6 @@
 //! The state of one call that the memory hit could not answer.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -19,7 +20,7 @@ use crate::{Cache, KeyWriter, Target, Targets};
 
 pub struct Call {
     pub(crate) id: EntryId,
-    pub(crate) cache: Cache,
+    pub(crate) cache: Cow<'static, Cache>,
     pub(crate) context: Context,
     pub(crate) targets: Targets,
     /// False if the call just runs its body.
@@ -68,7 +69,7 @@ impl Call {
     ) -> Box<Self> {
         let function = site.function;
         let mut context = Context::current();
-        let cache = context.choose(cache).clone();
+        let cache = context.choose_for_long(cache);
         if let Some(outer) = &context.dependencies {
             outer.check_cache(&cache);
         }

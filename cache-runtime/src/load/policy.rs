@@ -154,8 +154,17 @@ impl<S: OutputShape> Policy<S> {
     async fn find(&self, call: &mut Call) -> Next<S::Output> {
         self.prepare(call);
         let is_picked = call.is_picked() && self.value.can_compare();
+        let mut first = None;
+        if let Some(mut read) = call.read_ahead() {
+            (&mut read).await;
+            first = call.take_ahead(&read);
+        }
         loop {
-            match call.search().await {
+            let step = match first.take() {
+                Some(hit) => Step::Hit(hit),
+                None => call.search().await,
+            };
+            match step {
                 Step::Load(load) => return Next::Load(load),
                 Step::Refused => {
                     if let Some(refuse) = self.refuse {

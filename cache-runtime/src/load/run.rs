@@ -13,10 +13,10 @@ use crate::context::{Context, Dependencies, Sources};
 use crate::declared::Warning;
 use crate::entry::{Draft, Entry, Expiry, Hit};
 use crate::observe::{Event, spans};
-use crate::random;
 use crate::singleflight::{Heartbeat, Watched};
 use crate::validity::{Proof, Stamp};
 use crate::value::Variant;
+use crate::{Cache, random};
 
 pub(super) const MAX_TTL: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 /// The most that is taken off a TTL, so that entries filled together do not expire together.
@@ -192,7 +192,7 @@ impl Call {
     fn spanless_load(&self, stamp: Option<Stamp>, sample: Option<Hit>) -> Box<Load> {
         let now = self.core().clock.now();
         let sources = Sources::new(&self.targets, stamp, now, self.sees_uncommitted);
-        let cache = self.is_cached.then(|| self.cache.clone());
+        let cache = self.is_cached.then(|| Cache::clone(&self.cache));
         let (hash, outer) = (
             self.ticket.as_ref().map(|_| self.id.hash),
             self.context.dependencies.clone(),

@@ -3,12 +3,12 @@
 use std::pin::pin;
 use std::time::Duration;
 
-use bytes::Bytes;
 use futures_util::future::{Either, join, ready, select};
 
 use crate::Targets;
 use crate::backend::{
-    Address, Bid, Corrupt, Habits, Lock, LockState, NoAnswer, Record, Reply, Standing,
+    Address, Bid, Corrupt, Habits, Lock, LockState, NoAnswer, Raw, Record, Reply, SharedRead,
+    Standing,
 };
 use crate::cache::Core;
 use crate::clock::TICK;
@@ -29,6 +29,8 @@ pub(crate) struct SharedEntry {
     pub(super) seen: Option<u32>,
     has_fetched: bool,
     has_claimed: bool,
+    /// What a read before the search has found, if that was no hit. It answers the next `fetch`.
+    ahead: Option<Unsettled>,
     pub(super) lock: Option<Lock>,
     /// The position that came with the last claim, which spares a load without a lease from asking.
     head: Option<Stamp>,
@@ -87,6 +89,13 @@ impl Budget {
 /// Some tags, and what the coordinator said of them while their entry was being read.
 type Asked = Box<(TagList, Standing)>;
 
+/// What a read has found, if the view cannot make a hit of it.
+enum Unsettled {
+    Miss,
+    /// The coordinator has to judge this record.
+    InDoubt(Box<(Record, Proof)>),
+}
+
 impl SharedEntry {
     pub fn new(timeout: Duration) -> Self {
         Self {
@@ -95,6 +104,7 @@ impl SharedEntry {
             seen: None,
             has_fetched: false,
             has_claimed: false,
+            ahead: None,
             lock: None,
             head: None,
         }
@@ -119,11 +129,39 @@ impl SharedEntry {
     /// Whether the store has yet to be read, and is unlikely to have the entry.
     pub(super) fn expects_miss(&self, core: &Core) -> bool {
         let is_likely = |habits: &Habits| self.seen.is_some() || habits.is_miss_likely();
-        !self.has_fetched && self.habits(core).is_some_and(is_likely)
+        !self.has_fetched && self.ahead.is_none() && self.habits(core).is_some_and(is_likely)
     }
 
     fn habits<'a>(&self, core: &'a Core) -> Option<&'a Habits> {
         Some(core.store.as_ref()?.habits(self.address.as_ref()?))
+    }
+
+    /// Begins a first read, if it needs nothing of the coordinator and the store will time it.
+    pub(super) fn read_ahead(
+        &self,
+        core: &Core,
+        id: &EntryId,
+        targets: &Targets,
+    ) -> Option<SharedRead> {
+        let (store, address) = (core.store.as_ref()?, self.address.as_ref()?);
+        let habits = store.habits(address);
+        let is_plain = id.site.function.replicas == 1
+            && !habits.is_miss_likely()
+            && self.budget.check(core).is_ok()
+            && tags_to_ask(core, habits, targets).is_none();
+        is_plain.then(|| store.get_in_time(address))?
+    }
+
+    /// Takes the reply to `read_ahead`.
+    pub(super) fn take_ahead(
+        &mut self,
+        core: &Core,
+        id: &EntryId,
+        read: &SharedRead,
+    ) -> Option<Hit> {
+        self.budget.0 = self.budget.0.saturating_sub(read.elapsed());
+        let found = self.judge(core, id, read.bytes().ok()?.map(Raw::Lent), false);
+        found.map_err(|unsettled| self.ahead = Some(unsettled)).ok()
     }
 
     /// Reads the entry. With `skips_seen`, the record that this call has read before counts as missing.
@@ -134,6 +172,9 @@ impl SharedEntry {
         targets: &Targets,
         skips_seen: bool,
     ) -> Option<Hit> {
+        if let Some(unsettled) = self.ahead.take() {
+            return self.conclude(core, id, Err(unsettled), None).await;
+        }
         let (store, address) = (core.store.as_ref()?, self.address.as_ref()?);
         self.budget.check(core).ok()?;
         // A second read is for the record that another loader has stored, which a copy may lag.
@@ -144,7 +185,8 @@ impl SharedEntry {
         let tags = tags_to_ask(core, store.habits(address), targets);
         let read = self.budget.read(core, tags, store.get(address, copies));
         let (bytes, asked) = read.await.ok()?;
-        self.take(core, id, bytes, asked, skips_seen).await
+        let found = self.judge(core, id, bytes.as_ref().map(Raw::Own), skips_seen);
+        self.conclude(core, id, found, asked).await
     }
 
     /// Tries the lock, and in the same round trip reads the entry if it is not the one last seen.
@@ -165,21 +207,20 @@ impl SharedEntry {
         let claim = self.budget.read(core, tags, store.claim(address, bid));
         let ((state, bytes), asked) = claim.await.ok()?;
         self.head = (asked.as_deref()).and_then(|(_, standing)| standing.head().ok());
-        Some((state, self.take(core, id, bytes, asked, true).await))
+        let found = self.judge(core, id, bytes.as_ref().map(Raw::Own), true);
+        Some((state, self.conclude(core, id, found, asked).await))
     }
 
-    /// Makes a hit of what was read, if that is a valid entry. Only a doubt takes a future of any size.
-    fn take<'a>(
-        &'a mut self,
-        core: &'a Core,
-        id: &'a EntryId,
-        bytes: Option<Bytes>,
-        asked: Option<Asked>,
+    /// Makes a hit of what was read, if the view can tell that it is a valid entry.
+    fn judge(
+        &mut self,
+        core: &Core,
+        id: &EntryId,
+        raw: Option<Raw<'_>>,
         skips_seen: bool,
-    ) -> impl Future<Output = Option<Hit>> + 'a {
+    ) -> Result<Hit, Unsettled> {
         let place = core.store.as_ref().zip(self.address.as_ref());
-        let parsed = place.zip(bytes.as_ref());
-        let parsed = parsed.map(|((store, address), bytes)| store.parse(address, bytes));
+        let parsed = (place.zip(raw)).map(|((store, address), raw)| store.parse(address, raw));
         let mut is_new = |id| self.seen.replace(id) != Some(id) || !skips_seen;
         let hit = match parsed {
             Some(Ok(record)) if is_new(record.id) => {
@@ -189,14 +230,7 @@ impl SharedEntry {
                 match core.view.ask(&proof) {
                     (true, Verdict::Valid(stamp)) => hit_of(core, id, record, proof, stamp),
                     (_, Verdict::Evicted) => None,
-                    _ => {
-                        return Either::Left(Box::pin(async move {
-                            let stamp = self.settle(core, &proof, asked).await;
-                            let hit =
-                                stamp.and_then(|stamp| hit_of(core, id, record, proof, stamp));
-                            self.note_read(core, hit)
-                        }));
-                    }
+                    _ => return Err(Unsettled::InDoubt(Box::new((record, proof)))),
                 }
             }
             Some(Err(Corrupt(record_id))) if is_new(record_id) => {
@@ -205,14 +239,36 @@ impl SharedEntry {
             }
             _ => None,
         };
-        Either::Right(ready(self.note_read(core, hit)))
+        self.note_read(core, hit.is_some());
+        hit.ok_or(Unsettled::Miss)
     }
 
-    fn note_read(&mut self, core: &Core, hit: Option<Hit>) -> Option<Hit> {
-        if !std::mem::replace(&mut self.has_fetched, true) {
-            self.habits(core)?.note_read(hit.is_some());
+    /// Has the coordinator judge what the view could not. Only that takes a future of any size.
+    fn conclude<'a>(
+        &'a mut self,
+        core: &'a Core,
+        id: &'a EntryId,
+        found: Result<Hit, Unsettled>,
+        asked: Option<Asked>,
+    ) -> impl Future<Output = Option<Hit>> + 'a {
+        let Err(Unsettled::InDoubt(doubt)) = found else {
+            return Either::Right(ready(found.ok()));
+        };
+        Either::Left(Box::pin(async move {
+            let (record, proof) = *doubt;
+            let stamp = self.settle(core, &proof, asked).await;
+            let hit = stamp.and_then(|stamp| hit_of(core, id, record, proof, stamp));
+            self.note_read(core, hit.is_some());
+            hit
+        }))
+    }
+
+    fn note_read(&mut self, core: &Core, is_hit: bool) {
+        if !std::mem::replace(&mut self.has_fetched, true)
+            && let Some(habits) = self.habits(core)
+        {
+            habits.note_read(is_hit);
         }
-        hit
     }
 
     /// The stamp up to which a record is valid, if the coordinator says so where the view could not.

@@ -52,7 +52,7 @@ impl Call {
         };
         let stored = shared.lock.is_none().then(|| room.until_stored());
         let upload = Upload {
-            cache: self.cache.clone(),
+            cache: Cache::clone(&self.cache),
             address,
             entry,
             encoding,

@@ -142,10 +142,11 @@ impl View {
         let touched = |slot: u16| self.touched[usize::from(slot) % SLOTS].load(Acquire);
         let checked = checks.checked.load(Relaxed);
         // While nothing is evicted, hits read one slot, which stays in the processor's cache.
-        touched(ANY) <= checked || {
-            let [a, b, c] = checks.slots.map(touched);
-            self.barrier.load(Acquire).max(a).max(b.max(c)) <= checked
-        }
+        touched(ANY) <= checked
+            || self.barrier.load(Acquire) <= checked && {
+                let [a, b, c] = checks.slots.map(touched);
+                a.max(b).max(c) <= checked
+            }
     }
 
     pub fn check(&self, proof: &dyn Tagged) -> Verdict {

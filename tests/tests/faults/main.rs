@@ -20,5 +20,6 @@ mod readers;
 mod retries;
 mod round_trips;
 mod service;
+mod shared_reads;
 mod stores;
 mod warmth;

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use futures_util::future::try_join_all;
 
 use super::{CHECK, DESCRIBE, Inspector, command};
-use crate::backend::Record;
+use crate::backend::{Raw, Record};
 use crate::observe::Total;
 use crate::redis::connection::{Connection, Primary};
 use crate::validity::Verdict;
@@ -166,7 +166,7 @@ async fn describe(mut connection: Connection, key: String) -> RedisResult<Option
     let [key] = keys;
     Ok(reply.and_then(|(start, bytes)| {
         let start = Bytes::from(start);
-        let record = Record::read(&start, &start)?;
+        let record = Record::read(Raw::Own(&start), &start)?;
         Some(Described { key, record, bytes })
     }))
 }

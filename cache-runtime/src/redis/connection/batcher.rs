@@ -134,11 +134,6 @@ impl<Q: Send + 'static, A: Send + 'static> Batcher<Q, A> {
         self.push((request, None));
     }
 
-    /// Whether a request would probably travel with others.
-    pub fn is_busy(&self) -> bool {
-        self.0.is_busy.load(Relaxed)
-    }
-
     fn push(&self, job: Job<Q, A>) {
         let mut queue = self.0.queue.lock();
         if queue.jobs.len() >= QUEUE {

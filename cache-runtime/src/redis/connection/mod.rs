@@ -10,7 +10,9 @@ pub(crate) use link::{Effort, Link};
 pub(crate) use request::Request;
 #[cfg(feature = "admin")]
 pub(crate) use transport::Primary;
-pub(crate) use transport::{Callbacks, Connection, Endpoint, SLOTS, Script, Subscription, slot};
+pub(crate) use transport::{
+    BareSocket, Callbacks, Connection, Endpoint, SLOTS, Script, Subscription, slot,
+};
 
 /// Declares scripts, each a first line and then Lua files, named from the file that declares them.
 /// Every script must be safe to run twice, since a cluster client may send it again.

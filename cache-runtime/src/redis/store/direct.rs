@@ -9,12 +9,13 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures_util::future::{BoxFuture, Either};
 use tokio::runtime::{Handle, Id, RuntimeFlavor};
 use tokio::sync::oneshot;
 
 use super::claims::{PlainTake, Take};
 use super::entries::Get;
+use super::mget::Mget;
+use crate::backend::{Address, SharedRead};
 use crate::clock::{self, AtomicTime, Instant, Monotonic};
 use crate::read_mostly::ReadMostly;
 use crate::redis::connection::{Batcher, Link, Request};
@@ -43,6 +44,8 @@ pub(super) struct DirectConnection {
 struct Local {
     runtime: Id,
     queues: Queues,
+    /// Absent if the keys are spread over shards.
+    mget: Option<Mget>,
     route: Arc<Route>,
     /// A task on the runtime has the other end, so it closes when the runtime shuts down.
     alive: oneshot::Sender<()>,
@@ -55,8 +58,6 @@ struct Route {
     /// The generations of both links when this route connected, by which a reconnection is noticed.
     generations: [u64; 2],
     is_retired: AtomicBool,
-    /// Whether a read is on its way that did not go through the queue.
-    has_lone_read: AtomicBool,
 }
 
 impl DirectConnection {
@@ -75,16 +76,12 @@ impl DirectConnection {
 
     /// Here and below, `None` means that Redis did not answer or refused.
     pub fn get(self: &Arc<Self>, get: Get) -> impl Future<Output = Option<Option<Bytes>>> + use<> {
-        self.with_local(|local| match local {
-            // A lone read has nothing to gain from a queue. A claim does: the queue sees it through
-            // if its caller is cancelled.
-            Some(local) if let Some(lone) = local.take_lone_turn() => {
-                let read: BoxFuture<_> = Box::pin(lone.read(get));
-                Either::Left(read)
-            }
-            Some(local) => Either::Right(local.queues.gets.ask(get)),
-            None => Either::Right(self.on_worker.gets.ask(get)),
-        })
+        self.with_local(|local| self.queues(local).gets.ask(get))
+    }
+
+    /// As [`Store::get_in_time`](crate::backend::Store::get_in_time), for a record of at most about `size` bytes.
+    pub fn get_in_time(self: &Arc<Self>, address: &Address, size: usize) -> Option<SharedRead> {
+        self.with_local(|local| local?.mget.as_ref()?.get(address, size))
     }
 
     pub fn take(
@@ -150,12 +147,12 @@ impl Local {
             main,
             on_worker,
             is_retired: false.into(),
-            has_lone_read: false.into(),
         });
         let (alive, watched) = oneshot::channel();
         tokio::spawn(watched);
         Some(Self {
             alive,
+            mget: route.open_mget().await,
             runtime: Handle::current().id(),
             queues: Queues {
                 gets: route.queue(),
@@ -167,31 +164,33 @@ impl Local {
     }
 
     fn is_open(&self) -> bool {
-        !self.route.is_retired.load(Relaxed) && !self.alive.is_closed()
-    }
-
-    fn take_lone_turn(&self) -> Option<LoneRead> {
-        let is_taken = &self.route.has_lone_read;
-        let is_free = !self.queues.gets.is_busy() && !is_taken.load(Relaxed);
-        (is_free && !is_taken.swap(true, Relaxed)).then(|| LoneRead(self.route.clone()))
-    }
-}
-
-struct LoneRead(Arc<Route>);
-
-impl LoneRead {
-    async fn read(self, get: Get) -> Option<Option<Bytes>> {
-        self.0.send(vec![get]).await.pop()?
-    }
-}
-
-impl Drop for LoneRead {
-    fn drop(&mut self) {
-        self.0.has_lone_read.store(false, Relaxed);
+        !self.route.is_retired.load(Relaxed)
+            && !self.alive.is_closed()
+            && self.mget.as_ref().is_none_or(Mget::is_open)
     }
 }
 
 impl Route {
+    async fn open_mget(self: &Arc<Self>) -> Option<Mget> {
+        let connection = self.link.current().1?;
+        let socket = self.link.endpoint.open_bare(&connection);
+        let socket = tokio::time::timeout(CONNECT_LIMIT, socket).await.ok()??;
+        let (route, main) = (self.clone(), self.main.clone());
+        let is_current = move || route.follows_main();
+        let on_silence = move || main.alarm.notify_one();
+        Some(Mget::start(
+            socket,
+            self.link.timeout,
+            is_current,
+            on_silence,
+        ))
+    }
+
+    /// After a failover the main link reconnects, and this route must not stay behind.
+    fn follows_main(&self) -> bool {
+        self.main.generation() == self.generations[1]
+    }
+
     fn queue<R: Request>(self: &Arc<Self>) -> Queue<R> {
         let route = self.clone();
         Batcher::start_on(&Handle::current(), R::BATCH, move |requests| {
@@ -201,36 +200,16 @@ impl Route {
     }
 
     async fn send<R: Request>(&self, requests: Vec<R>) -> Vec<Option<R::Reply>> {
-        let mut sending = Sending {
-            route: self,
-            unanswered: requests.first().map(R::key),
-        };
         let replies = self.link.send_all(&requests).await;
         // A refusal, such as that of a full server, leaves the connection as it was.
-        let [own, main] = self.generations;
-        let is_cut = self.link.generation() != own;
-        let failed = replies.iter().position(Option::is_none).filter(|_| is_cut);
-        sending.unanswered = failed.map(|index| requests[index].key());
-        // After a failover the main link reconnects, and this one must not stay behind.
-        if is_cut || self.main.generation() != main {
+        let is_cut = self.link.generation() != self.generations[0];
+        if is_cut || !self.follows_main() {
             self.is_retired.store(true, Relaxed);
         }
-        replies
-    }
-}
-
-/// A lone caller that runs out of time drops its request, so failures are dealt with on drop.
-struct Sending<'a> {
-    route: &'a Route,
-    unanswered: Option<&'a str>,
-}
-
-impl Drop for Sending<'_> {
-    fn drop(&mut self) {
-        if let Some(key) = self.unanswered {
-            self.route.is_retired.store(true, Relaxed);
+        if let Some(failed) = replies.iter().position(Option::is_none).filter(|_| is_cut) {
             // The main link finds out for itself whether this is an outage.
-            self.route.on_worker.tell(Get(key.into()));
+            self.on_worker.tell(Get(requests[failed].key().into()));
         }
+        replies
     }
 }

@@ -8,6 +8,7 @@ mod drain;
 mod entries;
 mod large;
 mod locks;
+mod mget;
 mod prune;
 mod record;
 mod replicas;
@@ -33,8 +34,8 @@ use super::Keys;
 use super::connection::Link;
 use crate::Targets;
 use crate::backend::{
-    Address, Backlog, Bid, Corrupt, Habits, Lock, LockState, NoAnswer, Record, Reply, Room, Store,
-    StoreClock,
+    Address, Backlog, Bid, Corrupt, Habits, Lock, LockState, NoAnswer, Raw, Record, Reply, Room,
+    SharedRead, Store, StoreClock,
 };
 use crate::declared::Site;
 use crate::observe::Observer;
@@ -141,6 +142,13 @@ impl Store for RedisStore {
         })
     }
 
+    fn get_in_time(&self, address: &Address) -> Option<SharedRead> {
+        match self.habits(address).largest() {
+            size @ 1..=SMALL => self.direct.get_in_time(address, size),
+            _ => None,
+        }
+    }
+
     fn claim<'a>(
         &'a self,
         address: &'a Address,
@@ -156,9 +164,10 @@ impl Store for RedisStore {
         })
     }
 
-    fn parse(&self, address: &Address, bytes: &Bytes) -> Result<Record, Corrupt> {
+    fn parse(&self, address: &Address, raw: Raw<'_>) -> Result<Record, Corrupt> {
+        let bytes = raw.as_slice();
         self.habits(address).note_size(bytes.len());
-        let record = Record::decode(bytes).filter(|record| record.digest == address.digest);
+        let record = Record::decode(raw).filter(|record| record.digest == address.digest);
         record.ok_or_else(|| Corrupt(Record::id_of(bytes)))
     }
 

@@ -14,10 +14,10 @@
 
 use std::time::Duration;
 
-use bytes::{Buf, BufMut, Bytes};
+use bytes::{Buf, BufMut};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::backend::Record;
+use crate::backend::{Raw, Record};
 use crate::clock::StoreTime;
 use crate::cluster::TagList;
 use crate::validity::{Epoch, Position, Stamp};
@@ -55,14 +55,14 @@ impl Record {
         bytes.get(18..22).map_or(0, |mut id| id.get_u32())
     }
 
-    pub fn decode(bytes: &Bytes) -> Option<Self> {
-        let (rest, checksum) = bytes.split_last_chunk::<CHECKSUM>()?;
+    pub fn decode(raw: Raw<'_>) -> Option<Self> {
+        let (rest, checksum) = raw.as_slice().split_last_chunk::<CHECKSUM>()?;
         (xxh3_64(rest) == u64::from_be_bytes(*checksum)).then_some(())?;
-        Self::read(bytes, rest)
+        Self::read(raw, rest)
     }
 
-    /// Reads the start of `bytes`, with no checksum. The value is as much as follows the tags there.
-    pub fn read(bytes: &Bytes, mut rest: &[u8]) -> Option<Self> {
+    /// Reads the start of `raw`, with no checksum. The value is as much as follows the tags there.
+    pub fn read(raw: Raw<'_>, mut rest: &[u8]) -> Option<Self> {
         if rest.len() < FIXED {
             return None;
         }
@@ -78,7 +78,7 @@ impl Record {
         let (tags, value) = rest.split_at_checked(tags_len)?;
         let (tags, value) = (
             TagList::from_text(str::from_utf8(tags).ok()?),
-            bytes.slice_ref(value),
+            raw.keep(value),
         );
         Some(Self {
             variant,
@@ -98,6 +98,8 @@ impl Record {
 
 #[cfg(test)]
 mod tests {
+    use bytes::Bytes;
+
     use super::*;
 
     fn encoded() -> Vec<u8> {
@@ -139,7 +141,9 @@ mod tests {
         );
         assert_eq!(Record::id_of(&bytes), 5);
         assert_eq!(
-            Record::decode(&bytes.clone().into()).unwrap().encode(),
+            Record::decode(Raw::Own(&bytes.clone().into()))
+                .unwrap()
+                .encode(),
             bytes
         );
     }
@@ -149,10 +153,10 @@ mod tests {
         let bytes = encoded();
         let mut rng = fastrand::Rng::with_seed(3);
         for at in 0..bytes.len() {
-            assert!(Record::decode(&bytes[..at].to_vec().into()).is_none());
+            assert!(Record::decode(Raw::Lent(&bytes[..at])).is_none());
             let mut changed = bytes.clone();
             changed[at] ^= rng.u8(1..);
-            assert!(Record::decode(&changed.into()).is_none());
+            assert!(Record::decode(Raw::Lent(&changed)).is_none());
         }
     }
 }

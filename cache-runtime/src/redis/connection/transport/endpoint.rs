@@ -16,7 +16,7 @@ use super::login::Logins;
 use super::nodes::Nodes;
 use super::sentinel::Sentinels;
 use super::session::Session;
-use super::{Connection, Subscriber, cluster, url};
+use super::{BareSocket, Connection, Subscriber, cluster, url};
 use crate::credentials::CredentialsCallback;
 
 /// How long the hosts in the URL have before other nodes of their cluster are tried.
@@ -96,6 +96,16 @@ impl Endpoint {
         let mut subscriber = Subscriber::open(self.dialer.clone(), address).await?;
         subscriber.add(channel).await?;
         Ok(subscriber)
+    }
+
+    /// Another socket to the server of `connection`, if that takes any keys in one command.
+    pub(crate) async fn open_bare(&self, connection: &Connection) -> Option<BareSocket> {
+        match connection {
+            Connection::Single(_, address) if !self.nodes.are_hidden.load(Relaxed) => {
+                BareSocket::open(self.dialer.clone(), address).await.ok()
+            }
+            _ => None,
+        }
     }
 
     /// Finds out whether one address hides several shards. `prefix` begins keys that the user may name.

@@ -5,6 +5,7 @@
 //! that failed and connects again.
 
 mod address;
+mod bare;
 mod cluster;
 mod connection;
 mod dialer;
@@ -18,6 +19,7 @@ mod session;
 mod subscription;
 mod url;
 
+pub(crate) use bare::BareSocket;
 #[cfg(feature = "admin")]
 pub(crate) use connection::Primary;
 pub(crate) use connection::{Connection, SLOTS, Script, slot};

@@ -1,0 +1,54 @@
+//! A socket that has logged in, for a user that writes its own commands and parses their replies.
+
+use std::sync::Arc;
+
+use ::redis::{ErrorKind, RedisConnectionInfo, RedisResult, Value};
+use futures_util::future::BoxFuture;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+
+use super::address::Address;
+use super::dialer::Dialer;
+use crate::tls::Socket;
+
+/// The most bytes that are read of a reply to `AUTH` or `SELECT`.
+const MAX_REPLY: u64 = 4096;
+
+pub(crate) struct BareSocket {
+    pub socket: Box<dyn Socket>,
+    /// Ends when the login changes. Some services close a connection that has only shown the old one.
+    pub outdated: BoxFuture<'static, ()>,
+}
+
+impl BareSocket {
+    pub(super) async fn open(dialer: Arc<Dialer>, address: &Address) -> RedisResult<Self> {
+        let (socket, login) = dialer.dial(address, log_in).await?;
+        let outdated = Box::pin(async move { drop(dialer.logins.successor(&login).await) });
+        Ok(Self { socket, outdated })
+    }
+}
+
+async fn log_in(
+    settings: RedisConnectionInfo,
+    mut socket: Box<dyn Socket>,
+) -> RedisResult<Box<dyn Socket>> {
+    if let Some(password) = settings.password() {
+        let mut auth = ::redis::cmd("AUTH");
+        auth.arg(settings.username()).arg(password);
+        if ask(&mut socket, &auth).await? != Value::Okay {
+            return Err((ErrorKind::AuthenticationFailed, "the login was refused").into());
+        }
+    }
+    if settings.db() != 0 {
+        (ask(&mut socket, ::redis::cmd("SELECT").arg(settings.db())).await?).extract_error()?;
+    }
+    Ok(socket)
+}
+
+/// For a command whose reply is one line.
+async fn ask(socket: &mut Box<dyn Socket>, command: &::redis::Cmd) -> RedisResult<Value> {
+    socket.write_all(&command.get_packed_command()).await?;
+    socket.flush().await?;
+    let (mut reader, mut line) = (BufReader::new(socket.take(MAX_REPLY)), Vec::new());
+    reader.read_until(b'\n', &mut line).await?;
+    ::redis::parse_redis_value(&line)
+}
