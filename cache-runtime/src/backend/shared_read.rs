@@ -26,12 +26,13 @@ pub(crate) struct SharedReply(Arc<Shared>);
 pub(crate) struct SharedRead {
     shared: Arc<Shared>,
     place: usize,
+    /// By the coarse clock.
+    began: Instant,
     /// Where its waker is, once it has been polled.
     slot: Option<usize>,
 }
 
 struct Shared {
-    began: Instant,
     records: OnceLock<Records>,
     /// `None` once they have been woken. Unlike a `Notify`'s list, it leads through no task's memory,
     /// which may be in another core's cache.
@@ -41,14 +42,9 @@ struct Shared {
 impl SharedReply {
     pub fn with_capacity(reads: usize) -> Self {
         Self(Arc::new(Shared {
-            began: clock::precise(),
             records: OnceLock::new(),
             wakers: Mutex::new(Some(Vec::with_capacity(reads))),
         }))
-    }
-
-    pub fn began(&self) -> Instant {
-        self.0.began
     }
 
     /// A read of the record that will be at `place`.
@@ -56,6 +52,7 @@ impl SharedReply {
         SharedRead {
             shared: self.0.clone(),
             place,
+            began: clock::coarse(),
             slot: None,
         }
     }
@@ -73,11 +70,11 @@ impl Drop for SharedReply {
 }
 
 impl SharedRead {
-    /// How long the reply has been awaited. It may lag by a tick, but not after a failure.
+    /// How long the reply has been awaited. It may be off by a tick, but is never too short after a failure.
     pub fn elapsed(&self) -> Duration {
         match self.shared.records.get() {
-            Some(_) => clock::coarse() - self.shared.began,
-            None => clock::precise() - self.shared.began,
+            Some(_) => clock::coarse() - self.began,
+            None => clock::precise() - self.began,
         }
     }
 

@@ -33,6 +33,9 @@ pub(crate) trait Store: Send + Sync {
     /// fails by itself within the cache's `timeout`. After a failure, `get` may still succeed.
     fn get_in_time(&self, address: &Address) -> Option<SharedRead>;
 
+    /// Notes that a call has run out of time, which may be because its runtime is blocked.
+    fn note_timeout(&self);
+
     /// Reads an entry and tries to take its lock, in one round trip.
     fn claim<'a>(&'a self, address: &'a Address, bid: Bid)
     -> Reply<'a, (LockState, Option<Bytes>)>;

@@ -54,8 +54,8 @@ impl Builder {
     ///
     /// The callback is asked before the first connection, whenever Redis refuses the login, and
     /// [from time to time](Credentials::valid_for). When its answer changes, open connections log in
-    /// again. It runs on a thread of its own, inside a tokio runtime. While it fails, its last answer
-    /// is used, and its error is logged. A server that keeps refusing is tried after pauses that
+    /// again or are replaced. It runs on a thread of its own, inside a tokio runtime. While it fails, its
+    /// last answer is used, and its error is logged. A server that keeps refusing is tried after pauses that
     /// double up to 5 s.
     ///
     /// ```no_run

@@ -29,7 +29,7 @@ pub(crate) struct SharedEntry {
     pub(super) seen: Option<u32>,
     has_fetched: bool,
     has_claimed: bool,
-    /// What a read before the search has found, if that was no hit. It answers the next `fetch`.
+    /// What is left of a read before the search. It answers the next `fetch`.
     ahead: Option<Unsettled>,
     pub(super) lock: Option<Lock>,
     /// The position that came with the last claim, which spares a load without a lease from asking.
@@ -45,7 +45,10 @@ impl Budget {
         let end = clock::after(self.0);
         let reply = match select(request, pin!(deadline::passed(end))).await {
             Either::Left((reply, _)) => reply,
-            Either::Right(_) => Err(NoAnswer),
+            Either::Right(_) => {
+                core.store.iter().for_each(|store| store.note_timeout());
+                Err(NoAnswer)
+            }
         };
         // The coarse clock's lag can stretch the budget by a tick for each request.
         let left = |_| self.0.min(end - clock::coarse());
@@ -152,7 +155,7 @@ impl SharedEntry {
         is_plain.then(|| store.get_in_time(address))?
     }
 
-    /// Takes the reply to `read_ahead`.
+    /// Takes the reply to `read_ahead`. Unless that has failed, the next `fetch` does not read again.
     pub(super) fn take_ahead(
         &mut self,
         core: &Core,
@@ -160,8 +163,12 @@ impl SharedEntry {
         read: &SharedRead,
     ) -> Option<Hit> {
         self.budget.0 = self.budget.0.saturating_sub(read.elapsed());
-        let found = self.judge(core, id, read.bytes().ok()?.map(Raw::Lent), false);
-        found.map_err(|unsettled| self.ahead = Some(unsettled)).ok()
+        let (hit, rest) = match self.judge(core, id, read.bytes().ok()?.map(Raw::Lent), false) {
+            Ok(hit) => (Some(hit), Unsettled::Miss),
+            Err(unsettled) => (None, unsettled),
+        };
+        self.ahead = Some(rest);
+        hit
     }
 
     /// Reads the entry. With `skips_seen`, the record that this call has read before counts as missing.

@@ -1,22 +1,62 @@
 //! The socket over which a multi-thread runtime reads small records from a single server.
 
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Barrier};
+use std::time::Duration;
 
-use cache_runtime::Builder;
-use cache_tests::{Proxy, Redis, eventually};
+use cache_runtime::{Builder, cacheable};
+use cache_tests::{Certificates, Gateway, Host, Proxy, Redis, eventually};
 use futures_util::future::join_all;
 
-use crate::service::{DEADLINE, Service, builder, timed};
+use crate::service::{DEADLINE, Row, Service, builder, timed};
 
 const ROWS: u64 = 100;
+const SHORT_TTL: Duration = Duration::from_millis(100);
+
+impl Service {
+    /// Past `ROWS`, a row expires soon and stays in Redis.
+    #[cacheable(
+        cluster = Row(id),
+        ttl = if id < ROWS { Duration::from_secs(3600) } else { SHORT_TTL },
+        stale_if_error = "1h",
+        entry = version_entry,
+        skip(self),
+        cache = self.cache
+    )]
+    async fn version(&self, id: u64) -> Result<u64, ()> {
+        Ok(self.database.version.load(SeqCst))
+    }
+
+    /// Stores row `id` with the value `id`. Before a lease, an entry might end early.
+    async fn fill(&self) {
+        eventually("the service has a lease", || async {
+            self.read(u64::MAX).await;
+            self.cache.stats().leased
+        })
+        .await;
+        for id in 0..ROWS {
+            assert_eq!(self.read(id).await, id);
+            self.change();
+        }
+    }
+
+    /// Has so many hits that the next call of `version` expects one too.
+    async fn expect_hits(&self) {
+        eventually("a hundred calls in a row are hits", || async {
+            let before = self.cache.stats().redis_hits;
+            for _ in 0..100 {
+                self.version(0).await.unwrap();
+            }
+            self.cache.stats().redis_hits == before + 100
+        })
+        .await;
+    }
+}
 
 /// A service without memory, whose row `id` is in Redis with the value `id`.
 async fn filled(redis: &Redis, builder: Builder) -> Service {
     let service = Service::connect(builder.local_capacity(0)).await;
-    for id in 0..ROWS {
-        assert_eq!(service.read(id).await, id);
-        service.change();
-    }
+    service.fill().await;
     eventually("the rows are read over the socket", || async {
         let loads = service.loads();
         let rows = join_all((0..ROWS).map(|id| service.read(id))).await;
@@ -102,6 +142,34 @@ async fn a_refused_read_leaves_the_socket_in_step() {
 async fn a_read_ends_at_its_deadline_although_no_worker_runs() {
     let redis = Redis::start();
     let service = filled(&redis, builder(&redis.url()).timeout(DEADLINE * 4)).await;
+    read_beside_blocked_workers(&service).await;
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs Redis: run scripts/test"]
+async fn so_does_a_read_of_hidden_shards_which_has_no_such_socket() {
+    let redis = Host::Sharded.start();
+    let gateway = Gateway::start(redis.port());
+    let builder = builder(&gateway.url())
+        .local_capacity(0)
+        .timeout(DEADLINE * 4);
+    let service = Service::new(builder.connect_lazy().unwrap());
+    service.fill().await;
+    eventually("no read spans shards", || async {
+        let (errors, hits) = (
+            redis.info("errorstat_CROSSSLOT"),
+            service.cache.stats().redis_hits,
+        );
+        join_all((0..ROWS).map(|id| service.read(id))).await;
+        redis.info("errorstat_CROSSSLOT") == errors
+            && service.cache.stats().redis_hits == hits + ROWS
+    })
+    .await;
+    read_beside_blocked_workers(&service).await;
+}
+
+/// The first read waits for the blocked runtime, and the second does not.
+async fn read_beside_blocked_workers(service: &Service) {
     let barrier = Arc::new(Barrier::new(3));
     for _ in 0..2 {
         let barrier = barrier.clone();
@@ -114,8 +182,75 @@ async fn a_read_ends_at_its_deadline_although_no_worker_runs() {
         barrier.wait();
     });
     let (row, took) = timed(service.read(1)).await;
+    let next = service.read(2).await;
     drop(done);
     release.join().unwrap();
-    assert_eq!(row, ROWS);
+    assert_eq!((row, next), (ROWS, 2), "the cache's thread takes over");
     assert!((DEADLINE * 4..DEADLINE * 7).contains(&took), "{took:?}");
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs Redis: run scripts/test"]
+async fn the_socket_can_be_encrypted() {
+    let certificates = Certificates::generate();
+    let redis = Redis::tls(&certificates, &[]);
+    filled(&redis, builder(&redis.url())).await;
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs Redis: run scripts/test"]
+async fn a_hit_over_the_socket_is_kept_in_memory() {
+    let redis = Redis::start();
+    let writer = filled(&redis, builder(&redis.url())).await;
+    let (reader, loads) = (writer.peer(builder(&redis.url())).await, writer.loads());
+    for id in 0..ROWS {
+        assert_eq!(reader.read(id).await, id);
+    }
+    eventually("memory answers every row", || async {
+        let before = reader.cache.stats().memory_hits;
+        let rows = join_all((0..ROWS).map(|id| reader.read(id))).await;
+        assert!(rows.into_iter().eq(0..ROWS));
+        reader.cache.stats().memory_hits == before + ROWS
+    })
+    .await;
+    assert_eq!(reader.loads(), loads);
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs Redis: run scripts/test"]
+async fn a_call_that_expects_a_hit_sees_a_refresh_and_an_eviction() {
+    let redis = Redis::start();
+    let service = filled(&redis, builder(&redis.url())).await;
+    let writer = service.peer(builder(&redis.url())).await;
+    service.expect_hits().await;
+    let version = service.change();
+    assert_eq!(service.version_entry(0).refresh().await, Ok(version));
+
+    // Without its set, the old record stays in Redis after its eviction.
+    service.expect_hits().await;
+    redis.command(&["DEL", "shop:set:1:row:0"]);
+    let version = writer.write(0).await;
+    assert_eq!(service.version(0).await, Ok(version));
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs Redis: run scripts/test"]
+async fn a_missing_or_expired_record_is_read_only_once_before_its_claim() {
+    let redis = Redis::start();
+    let proxy = Proxy::start(redis.port());
+    let service = filled(&redis, builder(&proxy.url())).await;
+    for is_stored in [false, true] {
+        eventually("the call waits for two round trips", || async {
+            let id = fastrand::u64(ROWS..);
+            if is_stored {
+                service.version(id).await.unwrap();
+                redis.await_stores("shop");
+                tokio::time::sleep(SHORT_TTL).await;
+            }
+            service.expect_hits().await;
+            let version = service.change();
+            proxy.round_trips(service.version(id)).await == (Ok(version), 2)
+        })
+        .await;
+    }
 }

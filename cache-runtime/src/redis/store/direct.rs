@@ -1,8 +1,8 @@
 //! Sending a call's requests from the caller's own runtime.
 //!
 //! Handing a request to the cache's thread and back wakes two threads, which takes as long as Redis
-//! does. So one multi-thread runtime gets a connection of its own. It is only a shortcut: at any
-//! trouble it is closed, and requests go through the cache's thread, which deals with outages.
+//! does. So one multi-thread runtime gets connections of its own. They are only a shortcut: when one
+//! fails or is too slow they are closed, and requests go through the cache's thread, which deals with outages.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -18,7 +18,7 @@ use super::mget::Mget;
 use crate::backend::{Address, SharedRead};
 use crate::clock::{self, AtomicTime, Instant, Monotonic};
 use crate::read_mostly::ReadMostly;
-use crate::redis::connection::{Batcher, Link, Request};
+use crate::redis::connection::{BareSocket, Batcher, Connection, Link, Request};
 use crate::worker;
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(2);
@@ -98,6 +98,13 @@ impl DirectConnection {
         self.with_local(|local| self.queues(local).plain_takes.ask(take))
     }
 
+    /// Sends later requests through the cache's thread, until the runtime has connected again.
+    pub fn retire(&self) {
+        if let Some(local) = &*self.current.read() {
+            local.route.is_retired.store(true, Relaxed);
+        }
+    }
+
     fn queues<'a>(&'a self, local: Option<&'a Local>) -> &'a Queues {
         local.map_or(&self.on_worker, |local| &local.queues)
     }
@@ -148,11 +155,20 @@ impl Local {
             on_worker,
             is_retired: false.into(),
         });
+        let connection = route.link.current().1?;
+        let mget = match route.link.endpoint.only_shard(&connection) {
+            Some(address) => {
+                let socket = route.link.endpoint.open_bare(address);
+                let socket = tokio::time::timeout(CONNECT_LIMIT, socket).await;
+                Some(route.start_mget(socket.ok()?.ok()?, connection))
+            }
+            None => None,
+        };
         let (alive, watched) = oneshot::channel();
         tokio::spawn(watched);
         Some(Self {
             alive,
-            mget: route.open_mget().await,
+            mget,
             runtime: Handle::current().id(),
             queues: Queues {
                 gets: route.queue(),
@@ -171,19 +187,16 @@ impl Local {
 }
 
 impl Route {
-    async fn open_mget(self: &Arc<Self>) -> Option<Mget> {
-        let connection = self.link.current().1?;
-        let socket = self.link.endpoint.open_bare(&connection);
-        let socket = tokio::time::timeout(CONNECT_LIMIT, socket).await.ok()??;
-        let (route, main) = (self.clone(), self.main.clone());
-        let is_current = move || route.follows_main();
-        let on_silence = move || main.alarm.notify_one();
-        Some(Mget::start(
-            socket,
-            self.link.timeout,
-            is_current,
-            on_silence,
-        ))
+    fn start_mget(self: &Arc<Self>, socket: BareSocket, connection: Connection) -> Mget {
+        let (route, silent) = (self.clone(), self.clone());
+        // A lazy cache may learn only later that one address hides several shards.
+        let is_current =
+            move || route.follows_main() && route.link.endpoint.only_shard(&connection).is_some();
+        let on_silence = move || {
+            silent.is_retired.store(true, Relaxed);
+            silent.main.alarm.notify_one();
+        };
+        Mget::start(socket, self.link.timeout, is_current, on_silence)
     }
 
     /// After a failover the main link reconnects, and this route must not stay behind.

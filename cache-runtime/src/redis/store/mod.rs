@@ -149,6 +149,10 @@ impl Store for RedisStore {
         }
     }
 
+    fn note_timeout(&self) {
+        self.direct.retire();
+    }
+
     fn claim<'a>(
         &'a self,
         address: &'a Address,

@@ -98,14 +98,16 @@ impl Endpoint {
         Ok(subscriber)
     }
 
-    /// Another socket to the server of `connection`, if that takes any keys in one command.
-    pub(crate) async fn open_bare(&self, connection: &Connection) -> Option<BareSocket> {
+    /// The server of `connection`, if it takes any keys in one command.
+    pub(crate) fn only_shard<'a>(&self, connection: &'a Connection) -> Option<&'a Address> {
         match connection {
-            Connection::Single(_, address) if !self.nodes.are_hidden.load(Relaxed) => {
-                BareSocket::open(self.dialer.clone(), address).await.ok()
-            }
+            Connection::Single(_, address) if !self.nodes.are_hidden.load(Relaxed) => Some(address),
             _ => None,
         }
+    }
+
+    pub(crate) async fn open_bare(&self, address: &Address) -> RedisResult<BareSocket> {
+        BareSocket::open(self.dialer.clone(), address).await
     }
 
     /// Finds out whether one address hides several shards. `prefix` begins keys that the user may name.
@@ -130,9 +132,9 @@ impl Endpoint {
 
     /// Keys may share a command only if they have the same slot. Always 0 on a single server.
     pub(crate) fn slot(&self, connection: &Connection, key: &[u8]) -> u16 {
-        match matches!(connection, Connection::Cluster(_)) || self.nodes.are_hidden.load(Relaxed) {
-            true => super::connection::slot(key),
-            false => 0,
+        match self.only_shard(connection) {
+            Some(_) => 0,
+            None => super::connection::slot(key),
         }
     }
 

@@ -18,8 +18,9 @@ use tokio::task::AbortHandle;
 
 use self::wire::{Command, Unparsed, take_reply};
 use crate::backend::{Address, Records, SharedRead, SharedReply};
+use crate::clock::{self, Instant};
 use crate::redis::connection::BareSocket;
-use crate::{clock, worker};
+use crate::worker;
 
 /// A batch is full when it has this share of the unanswered calls, within these bounds. So Redis works on
 /// one while the next is gathered and the last is decoded.
@@ -41,7 +42,7 @@ struct Shared {
     queue: CachePadded<Mutex<Queue>>,
     /// Notified when the first unsent batch begins, and when any is full.
     to_send: Notify,
-    /// Notified when the watchdog has a first batch to watch, or none any more.
+    /// Notified when the watchdog has a first batch to watch, and when the socket has closed.
     to_watch: Notify,
 }
 
@@ -58,6 +59,7 @@ struct Queue {
 struct Batch {
     command: Command,
     reply: SharedReply,
+    began: Instant,
     load: Load,
     /// How many calls fill it.
     size: usize,
@@ -149,6 +151,7 @@ impl Queue {
                 self.batches.push_back_mut(Batch {
                     command: Command::with_capacity(size, address.key.len()),
                     reply: SharedReply::with_capacity(size),
+                    began: clock::precise(),
                     load: Load::default(),
                     size,
                 })
@@ -271,7 +274,7 @@ impl Shared {
             let oldest = {
                 let mut queue = Some(self.queue.lock()).filter(|queue| !queue.is_closed)?;
                 queue.is_watched = !queue.batches.is_empty();
-                queue.batches.front().map(|batch| batch.reply.began())
+                queue.batches.front().map(|batch| batch.began)
             };
             match oldest.map(|began| clock::until(began + timeout)) {
                 Some(Duration::ZERO) => return Some(()),
@@ -297,5 +300,40 @@ struct Closing(Arc<Shared>);
 impl Drop for Closing {
     fn drop(&mut self) {
         self.0.close();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::future::pending;
+
+    use futures_util::future::join_all;
+    use tokio::sync::oneshot;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_silent_socket_takes_only_so_many_reads_and_then_fails_them() {
+        let (socket, _server) = tokio::io::duplex(64);
+        let socket = BareSocket {
+            socket: Box::new(socket),
+            outdated: Box::pin(pending()),
+        };
+        let (alarm, is_raised) = oneshot::channel();
+        let timeout = Duration::from_millis(500);
+        let mget = Mget::start(socket, timeout, || true, || alarm.send(()).unwrap());
+        let address = Address {
+            key: "key".into(),
+            hash: 0,
+            digest: [0; 32],
+            function: 0,
+        };
+        let mut reads = Vec::from_iter((0..1000).map_while(|_| mget.get(&address, 1 << 20)));
+        assert_eq!(reads.len(), MAX_CHARGE >> 20);
+        join_all(&mut reads).await;
+        assert!(reads.iter().all(|read| read.bytes().is_err()));
+        assert!(reads[0].elapsed() >= timeout);
+        is_raised.await.unwrap();
+        assert!(mget.get(&address, 1).is_none());
     }
 }
