@@ -5,7 +5,7 @@ use std::sync::{Arc, Barrier};
 use std::time::Duration;
 
 use cache_runtime::{Builder, cacheable};
-use cache_tests::{Certificates, Gateway, Host, Proxy, Redis, eventually};
+use cache_tests::{Certificates, Gateway, Host, Proxy, Redis, Sentinel, eventually};
 use futures_util::future::join_all;
 
 use crate::service::{DEADLINE, Row, Service, builder, timed};
@@ -25,6 +25,11 @@ impl Service {
     )]
     async fn version(&self, id: u64) -> Result<u64, ()> {
         Ok(self.database.version.load(SeqCst))
+    }
+
+    #[cacheable(cluster = Row(id), ttl = "1h", replicas = 3, skip(self), cache = self.cache)]
+    async fn copied(&self, id: u64) -> u64 {
+        id
     }
 
     /// Stores row `id` with the value `id`. Before a lease, an entry might end early.
@@ -121,6 +126,82 @@ async fn reads_that_lose_their_socket_are_still_hits() {
     let (rows, ()) = tokio::join!(join_all((0..ROWS).map(|id| service.read(id))), cut);
     assert!(rows.into_iter().eq(0..ROWS));
     assert_eq!(service.loads(), loads);
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs Redis: run scripts/test"]
+async fn so_are_reads_after_redis_has_closed_the_idle_connections() {
+    let redis = Redis::start();
+    let service = filled(&redis, builder(&redis.url())).await;
+    let (loads, before) = (service.loads(), id_of(&socket(&redis).unwrap()).to_string());
+    redis.command(&["CONFIG", "SET", "timeout", "1"]);
+    eventually("Redis has closed the socket", || async {
+        (redis.query::<String>(&["CLIENT", "LIST", "ID", &before])).is_empty()
+    })
+    .await;
+    redis.command(&["CONFIG", "SET", "timeout", "0"]);
+    eventually("there is a new socket", || async {
+        assert_eq!((service.read(1).await, service.loads()), (1, loads));
+        socket(&redis).is_some()
+    })
+    .await;
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs Redis: run scripts/test"]
+async fn the_first_read_after_a_failover_does_not_wait_for_the_old_primary() {
+    let sentinel = Sentinel::start();
+    let old = sentinel.primary();
+    let service = filled(old, builder(&sentinel.url()).timeout(DEADLINE * 10)).await;
+    sentinel.failover();
+    eventually("the cache writes to the new primary", || async {
+        service.write(0).await;
+        let clients: String = sentinel.primary().query(&["CLIENT", "LIST"]);
+        clients.contains(" cmd=evalsha ")
+    })
+    .await;
+    // Its other main connection may follow at the next question to Sentinel.
+    tokio::time::sleep(DEADLINE).await;
+    old.pause();
+    let (_, took) = timed(service.read(1)).await;
+    assert!(took < DEADLINE * 5, "{took:?}");
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs Redis: run scripts/test"]
+async fn a_damaged_record_is_counted_once_and_replaced() {
+    let redis = Redis::start();
+    let service = filled(&redis, builder(&redis.url())).await;
+    redis.await_stores("shop");
+    let keys: Vec<String> = redis.query(&["KEYS", "shop:1:row:1:read:*"]);
+    redis.command(&["APPEND", &keys[0], "!"]);
+    let loads = service.loads();
+    assert_eq!(service.read(1).await, ROWS);
+    redis.await_stores("shop");
+    assert_eq!((service.read(1).await, service.loads()), (ROWS, loads + 1));
+    assert_eq!(service.cache.stats().corrupt, 1);
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs Redis: run scripts/test"]
+async fn reads_of_a_function_with_replicas_still_reach_every_copy() {
+    let redis = Redis::start();
+    let service = filled(&redis, builder(&redis.url())).await;
+    service.copied(0).await;
+    redis.await_stores("shop");
+    for _ in 0..100 {
+        service.copied(0).await;
+    }
+    // Only a policy like this one makes Redis count the reads of each key.
+    redis.command(&["CONFIG", "SET", "maxmemory-policy", "volatile-lfu"]);
+    redis.command(&["CONFIG", "SET", "lfu-log-factor", "0"]);
+    for _ in 0..1000 {
+        service.copied(0).await;
+    }
+    let keys: Vec<String> = redis.query(&["KEYS", "*:copied:*"]);
+    let reads = |key: &String| redis.query::<u8>(&["OBJECT", "FREQ", key]);
+    assert_eq!(keys.len(), 3);
+    assert!(keys.iter().map(reads).all(|reads| reads > 200));
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]

@@ -44,6 +44,9 @@ pub(crate) struct Link {
     /// Says that Sentinel has named another primary while the old one still answered.
     pub moved: Notify,
     state: Mutex<State>,
+    /// Keeps an operation that failed on one connection from dropping the next. It changes only while
+    /// `state` is locked.
+    generation: AtomicU64,
     connecting: tokio::sync::Mutex<()>,
     /// When the circuit breaker opened. It is `NEVER` while the breaker is closed.
     opened: AtomicTime<Monotonic>,
@@ -52,8 +55,6 @@ pub(crate) struct Link {
 #[derive(Default)]
 struct State {
     connection: Option<Connection>,
-    /// Keeps an operation that failed on one connection from dropping the next.
-    generation: u64,
     /// The first key since the last good probe to get no answer. Later ones may only have been
     /// held up by it.
     suspect: Option<String>,
@@ -69,6 +70,7 @@ impl Link {
             alarm: Notify::new(),
             moved: Notify::new(),
             state: Mutex::default(),
+            generation: AtomicU64::new(0),
             connecting: tokio::sync::Mutex::new(()),
             opened: AtomicTime::new(Instant::NEVER),
         }
@@ -80,7 +82,7 @@ impl Link {
 
     /// Changes whenever the connection does.
     pub fn generation(&self) -> u64 {
-        self.state.lock().generation
+        self.generation.load(Relaxed)
     }
 
     pub fn last_error(&self) -> Error {
@@ -131,7 +133,7 @@ impl Link {
         let (connected, ..) = first.map_err(|_| self.silence(limit))?;
         let connection = connected.map_err(|error| self.describe(&error))?;
         let mut state = self.state.lock();
-        state.generation += 1;
+        self.generation.fetch_add(1, Relaxed);
         state.connection = Some(connection);
         Ok(())
     }
@@ -165,11 +167,11 @@ impl Link {
         if is_hopeless {
             return Err(self.last_error());
         }
-        let generation = AtomicU64::new(self.current().0);
+        let generation = AtomicU64::new(self.generation());
         let last_error = Mutex::new(None);
         let attempts = async {
             for attempt in 0.. {
-                generation.store(self.current().0, Relaxed);
+                generation.store(self.generation(), Relaxed);
                 let error = match async { operation(self.connection().await?).await }.await {
                     Ok(reply) => return Ok(reply),
                     Err(error) => error,
@@ -219,7 +221,7 @@ impl Link {
     /// The generation, and the connection if there is one.
     pub fn current(&self) -> (u64, Option<Connection>) {
         let state = self.state.lock();
-        (state.generation, state.connection.clone())
+        (self.generation(), state.connection.clone())
     }
 
     async fn connection(&self) -> RedisResult<Connection> {
@@ -236,8 +238,8 @@ impl Link {
 
     fn disconnect(&self, generation: u64) {
         let mut state = self.state.lock();
-        if state.generation == generation {
-            state.generation += 1;
+        if self.generation() == generation {
+            self.generation.fetch_add(1, Relaxed);
             state.connection = None;
         }
     }

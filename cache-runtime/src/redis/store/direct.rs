@@ -180,7 +180,7 @@ impl Local {
     }
 
     fn is_open(&self) -> bool {
-        !self.route.is_retired.load(Relaxed)
+        self.route.is_open()
             && !self.alive.is_closed()
             && self.mget.as_ref().is_none_or(Mget::is_open)
     }
@@ -190,8 +190,7 @@ impl Route {
     fn start_mget(self: &Arc<Self>, socket: BareSocket, connection: Connection) -> Mget {
         let (route, silent) = (self.clone(), self.clone());
         // A lazy cache may learn only later that one address hides several shards.
-        let is_current =
-            move || route.follows_main() && route.link.endpoint.only_shard(&connection).is_some();
+        let is_current = move || route.link.endpoint.only_shard(&connection).is_some();
         let on_silence = move || {
             silent.is_retired.store(true, Relaxed);
             silent.main.alarm.notify_one();
@@ -199,9 +198,10 @@ impl Route {
         Mget::start(socket, self.link.timeout, is_current, on_silence)
     }
 
-    /// After a failover the main link reconnects, and this route must not stay behind.
-    fn follows_main(&self) -> bool {
-        self.main.generation() == self.generations[1]
+    /// After a failover the main link reconnects, and no call may then wait for the old server.
+    fn is_open(&self) -> bool {
+        !self.is_retired.load(Relaxed)
+            && [self.link.generation(), self.main.generation()] == self.generations
     }
 
     fn queue<R: Request>(self: &Arc<Self>) -> Queue<R> {
@@ -216,9 +216,6 @@ impl Route {
         let replies = self.link.send_all(&requests).await;
         // A refusal, such as that of a full server, leaves the connection as it was.
         let is_cut = self.link.generation() != self.generations[0];
-        if is_cut || !self.follows_main() {
-            self.is_retired.store(true, Relaxed);
-        }
         if let Some(failed) = replies.iter().position(Option::is_none).filter(|_| is_cut) {
             // The main link finds out for itself whether this is an outage.
             self.on_worker.tell(Get(requests[failed].key().into()));
