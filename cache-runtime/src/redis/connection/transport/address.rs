@@ -1,13 +1,19 @@
 //! Where one server listens.
 
 use std::path::PathBuf;
+use std::time::Duration;
 use std::{fmt, io};
 
 use futures_util::FutureExt;
 use futures_util::future::select_ok;
+use socket2::{SockRef, TcpKeepalive};
 use tokio::net::{TcpStream, lookup_host};
 
 use crate::tls::Socket;
+
+/// Load balancers and NAT gateways forget a connection that is idle for a few minutes, often without
+/// telling either end. The next call on it would wait out its deadline.
+const KEEPALIVE: Duration = Duration::from_secs(30);
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) enum Address {
@@ -43,6 +49,7 @@ async fn open_tcp(host: &str, port: u16) -> io::Result<TcpStream> {
     }
     let (socket, _) = select_ok(attempts).await?;
     socket.set_nodelay(true)?;
+    SockRef::from(&socket).set_tcp_keepalive(&TcpKeepalive::new().with_time(KEEPALIVE))?;
     Ok(socket)
 }
 
@@ -53,5 +60,18 @@ impl fmt::Display for Address {
             Self::Tcp(host, port) => write!(f, "{host}:{port}"),
             Self::Unix(path) => path.display().fmt(f),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_socket_is_kept_alive() {
+        let server = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let port = server.local_addr().unwrap().port();
+        let socket = open_tcp("127.0.0.1", port).await.unwrap();
+        assert!(SockRef::from(&socket).keepalive().unwrap());
     }
 }
