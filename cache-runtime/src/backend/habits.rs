@@ -50,6 +50,12 @@ impl Habits {
         }
     }
 
+    /// Makes the size of the records unknown again, unless one has been larger than `limit`.
+    pub fn forget_sizes_up_to(&self, limit: usize) {
+        let forgotten = |largest| (largest <= limit).then_some(0);
+        let _ = self.largest.fetch_update(Relaxed, Relaxed, forgotten);
+    }
+
     /// The size of the largest record so far, or 0 before the first.
     pub fn largest(&self) -> usize {
         self.largest.load(Relaxed)

@@ -33,8 +33,9 @@ pub(crate) trait Store: Send + Sync {
     /// fails by itself within the cache's `timeout`. After a failure, `get` may still succeed.
     fn get_in_time(&self, address: &Address) -> Option<SharedRead>;
 
-    /// Notes that a call has run out of time, which may be because its runtime is blocked.
-    fn note_timeout(&self);
+    /// Notes that a read has run out of time. Its runtime may be blocked, or its function's records may
+    /// have grown.
+    fn note_timeout(&self, address: &Address);
 
     /// Reads an entry and tries to take its lock, in one round trip.
     fn claim<'a>(&'a self, address: &'a Address, bid: Bid)

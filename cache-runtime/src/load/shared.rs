@@ -41,12 +41,21 @@ pub(super) struct Budget(Duration);
 
 impl Budget {
     pub async fn spend<T>(&mut self, core: &Core, request: Reply<'_, T>) -> Result<T, NoAnswer> {
+        self.spend_or(core, request, || ()).await
+    }
+
+    async fn spend_or<T>(
+        &mut self,
+        core: &Core,
+        request: Reply<'_, T>,
+        on_timeout: impl FnOnce(),
+    ) -> Result<T, NoAnswer> {
         self.check(core)?;
         let end = clock::after(self.0);
         let reply = match select(request, pin!(deadline::passed(end))).await {
             Either::Left((reply, _)) => reply,
             Either::Right(_) => {
-                core.store.iter().for_each(|store| store.note_timeout());
+                on_timeout();
                 Err(NoAnswer)
             }
         };
@@ -60,17 +69,19 @@ impl Budget {
     async fn read<T: Send>(
         &mut self,
         core: &Core,
+        address: &Address,
         tags: Option<TagList>,
         read: Reply<'_, T>,
     ) -> Result<(T, Option<Asked>), NoAnswer> {
+        let note = || (core.store.iter()).for_each(|store| store.note_timeout(address));
         let Some(tags) = tags else {
-            return Ok((self.spend(core, read).await?, None));
+            return Ok((self.spend_or(core, read, note).await?, None));
         };
         let both = Box::pin(async {
             let (read, standing) = join(read, core.coordinator.standing(tags.clone())).await;
             Ok((read?, Some(Box::new((tags, standing?)))))
         });
-        self.spend(core, both).await
+        self.spend_or(core, both, note).await
     }
 
     /// Fails if a request would get no answer in time.
@@ -163,6 +174,9 @@ impl SharedEntry {
         read: &SharedRead,
     ) -> Option<Hit> {
         self.budget.0 = self.budget.0.saturating_sub(read.elapsed());
+        if self.budget.is_spent() {
+            core.store.as_ref()?.note_timeout(self.address.as_ref()?);
+        }
         let (hit, rest) = match self.judge(core, id, read.bytes().ok()?.map(Raw::Lent), false) {
             Ok(hit) => (Some(hit), Unsettled::Miss),
             Err(unsettled) => (None, unsettled),
@@ -190,7 +204,9 @@ impl SharedEntry {
             true => 1,
         };
         let tags = tags_to_ask(core, store.habits(address), targets);
-        let read = self.budget.read(core, tags, store.get(address, copies));
+        let read = self
+            .budget
+            .read(core, address, tags, store.get(address, copies));
         let (bytes, asked) = read.await.ok()?;
         let found = self.judge(core, id, bytes.as_ref().map(Raw::Own), skips_seen);
         self.conclude(core, id, found, asked).await
@@ -211,7 +227,9 @@ impl SharedEntry {
             is_repeat: std::mem::replace(&mut self.has_claimed, true),
         };
         let tags = tags_to_ask(core, store.habits(address), targets);
-        let claim = self.budget.read(core, tags, store.claim(address, bid));
+        let claim = self
+            .budget
+            .read(core, address, tags, store.claim(address, bid));
         let ((state, bytes), asked) = claim.await.ok()?;
         self.head = (asked.as_deref()).and_then(|(_, standing)| standing.head().ok());
         let found = self.judge(core, id, bytes.as_ref().map(Raw::Own), true);

@@ -1,8 +1,9 @@
 //! The socket over which a multi-thread runtime reads small records from a single server.
 
+use std::cell::RefCell;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Barrier};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use cache_runtime::{Builder, cacheable};
 use cache_tests::{Certificates, Gateway, Host, Proxy, Redis, Sentinel, eventually};
@@ -82,6 +83,13 @@ fn socket(redis: &Redis) -> Option<String> {
     (clients.count() >= 5 && newest.contains(" cmd=mget ")).then(|| newest.into())
 }
 
+/// How many connections the caches have that do not subscribe.
+fn connections(redis: &Redis) -> usize {
+    let list: String = redis.query(&["CLIENT", "LIST", "TYPE", "normal"]);
+    let is_other = |line: &str| line.contains(" cmd=client|list ") || line.contains("=sentinel-");
+    list.lines().filter(|line| !is_other(line)).count()
+}
+
 fn id_of(client: &str) -> u64 {
     client[3..].split(' ').next().unwrap().parse().unwrap()
 }
@@ -102,7 +110,7 @@ async fn each_call_of_a_crowd_gets_its_own_row() {
         "{client}"
     );
 
-    // Some rows are missing, and there are more calls than the socket takes at once.
+    // Some rows are missing.
     let mut rng = fastrand::Rng::with_seed(1);
     let ids = Vec::from_iter((0..10_000).map(|_| rng.u64(..ROWS + 2)));
     let rows = join_all(ids.iter().map(|&id| service.read(id))).await;
@@ -154,14 +162,8 @@ async fn the_first_read_after_a_failover_does_not_wait_for_the_old_primary() {
     let old = sentinel.primary();
     let service = filled(old, builder(&sentinel.url()).timeout(DEADLINE * 10)).await;
     sentinel.failover();
-    eventually("the cache writes to the new primary", || async {
-        service.write(0).await;
-        let clients: String = sentinel.primary().query(&["CLIENT", "LIST"]);
-        clients.contains(" cmd=evalsha ")
-    })
-    .await;
-    // Its other main connection may follow at the next question to Sentinel.
-    tokio::time::sleep(DEADLINE).await;
+    let have_left = || async { connections(old) <= 2 };
+    eventually("the main connections have left", have_left).await;
     old.pause();
     let (_, took) = timed(service.read(1)).await;
     assert!(took < DEADLINE * 5, "{took:?}");
@@ -206,7 +208,7 @@ async fn reads_of_a_function_with_replicas_still_reach_every_copy() {
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 #[ignore = "needs Redis: run scripts/test"]
-async fn a_refused_read_leaves_the_socket_in_step() {
+async fn a_socket_that_is_refused_a_read_is_replaced() {
     let redis = Redis::start();
     redis.add_user("shop", "hunter2", "~* &* +@all");
     let service = filled(&redis, builder(&redis.url_as("shop", "hunter2"))).await;
@@ -214,8 +216,48 @@ async fn a_refused_read_leaves_the_socket_in_step() {
     redis.command(&["ACL", "SETUSER", "shop", "-mget"]);
     assert_eq!(service.read(1).await, ROWS);
     redis.command(&["ACL", "SETUSER", "shop", "+mget"]);
-    assert_eq!(service.read(2).await, 2);
-    assert_eq!(socket(&redis).as_deref().map(id_of), Some(before));
+    eventually("there is a new socket", || async {
+        service.read(2).await;
+        socket(&redis).is_some_and(|socket| id_of(&socket) > before)
+    })
+    .await;
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs Redis: run scripts/test"]
+async fn a_server_without_room_for_the_socket_is_seldom_asked_for_it() {
+    let redis = Redis::start();
+    redis.add_user("shop", "hunter2", "~* &* +@all");
+    let service = filled(&redis, builder(&redis.url_as("shop", "hunter2"))).await;
+    let (id, loads) = (id_of(&socket(&redis).unwrap()), service.loads());
+    let admin = RefCell::new(redis.connection());
+    let mut limit = redis::pipe();
+    limit.cmd("CONFIG").arg(("SET", "maxclients", 5));
+    limit.cmd("CLIENT").arg(("KILL", "ID", id));
+    limit.exec(&mut admin.borrow_mut()).unwrap();
+    let start = Instant::now();
+    while start.elapsed() < Duration::from_secs(3) {
+        assert_eq!((service.read(1).await, service.loads()), (1, loads));
+        tokio::time::sleep(Duration::from_millis(5)).await;
+    }
+    let info: redis::InfoDict = redis::cmd("INFO").query(&mut admin.borrow_mut()).unwrap();
+    let rejected: u64 = info.get("rejected_connections").unwrap();
+    assert!((1..=10).contains(&rejected), "{rejected}");
+
+    let mut limit = redis::cmd("CONFIG");
+    limit
+        .arg(("SET", "maxclients", 6))
+        .exec(&mut admin.borrow_mut())
+        .unwrap();
+    eventually("there is a new socket", || async {
+        service.read(1).await;
+        let list: String = redis::cmd("CLIENT")
+            .arg("LIST")
+            .query(&mut admin.borrow_mut())
+            .unwrap();
+        list.lines().count() == 6 && list.lines().last().unwrap().contains(" cmd=mget ")
+    })
+    .await;
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
@@ -223,7 +265,7 @@ async fn a_refused_read_leaves_the_socket_in_step() {
 async fn a_read_ends_at_its_deadline_although_no_worker_runs() {
     let redis = Redis::start();
     let service = filled(&redis, builder(&redis.url()).timeout(DEADLINE * 4)).await;
-    read_beside_blocked_workers(&service).await;
+    read_beside_blocked_workers(&service, &redis).await;
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
@@ -231,9 +273,24 @@ async fn a_read_ends_at_its_deadline_although_no_worker_runs() {
 async fn so_does_a_read_of_hidden_shards_which_has_no_such_socket() {
     let redis = Host::Sharded.start();
     let gateway = Gateway::start(redis.port());
-    let builder = builder(&gateway.url())
-        .local_capacity(0)
-        .timeout(DEADLINE * 4);
+    let builder = builder(&gateway.url()).timeout(DEADLINE * 4);
+    let service = Service::connect(builder.local_capacity(0)).await;
+    service.fill().await;
+    eventually("the runtime has its own connection", || async {
+        let loads = service.loads();
+        join_all((0..ROWS).map(|id| service.read(id))).await;
+        service.loads() == loads && connections(&redis) == 3
+    })
+    .await;
+    read_beside_blocked_workers(&service, &redis).await;
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs Redis: run scripts/test"]
+async fn a_lazy_cache_leaves_the_socket_once_it_knows_of_hidden_shards() {
+    let redis = Host::Sharded.start();
+    let gateway = Gateway::start(redis.port());
+    let builder = builder(&gateway.url()).local_capacity(0);
     let service = Service::new(builder.connect_lazy().unwrap());
     service.fill().await;
     eventually("no read spans shards", || async {
@@ -246,11 +303,10 @@ async fn so_does_a_read_of_hidden_shards_which_has_no_such_socket() {
             && service.cache.stats().redis_hits == hits + ROWS
     })
     .await;
-    read_beside_blocked_workers(&service).await;
 }
 
-/// The first read waits for the blocked runtime, and the second does not.
-async fn read_beside_blocked_workers(service: &Service) {
+/// The first read waits for the blocked runtime. The second does not, and allows for a large record.
+async fn read_beside_blocked_workers(service: &Service, redis: &Redis) {
     let barrier = Arc::new(Barrier::new(3));
     for _ in 0..2 {
         let barrier = barrier.clone();
@@ -263,10 +319,12 @@ async fn read_beside_blocked_workers(service: &Service) {
         barrier.wait();
     });
     let (row, took) = timed(service.read(1)).await;
+    let measured = redis.info("cmdstat_getrange");
     let next = service.read(2).await;
     drop(done);
     release.join().unwrap();
     assert_eq!((row, next), (ROWS, 2), "the cache's thread takes over");
+    assert_ne!(redis.info("cmdstat_getrange"), measured);
     assert!((DEADLINE * 4..DEADLINE * 7).contains(&took), "{took:?}");
 }
 

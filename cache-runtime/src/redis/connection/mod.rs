@@ -11,7 +11,7 @@ pub(crate) use request::Request;
 #[cfg(feature = "admin")]
 pub(crate) use transport::Primary;
 pub(crate) use transport::{
-    BareSocket, Callbacks, Connection, Endpoint, SLOTS, Script, Subscription, slot,
+    BareSocket, Callbacks, Connection, Endpoint, SLOTS, Script, Subscription, back_off, slot,
 };
 
 /// Declares scripts, each a first line and then Lua files, named from the file that declares them.

@@ -2,10 +2,10 @@
 //!
 //! Handing a request to the cache's thread and back wakes two threads, which takes as long as Redis
 //! does. So one multi-thread runtime gets connections of its own. They are only a shortcut: when one
-//! fails or is too slow they are closed, and requests go through the cache's thread, which deals with outages.
+//! fails or is too slow both are retired, and requests go through the cache's thread, which deals with outages.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -18,11 +18,12 @@ use super::mget::Mget;
 use crate::backend::{Address, SharedRead};
 use crate::clock::{self, AtomicTime, Instant, Monotonic};
 use crate::read_mostly::ReadMostly;
-use crate::redis::connection::{BareSocket, Batcher, Connection, Link, Request};
+use crate::redis::connection::{BareSocket, Batcher, Link, Request, back_off};
 use crate::worker;
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(2);
-const RECONNECT_PAUSE: Duration = Duration::from_secs(1);
+/// Connections that have lasted for this long are replaced without counting as a failure.
+const STEADY: Duration = Duration::from_secs(10);
 
 type Queue<R> = Batcher<R, <R as Request>::Reply>;
 
@@ -38,6 +39,8 @@ pub(super) struct DirectConnection {
     on_worker: Queues,
     current: ReadMostly<Option<Local>>,
     connect_after: AtomicTime<Monotonic>,
+    /// The attempts to connect since connections were last steady.
+    attempts: AtomicU32,
 }
 
 /// The connection of one of the application's runtimes.
@@ -71,6 +74,7 @@ impl DirectConnection {
             },
             current: ReadMostly::default(),
             connect_after: AtomicTime::default(),
+            attempts: AtomicU32::new(0),
         })
     }
 
@@ -130,15 +134,21 @@ impl DirectConnection {
         if due > clock::precise() || !self.connect_after.replace_if(due, Instant::NEVER) {
             return;
         }
-        let local = runtime.spawn(Local::open(self.link.clone(), self.on_worker.gets.clone()));
-        let direct = self.clone();
+        if clock::precise() - due > STEADY {
+            self.attempts.store(0, Relaxed);
+        }
+        let pause = back_off(self.attempts.fetch_add(1, Relaxed));
+        let (direct, runtime) = (self.clone(), runtime.clone());
         worker::spawn(async move {
-            match local.await {
+            // A server at its limit of clients has room for the new connections only without the old.
+            *direct.current.write() = None;
+            let open = Local::open(direct.link.clone(), direct.on_worker.gets.clone());
+            match runtime.spawn(open).await {
                 // The runtime was built without I/O or timers.
                 Err(error) if error.is_panic() => return,
                 local => *direct.current.write() = local.ok().flatten(),
             }
-            direct.connect_after.set(clock::after(RECONNECT_PAUSE));
+            direct.connect_after.set(clock::after(pause));
         });
     }
 }
@@ -160,7 +170,7 @@ impl Local {
             Some(address) => {
                 let socket = route.link.endpoint.open_bare(address);
                 let socket = tokio::time::timeout(CONNECT_LIMIT, socket).await;
-                Some(route.start_mget(socket.ok()?.ok()?, connection))
+                Some(route.start_mget(socket.ok()?.ok()?))
             }
             None => None,
         };
@@ -187,15 +197,12 @@ impl Local {
 }
 
 impl Route {
-    fn start_mget(self: &Arc<Self>, socket: BareSocket, connection: Connection) -> Mget {
-        let (route, silent) = (self.clone(), self.clone());
-        // A lazy cache may learn only later that one address hides several shards.
-        let is_current = move || route.link.endpoint.only_shard(&connection).is_some();
-        let on_silence = move || {
-            silent.is_retired.store(true, Relaxed);
-            silent.main.alarm.notify_one();
-        };
-        Mget::start(socket, self.link.timeout, is_current, on_silence)
+    fn start_mget(self: &Arc<Self>, socket: BareSocket) -> Mget {
+        let route = self.clone();
+        Mget::start(socket, self.link.timeout, move || {
+            route.is_retired.store(true, Relaxed);
+            route.main.alarm.notify_one();
+        })
     }
 
     /// After a failover the main link reconnects, and no call may then wait for the old server.

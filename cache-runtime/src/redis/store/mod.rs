@@ -149,7 +149,8 @@ impl Store for RedisStore {
         }
     }
 
-    fn note_timeout(&self) {
+    fn note_timeout(&self, address: &Address) {
+        self.habits(address).forget_sizes_up_to(SMALL);
         self.direct.retire();
     }
 

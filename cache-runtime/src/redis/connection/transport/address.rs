@@ -49,7 +49,8 @@ async fn open_tcp(host: &str, port: u16) -> io::Result<TcpStream> {
     }
     let (socket, _) = select_ok(attempts).await?;
     socket.set_nodelay(true)?;
-    SockRef::from(&socket).set_tcp_keepalive(&TcpKeepalive::new().with_time(KEEPALIVE))?;
+    let keepalive = TcpKeepalive::new().with_time(KEEPALIVE);
+    SockRef::from(&socket).set_tcp_keepalive(&keepalive.with_interval(KEEPALIVE / 3))?;
     Ok(socket)
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ::redis::{ErrorKind, RedisConnectionInfo, RedisResult, Value};
+use ::redis::{RedisConnectionInfo, RedisResult};
 use futures_util::future::BoxFuture;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 
@@ -34,21 +34,19 @@ async fn log_in(
     if let Some(password) = settings.password() {
         let mut auth = ::redis::cmd("AUTH");
         auth.arg(settings.username()).arg(password);
-        if ask(&mut socket, &auth).await? != Value::Okay {
-            return Err((ErrorKind::AuthenticationFailed, "the login was refused").into());
-        }
+        run(&mut socket, &auth).await?;
     }
     if settings.db() != 0 {
-        (ask(&mut socket, ::redis::cmd("SELECT").arg(settings.db())).await?).extract_error()?;
+        run(&mut socket, ::redis::cmd("SELECT").arg(settings.db())).await?;
     }
     Ok(socket)
 }
 
 /// For a command whose reply is one line.
-async fn ask(socket: &mut Box<dyn Socket>, command: &::redis::Cmd) -> RedisResult<Value> {
+async fn run(socket: &mut Box<dyn Socket>, command: &::redis::Cmd) -> RedisResult<()> {
     socket.write_all(&command.get_packed_command()).await?;
     socket.flush().await?;
     let (mut reader, mut line) = (BufReader::new(socket.take(MAX_REPLY)), Vec::new());
     reader.read_until(b'\n', &mut line).await?;
-    ::redis::parse_redis_value(&line)
+    ::redis::parse_redis_value(&line)?.extract_error().map(drop)
 }

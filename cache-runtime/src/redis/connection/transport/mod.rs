@@ -24,4 +24,5 @@ pub(crate) use bare::BareSocket;
 pub(crate) use connection::Primary;
 pub(crate) use connection::{Connection, SLOTS, Script, slot};
 pub(crate) use endpoint::{Callbacks, Endpoint};
+pub(crate) use refusals::back_off;
 pub(crate) use subscription::{Subscriber, Subscription};

@@ -14,7 +14,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 const MEMORY: Duration = Duration::from_secs(60);
 
 /// The pause after a failure that follows `earlier` others. It varies, so that a fleet does not keep step.
-pub(super) fn back_off(earlier: u32) -> Duration {
+pub(crate) fn back_off(earlier: u32) -> Duration {
     let pause = FIRST_PAUSE.saturating_mul(2u32.saturating_pow(earlier));
     pause
         .min(LONGEST_PAUSE)

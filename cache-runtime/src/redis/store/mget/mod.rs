@@ -1,7 +1,7 @@
 //! Reading small records from a single server, over a socket that carries nothing but `MGET`.
 //!
 //! The calls that wait together share one command, one reply and one deadline, so a call has no channel
-//! or timer of its own. The socket never reconnects: when it closes, its calls read in another way.
+//! or timer of its own. The socket closes at any error and never reconnects. Its calls then read in another way.
 
 mod wire;
 
@@ -31,6 +31,7 @@ const MOST_BATCH: usize = 64;
 const MAX_CHARGE: usize = 32 << 20;
 const LEAST_CHARGE: usize = 4 << 10;
 const BUFFER: usize = 64 << 10;
+const MAX_KEPT_BUFFER: usize = 1 << 20;
 
 /// Dropping it closes the socket.
 pub(super) struct Mget {
@@ -73,12 +74,11 @@ struct Load {
 }
 
 impl Mget {
-    /// Drives the socket on the current runtime for as long as `is_current`. If a reply takes longer than
-    /// `timeout`, the socket closes and `on_silence` is called.
+    /// Drives the socket on the current runtime. If a reply takes longer than `timeout`, `on_silence` is
+    /// called, and then the socket closes and its calls are woken.
     pub fn start(
         socket: BareSocket,
         timeout: Duration,
-        is_current: impl Fn() -> bool + Send + 'static,
         on_silence: impl FnOnce() + Send + 'static,
     ) -> Self {
         let shared = Arc::new(Shared {
@@ -92,7 +92,7 @@ impl Mget {
             tokio::select! {
                 biased;
                 _ = closing.0.send(writer) => {}
-                _ = closing.0.receive(reader, is_current) => {}
+                _ = closing.0.receive(reader) => {}
                 () = socket.outdated => {}
             }
         });
@@ -100,9 +100,9 @@ impl Mget {
         // The application's runtime may be too busy to notice.
         worker::spawn(async move {
             if watched.until_silent(timeout).await.is_some() {
+                on_silence();
                 watched.close();
                 stuck.abort();
-                on_silence();
             }
         });
         let driver = driver.abort_handle();
@@ -202,6 +202,7 @@ impl Shared {
                 writer.write_all(&out).await.ok()?;
                 writer.flush().await.ok()?;
                 out.clear();
+                out.shrink_to(BUFFER);
             }
         }
     }
@@ -219,14 +220,10 @@ impl Shared {
         calls
     }
 
-    /// Hands out the replies, until the socket fails or is no longer current.
-    async fn receive(
-        &self,
-        mut reader: impl AsyncRead + Unpin,
-        is_current: impl Fn() -> bool,
-    ) -> Option<()> {
+    /// Hands out the replies, until the socket fails.
+    async fn receive(&self, mut reader: impl AsyncRead + Unpin) -> Option<()> {
         let mut buffer = BytesMut::new();
-        while is_current() {
+        loop {
             if buffer.capacity() - buffer.len() < BUFFER / 4 {
                 buffer.reserve(BUFFER);
             }
@@ -235,6 +232,7 @@ impl Shared {
                 .await
                 .ok()
                 .filter(|&read| read > 0)?;
+            let held = buffer.len();
             while !buffer.is_empty() {
                 let keys = {
                     let queue = self.queue.lock();
@@ -248,23 +246,24 @@ impl Shared {
                 match take_reply(&mut buffer, keys) {
                     Ok(records) => self.answer(records)?,
                     Err(Unparsed::Incomplete) => break,
-                    Err(Unparsed::Malformed) => return None,
+                    Err(Unparsed::Unexpected) => return None,
                 }
             }
+            // The buffer would otherwise keep the size of its largest reply.
+            if held - buffer.len() > MAX_KEPT_BUFFER {
+                buffer = BytesMut::from(&buffer[..]);
+            }
         }
-        None
     }
 
-    fn answer(&self, records: Option<Records>) -> Option<()> {
+    fn answer(&self, records: Records) -> Option<()> {
         let mut queue = self.queue.lock();
         let batch = queue.batches.pop_front()?;
         queue.sent -= 1;
         queue.load.calls -= batch.load.calls;
         queue.load.charge -= batch.load.charge;
         drop(queue);
-        if let Some(records) = records {
-            batch.reply.send(records);
-        }
+        batch.reply.send(records);
         Some(())
     }
 
@@ -321,7 +320,7 @@ mod tests {
         };
         let (alarm, is_raised) = oneshot::channel();
         let timeout = Duration::from_millis(500);
-        let mget = Mget::start(socket, timeout, || true, || alarm.send(()).unwrap());
+        let mget = Mget::start(socket, timeout, || alarm.send(()).unwrap());
         let address = Address {
             key: "key".into(),
             hash: 0,

@@ -70,38 +70,34 @@ fn push_length(out: &mut Vec<u8>, marker: u8, length: usize) {
 #[derive(Debug, PartialEq)]
 pub(super) enum Unparsed {
     Incomplete,
-    /// It is not the reply that was due, so nothing after it can be matched with its command.
-    Malformed,
+    /// It is an error, or otherwise not the reply that was due.
+    Unexpected,
 }
 
-/// Takes the reply to an `MGET` of `count` keys from the buffer. It is `None` if Redis has refused.
-pub(super) fn take_reply(buffer: &mut BytesMut, count: usize) -> Result<Option<Records>, Unparsed> {
+/// Takes the reply to an `MGET` of `count` keys from the buffer.
+pub(super) fn take_reply(buffer: &mut BytesMut, count: usize) -> Result<Records, Unparsed> {
     let mut at = 0;
-    let places = match line(buffer, &mut at)? {
-        [b'-', ..] => None,
-        [b'*', digits @ ..] if number(digits)? == count => {
-            let mut places = Vec::with_capacity(count);
-            for _ in 0..count {
-                places.push(value(buffer, &mut at)?);
-            }
-            Some(places)
-        }
-        _ => return Err(Unparsed::Malformed),
-    };
+    if !matches!(line(buffer, &mut at)?, [b'*', digits @ ..] if number(digits)? == count) {
+        return Err(Unparsed::Unexpected);
+    }
+    let mut places = Vec::with_capacity(count);
+    for _ in 0..count {
+        places.push(value(buffer, &mut at)?);
+    }
     let bytes = buffer.split_to(at).freeze();
-    Ok(places.map(|places| Records { bytes, places }))
+    Ok(Records { bytes, places })
 }
 
 fn value(bytes: &[u8], at: &mut usize) -> Result<Option<Range<usize>>, Unparsed> {
     let length = match line(bytes, at)? {
         b"$-1" => return Ok(None),
         [b'$', digits @ ..] => number(digits)?,
-        _ => return Err(Unparsed::Malformed),
+        _ => return Err(Unparsed::Unexpected),
     };
     let place = *at..at.saturating_add(length);
     match bytes.get(place.end..).and_then(<[u8]>::first_chunk) {
         Some(b"\r\n") => *at = place.end + 2,
-        Some(_) => return Err(Unparsed::Malformed),
+        Some(_) => return Err(Unparsed::Unexpected),
         None => return Err(Unparsed::Incomplete),
     }
     Ok(Some(place))
@@ -112,10 +108,10 @@ fn line<'a>(bytes: &'a [u8], at: &mut usize) -> Result<&'a [u8], Unparsed> {
     match rest.iter().take(MAX_LINE).position(|&byte| byte == b'\n') {
         Some(end) => {
             *at += end + 1;
-            rest[..end].strip_suffix(b"\r").ok_or(Unparsed::Malformed)
+            rest[..end].strip_suffix(b"\r").ok_or(Unparsed::Unexpected)
         }
         None if rest.len() < MAX_LINE => Err(Unparsed::Incomplete),
-        None => Err(Unparsed::Malformed),
+        None => Err(Unparsed::Unexpected),
     }
 }
 
@@ -127,7 +123,7 @@ fn number(digits: &[u8]) -> Result<usize, Unparsed> {
     let number = digits.iter().try_fold(0, append);
     number
         .filter(|_| !digits.is_empty())
-        .ok_or(Unparsed::Malformed)
+        .ok_or(Unparsed::Unexpected)
 }
 
 #[cfg(test)]
@@ -188,20 +184,20 @@ mod tests {
                 );
                 buffer.extend([byte]);
             }
-            buffer.extend_from_slice(b"-NOPERM no\r\n*");
-            let records = take_reply(&mut buffer, count).unwrap().unwrap();
+            buffer.extend_from_slice(b"*");
+            let records = take_reply(&mut buffer, count).unwrap();
             assert_eq!(as_value(records), parse_redis_value(&bytes).unwrap());
-            assert!(take_reply(&mut buffer, count).unwrap().is_none());
             assert_eq!(buffer, b"*"[..]);
         }
     }
 
     #[test]
-    fn any_other_reply_is_malformed() {
+    fn any_other_reply_is_unexpected() {
         let endless = "*".repeat(MAX_LINE);
         let overlong = format!("*1\r\n${}0\r\n", usize::MAX);
         for bytes in [
             "+OK\r\n",
+            "-LOADING\r\n",
             "*2\r\n",
             "*-1\r\n",
             "*1\n",
@@ -212,7 +208,7 @@ mod tests {
             &overlong,
         ] {
             let error = take_reply(&mut bytes.into(), 1).err();
-            assert_eq!(error, Some(Unparsed::Malformed), "{bytes:?}");
+            assert_eq!(error, Some(Unparsed::Unexpected), "{bytes:?}");
         }
     }
 }
