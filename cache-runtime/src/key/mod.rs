@@ -9,6 +9,7 @@ mod equality;
 pub mod expansion;
 mod foreign;
 mod scalars;
+mod spill;
 #[cfg(test)]
 mod tests;
 mod words;

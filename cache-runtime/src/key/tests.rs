@@ -219,6 +219,24 @@ fn a_key_is_intact_on_either_side_of_the_inline_buffer() {
 }
 
 #[test]
+fn a_long_key_has_nothing_of_earlier_keys_or_of_one_beside_it() {
+    let mut rng = Rng::with_seed(6);
+    for _ in 0..500 {
+        let mut keys = [(); 2].map(|()| (KeyWriter::new(), Vec::new()));
+        for _ in 0..rng.usize(..8) {
+            let (key, expected) = &mut keys[rng.usize(..2)];
+            let ids = Vec::from_iter((0..rng.usize(..80)).map(|_| rng.u16(..)));
+            ids.write_key(key);
+            expected.extend((ids.len() as u32).to_le_bytes());
+            expected.extend(ids.iter().flat_map(|id| id.to_le_bytes()));
+        }
+        for (key, expected) in &keys {
+            assert_eq!(key.bytes(), Some(&expected[..]));
+        }
+    }
+}
+
+#[test]
 fn a_key_over_one_mebibyte_is_abandoned_for_good() {
     assert_eq!(key(vec![0u8; (1 << 20) - 4]).len(), 1 << 20);
     assert_eq!(

@@ -4,6 +4,7 @@ use std::{fmt, ops::Range};
 
 use smallvec::SmallVec;
 
+use super::spill::Spill;
 use super::words::{SHORT, WORD, Words, tail};
 
 /// The longest key that is cached.
@@ -34,9 +35,10 @@ pub struct KeyWriter {
     pub(crate) is_for_tag: bool,
     /// Whether some part means nothing to another process.
     pub(crate) is_local: bool,
-    spilled: Vec<u8>,
+    spilled: Spill,
 }
 
+/// It is past the end of both buffers.
 const ABANDONED: u32 = MAX_BYTES as u32 + 1;
 
 /// Where the items of an unordered collection lie in the key.
@@ -52,7 +54,7 @@ impl KeyWriter {
             depth: 0,
             is_for_tag: false,
             is_local: false,
-            spilled: Vec::new(),
+            spilled: Spill(Vec::new()),
         }
     }
 
@@ -93,10 +95,8 @@ impl KeyWriter {
     /// The key, unless it was abandoned.
     #[inline]
     pub(crate) fn bytes(&self) -> Option<&[u8]> {
-        match self.inline.get(..self.len as usize) {
-            Some(bytes) => Some(bytes),
-            None => (!self.is_abandoned()).then_some(&self.spilled),
-        }
+        let key = ..self.len as usize;
+        self.inline.get(key).or_else(|| self.spilled.0.get(key))
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
@@ -126,7 +126,7 @@ impl KeyWriter {
         self.len
     }
 
-    /// Lengthens the key by `count` bytes, for the caller to fill.
+    /// Lengthens the key by `count` bytes. The caller must overwrite them all.
     #[inline]
     pub(super) fn grow(&mut self, count: usize) -> Option<&mut [u8]> {
         let start = self.len as usize;
@@ -145,19 +145,12 @@ impl KeyWriter {
             return None;
         }
         let start = self.len as usize;
-        self.spill(start, end).resize(end, 0);
-        Some(&mut self.spilled[start..])
-    }
-
-    /// The key on the heap, for the caller to lengthen from `start` to `end`.
-    #[inline]
-    fn spill(&mut self, start: usize, end: usize) -> &mut Vec<u8> {
-        if let Some(written) = self.inline.get(..start) {
-            self.spilled = Vec::with_capacity(end + 3 * INLINE);
-            self.spilled.extend_from_slice(written);
-        }
         self.len = end as u32;
-        &mut self.spilled
+        let key = self.spilled.first(end);
+        if start <= INLINE {
+            key[..INLINE].copy_from_slice(&self.inline);
+        }
+        Some(&mut key[start..])
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
@@ -190,11 +183,6 @@ impl KeyWriter {
 
     #[inline(never)]
     fn copy(&mut self, bytes: &[u8]) {
-        let (start, end) = (self.len as usize, self.len as usize + bytes.len());
-        if (INLINE + 1..=MAX_BYTES).contains(&end) {
-            self.spill(start, end).extend_from_slice(bytes);
-            return;
-        }
         if let Some(room) = self.grow(bytes.len()) {
             room.copy_from_slice(bytes);
         }
@@ -277,7 +265,7 @@ impl KeyWriter {
         if range.end <= INLINE {
             self.inline.get_mut(range)
         } else {
-            self.spilled.get_mut(range)
+            self.spilled.0.get_mut(range)
         }
     }
 }

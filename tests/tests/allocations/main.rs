@@ -31,12 +31,18 @@ async fn search(tenant: &str, query: &Query<'_>) -> anyhow::Result<Option<Arc<st
     Ok(Some(query.text.into()))
 }
 
+#[cacheable(cluster = Project(7), ttl = "1h")]
+async fn total(ids: &[u64]) -> u64 {
+    ids.iter().sum()
+}
+
 async fn calls() {
     let query = Query {
         text: "the words that somebody searched for",
         page: Some(2),
     };
     black_box((count(1).await, search("acme", &query).await.unwrap()));
+    black_box(total(&[3; 1000]).await);
 }
 
 fn hits_allocate_nothing(cache: &Cache) {
