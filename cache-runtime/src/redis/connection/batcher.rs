@@ -6,7 +6,6 @@
 use std::collections::VecDeque;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use crossbeam_utils::CachePadded;
@@ -36,8 +35,6 @@ struct Shared<Q, A> {
     send: Box<SendBatch<Q, A>>,
     runtime: Handle,
     pace: Pace,
-    /// Whether the last batch had company: several requests, or another batch on its way.
-    is_busy: AtomicBool,
 }
 
 #[derive(Clone, Copy)]
@@ -55,6 +52,8 @@ struct Queue<Q, A> {
     /// The tasks that are about to take a batch, and those that have one on its way.
     gathering: usize,
     sending: usize,
+    /// Whether the last batch had company: several requests, or another batch on its way.
+    had_company: bool,
 }
 
 impl<Q: Send + 'static, A: Send + 'static> Batcher<Q, A> {
@@ -114,11 +113,11 @@ impl<Q: Send + 'static, A: Send + 'static> Batcher<Q, A> {
                 jobs: VecDeque::new(),
                 gathering: 0,
                 sending: 0,
+                had_company: false,
             })),
             send: Box::new(move |requests| Box::pin(send(requests))),
             runtime: runtime.clone(),
             pace,
-            is_busy: false.into(),
         }))
     }
 
@@ -220,7 +219,10 @@ impl<Q, A> Sender<Q, A> {
 
     /// Lets the callers that are ready to run join a batch that is not full.
     async fn gather(&mut self) {
-        let has_company = self.shared.is_busy.load(Relaxed) || self.shared.queue.lock().sending > 0;
+        let has_company = {
+            let queue = self.shared.queue.lock();
+            queue.had_company || queue.sending > 0
+        };
         if has_company && !self.is_next_full() {
             tokio::task::yield_now().await;
         }
@@ -231,7 +233,7 @@ impl<Q, A> Sender<Q, A> {
         let shared = &*self.shared;
         let mut queue = shared.queue.lock();
         let len = queue.jobs.len().min(shared.pace.size);
-        let is_busy = queue.sending > 0 || len > 1;
+        queue.had_company = queue.sending > 0 || len > 1;
         queue.gathering -= 1;
         queue.sending += 1;
         self.stage = Stage::Sending;
@@ -240,9 +242,6 @@ impl<Q, A> Sender<Q, A> {
             queue.jobs.shrink_to(IN_FLIGHT);
         }
         drop(queue);
-        if shared.is_busy.load(Relaxed) != is_busy {
-            shared.is_busy.store(is_busy, Relaxed);
-        }
         let is_wanted = |job: &Job<Q, A>| !job.1.as_ref().is_some_and(oneshot::Sender::is_closed);
         let mut batch = (Vec::with_capacity(len), Vec::with_capacity(len));
         batch.extend(jobs.into_iter().filter(is_wanted));

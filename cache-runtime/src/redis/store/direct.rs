@@ -130,11 +130,11 @@ impl DirectConnection {
     }
 
     fn connect(self: &Arc<Self>, runtime: &Handle) {
-        let due = self.connect_after.get();
-        if due > clock::precise() || !self.connect_after.replace_if(due, Instant::NEVER) {
+        let (due, now) = (self.connect_after.get(), clock::precise());
+        if due > now || !self.connect_after.replace_if(due, Instant::NEVER) {
             return;
         }
-        if clock::precise() - due > STEADY {
+        if now - due > STEADY {
             self.attempts.store(0, Relaxed);
         }
         let pause = back_off(self.attempts.fetch_add(1, Relaxed));
