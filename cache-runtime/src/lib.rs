@@ -64,6 +64,7 @@ mod deadline;
 mod error;
 mod fork;
 mod key;
+mod once_map;
 mod random;
 mod read_mostly;
 mod settings;

@@ -1,28 +1,35 @@
 //! Where a call's entry lives in Redis, and what keeps it apart from those of other builds.
 
 use std::any::TypeId;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use foldhash::HashMap;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::build::executable_id;
 use crate::backend::Address;
 use crate::declared::Declared;
 use crate::declared::{Function, Site};
-use crate::read_mostly::ReadMostly;
+use crate::once_map::OnceMap;
 use crate::redis::{Keys, has_set};
 use crate::{Tag, Targets};
 
-/// With the name, since read-through families of the same types share a `TypeId`.
-type Instance = (TypeId, &'static str);
-/// The digest of all that separates a function's builds, its name in keys, and its number.
-type Identity = ([u8; 32], Tag, usize);
+/// With the function's address, since read-through families of the same types share a `TypeId`.
+type Instance = (TypeId, usize);
+
+struct Identity {
+    /// Of all that separates a function's builds.
+    digest: [u8; 32],
+    /// As it stands in keys.
+    name: Tag,
+    number: usize,
+}
 
 /// The identities of the functions that have been called so far.
 pub(super) struct Functions {
     /// Set if entries are to outlive the executable.
     fixed_build_id: Option<String>,
-    known: ReadMostly<HashMap<Instance, Identity>>,
+    known: OnceMap<Instance, Identity>,
+    next_number: AtomicUsize,
 }
 
 impl Functions {
@@ -31,11 +38,13 @@ impl Functions {
         executable_id();
         Self {
             fixed_build_id,
-            known: ReadMostly::default(),
+            known: OnceMap::new(),
+            next_number: AtomicUsize::new(0),
         }
     }
 
     /// The digest of all that separates this instance of a function from others, in any build.
+    #[cold]
     fn identify(&self, site: Site, shape: u64) -> [u8; 32] {
         let function = site.function;
         let build = match &self.fixed_build_id {
@@ -74,29 +83,21 @@ impl Functions {
         // A build that has renamed a kind would not evict the entries that have the old name.
         let add_kind = |seed, tag: &Tag| xxh3_64_with_seed(tag.kind_name().as_bytes(), seed);
         let kinds = targets.iter().fold(0, add_kind).to_le_bytes();
-        let locate = |(identity, name, function): &Identity| {
-            let identity = &std::array::from_fn(|i| identity[i] ^ kinds[i % kinds.len()]);
-            let hash = xxh3_64_with_seed(
-                key,
-                u64::from_le_bytes(std::array::from_fn(|i| identity[i])),
-            );
-            let cluster = targets.iter().find(|tag| has_set(tag.as_str()));
-            let digest = blake3::keyed_hash(identity, key).into();
-            Address {
-                key: keys.entry(cluster, name.as_str(), hash),
-                hash,
-                digest,
-                function: *function,
-            }
-        };
-        let instance = (site.instance, site.function.name);
-        if let Some(function) = self.known.read().get(&instance) {
-            return locate(function);
+        let instance = (site.instance, std::ptr::from_ref(site.function).addr());
+        let identity = self.known.get_or_init(instance, || Identity {
+            digest: self.identify(site, shape()),
+            name: Tag::cluster(site.function.name, None::<u8>),
+            number: self.next_number.fetch_add(1, Relaxed),
+        });
+        let seed = &std::array::from_fn(|i| identity.digest[i] ^ kinds[i % kinds.len()]);
+        let digest = blake3::keyed_hash(seed, key).into();
+        let hash = xxh3_64_with_seed(key, u64::from_le_bytes(std::array::from_fn(|i| seed[i])));
+        let cluster = targets.iter().find(|tag| has_set(tag.as_str()));
+        Address {
+            key: keys.entry(cluster, identity.name.as_str(), hash),
+            hash,
+            digest,
+            function: identity.number,
         }
-        let identity = self.identify(site, shape());
-        let name = Tag::cluster(site.function.name, None::<u8>);
-        let mut known = self.known.write();
-        let number = known.len();
-        locate(known.entry(instance).or_insert((identity, name, number)))
     }
 }

@@ -6,11 +6,7 @@
 
 mod tracer;
 
-use std::{
-    any::TypeId,
-    collections::{BTreeMap, HashMap},
-    sync::{LazyLock, atomic::AtomicBool},
-};
+use std::{any::TypeId, collections::HashMap, sync::atomic::AtomicBool};
 
 use serde::de::DeserializeOwned;
 use xxhash_rust::xxh3::Xxh3Default;
@@ -20,7 +16,7 @@ use super::{
     audit::{Audit, path_of},
     unless_it_panics,
 };
-use crate::read_mostly::ReadMostly;
+use crate::once_map::OnceMap;
 
 const MAX_DEPTH: usize = 64;
 const MAX_PROBES: usize = 50_000;
@@ -49,28 +45,26 @@ impl Shape {
     pub(super) fn of(probe: Probe) -> &'static Self {
         // The map has a few rows for each cached type. Its key is the probe's address, which is safe
         // because two functions have one address only if their code is the same.
-        static KNOWN: LazyLock<ReadMostly<BTreeMap<usize, &Shape>>> =
-            LazyLock::new(Default::default);
+        static KNOWN: OnceMap<usize, Shape> = OnceMap::new();
+        KNOWN.get_or_init(probe as usize, || Self::trace(probe))
+    }
 
-        if let Some(shape) = KNOWN.read().get(&(probe as usize)) {
-            return shape;
-        }
+    #[cold]
+    fn trace(probe: Probe) -> Self {
         // A type such as an address or a UUID has another form where the format is not for people.
         let (mut named, positional) = (Search::run(probe, false), Search::run(probe, true));
         let is_positional = named.complete && positional.complete && positional.is_bounded;
         if is_positional && positional.hasher.digest() != named.hasher.digest() {
             named.record(&positional.hasher.digest().to_string());
         }
-        let shape = Self {
+        Self {
             hash: named.hasher.digest(),
             complete: named.complete,
             hides_fields: named.hides_fields,
             is_positional,
             needs_names: AtomicBool::new(false),
             audit: Audit::new(named.derived),
-        };
-        let mut known = KNOWN.write();
-        (known.entry(probe as usize)).or_insert_with(|| Box::leak(Box::new(shape)))
+        }
     }
 }
 
