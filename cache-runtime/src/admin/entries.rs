@@ -49,8 +49,8 @@ impl Admin {
             };
             let Some(keys) = keys else { break };
             for found in self.redis.describe(&keys).await? {
-                let belongs = covering(&found.record.tags).any(|tag| tag == mark);
-                if belongs && seen.insert(found.record.digest) {
+                let belongs = covering(&found.tags).any(|tag| tag == mark);
+                if belongs && seen.insert(found.digest) {
                     entries.push(Entry::new(&found, self.redis.now()));
                 }
             }
@@ -64,18 +64,27 @@ impl Admin {
 }
 
 impl Entry {
-    fn new(Described { key, record, bytes }: &Described, now: crate::clock::StoreTime) -> Self {
+    fn new(
+        Described {
+            key,
+            facts,
+            tags,
+            bytes,
+            ..
+        }: &Described,
+        now: crate::clock::StoreTime,
+    ) -> Self {
         let cluster = |tag: &str| match tag.strip_suffix(":?") {
             Some(kind) => tag_of(&format!("{kind}:*")),
             None => tag_of(tag),
         };
-        let clusters = record.tags.iter().filter(|tag| !tag.starts_with('@'));
+        let clusters = tags.iter().filter(|tag| !tag.starts_with('@'));
         Self {
             function: tag_of(key.rsplit(':').nth(1).unwrap_or_default()).to_string(),
             clusters: clusters.map(cluster).collect(),
             bytes: *bytes,
-            age: now - record.born,
-            ttl: record.expires - now,
+            age: now - facts.born,
+            ttl: facts.expires - now,
         }
     }
 }

@@ -25,7 +25,7 @@ pub(crate) use self::shared_read::SharedRead;
 #[cfg(feature = "redis")]
 pub(crate) use self::shared_read::{Records, SharedReply};
 pub(crate) use self::standing::Standing;
-pub(crate) use self::store::{Address, Bid, Corrupt, Lock, LockState, Raw, Record, Store};
+pub(crate) use self::store::{Address, Bid, Corrupt, Facts, Lock, LockState, Record, Store};
 pub(crate) use self::store_clock::StoreClock;
 use crate::announcement::Listener;
 use crate::clock::Instant;

@@ -70,15 +70,17 @@ impl Drop for SharedReply {
 }
 
 impl SharedRead {
-    /// How long the reply has been awaited. It may be off by a tick, but is never too short after a failure.
-    pub fn elapsed(&self) -> Duration {
+    /// How long the reply has been awaited, if the coarse clock shows `now`. It may be off by a tick, but is never too short after a failure.
+    #[inline]
+    pub fn waited(&self, now: Instant) -> Duration {
         match self.shared.records.get() {
-            Some(_) => clock::coarse() - self.began,
+            Some(_) => now - self.began,
             None => clock::precise() - self.began,
         }
     }
 
     /// The record's bytes, or `None` if the key is missing. Ask once the read is ready.
+    #[inline]
     pub fn bytes(&self) -> Result<Option<&[u8]>, NoAnswer> {
         let Records { bytes, places } = self.shared.records.get().ok_or(NoAnswer)?;
         let place = places.get(self.place).ok_or(NoAnswer)?;

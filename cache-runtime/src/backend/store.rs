@@ -12,7 +12,7 @@ use crate::Targets;
 use crate::clock::StoreTime;
 use crate::cluster::TagList;
 use crate::declared::Site;
-use crate::validity::Stamp;
+use crate::validity::{Proof, Stamp};
 use crate::value::Variant;
 
 /// A store keeps records and knows nothing of their validity, which each reader judges.
@@ -42,7 +42,7 @@ pub(crate) trait Store: Send + Sync {
     -> Reply<'a, (LockState, Option<Bytes>)>;
 
     /// The record in bytes that a read has returned.
-    fn parse(&self, address: &Address, raw: Raw<'_>) -> Result<Record, Corrupt>;
+    fn parse<'a>(&self, address: &Address, bytes: &'a [u8]) -> Result<Record<'a>, Corrupt>;
 
     /// Where `put` gets its room.
     fn backlog(&self) -> &Backlog;
@@ -52,7 +52,7 @@ pub(crate) trait Store: Send + Sync {
         &self,
         address: &Address,
         copies: usize,
-        record: Record,
+        record: Record<'_>,
         ttl: Duration,
         lock: Option<Lock>,
         room: Room,
@@ -77,43 +77,30 @@ pub(crate) struct Address {
 }
 
 /// An entry as a store holds it.
-#[derive(Debug)]
-pub(crate) struct Record {
+pub(crate) struct Record<'a> {
+    pub facts: Facts,
+    pub digest: &'a [u8; 32],
+    /// The text of a [`TagList`].
+    pub tags: &'a str,
+    pub value: &'a [u8],
+}
+
+/// What a record says of its load.
+#[derive(Clone, Copy)]
+pub(crate) struct Facts {
     pub variant: Variant,
     pub strict: bool,
     pub is_provisional: bool,
     pub stamp: Stamp,
     pub id: u32,
-    pub digest: [u8; 32],
     pub born: StoreTime,
     pub expires: StoreTime,
     pub load_time: Duration,
-    pub tags: TagList,
-    pub value: Bytes,
 }
 
-/// The bytes of a record, which nothing has checked yet.
-#[derive(Clone, Copy)]
-pub(crate) enum Raw<'a> {
-    Own(&'a Bytes),
-    /// A part of a larger buffer, which memory must not keep along with the value.
-    Lent(&'a [u8]),
-}
-
-impl<'a> Raw<'a> {
-    pub fn as_slice(self) -> &'a [u8] {
-        match self {
-            Self::Own(bytes) => bytes,
-            Self::Lent(bytes) => bytes,
-        }
-    }
-
-    /// A part of these bytes, to keep.
-    pub fn keep(self, part: &[u8]) -> Bytes {
-        match self {
-            Self::Own(bytes) => bytes.slice_ref(part),
-            Self::Lent(_) => Bytes::copy_from_slice(part),
-        }
+impl Record<'_> {
+    pub fn proof(&self) -> Proof {
+        Proof::new(TagList::from_text(self.tags), self.facts.stamp)
     }
 }
 

@@ -102,6 +102,7 @@ impl Drop for Entered<'_> {
 }
 
 impl Context {
+    #[inline]
     pub fn current() -> Self {
         let mut context = match IS_INSIDE.get() {
             true => CONTEXT.with_borrow(Self::clone),

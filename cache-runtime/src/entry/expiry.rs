@@ -24,6 +24,16 @@ pub(crate) struct Expiry {
     failures: AtomicU8,
 }
 
+impl Clone for Expiry {
+    fn clone(&self) -> Self {
+        Self {
+            reload_after: AtomicTime::new(self.reload_after.get()),
+            failures: self.failures.load(Relaxed).into(),
+            ..*self
+        }
+    }
+}
+
 impl Expiry {
     pub fn new(
         function: &Function,
@@ -53,6 +63,21 @@ impl Expiry {
             load_micros: load_time.as_micros().try_into().unwrap_or(u32::MAX),
             failures: 0.into(),
         }
+    }
+
+    /// The expiry under this TTL, if that ends the entry sooner.
+    #[inline]
+    pub fn limited_to(&self, function: &Function, ttl: Duration) -> Option<Self> {
+        let expires = self.born + ttl;
+        (expires < self.expires).then(|| {
+            Self::new(
+                function,
+                self.born,
+                expires,
+                self.load_time(),
+                self.is_provisional,
+            )
+        })
     }
 
     pub fn load_time(&self) -> Duration {

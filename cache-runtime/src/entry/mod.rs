@@ -241,17 +241,15 @@ impl Entry {
 
     /// For another form of the same result.
     pub fn duplicate(&self) -> Draft {
-        self.expiring(self.header.expiry.expires)
+        self.expiring(self.header.expiry.clone())
     }
 
-    /// For the same result, but expiring at `expires`.
-    pub fn expiring(&self, expires: CacheTime) -> Draft {
+    /// For the same result with another expiry.
+    pub fn expiring(&self, expiry: Expiry) -> Draft {
         let (old, Proof { tags, checks }) = (&self.header, self.proof());
-        let (born, load_time) = (old.expiry.born, old.expiry.load_time());
-        let is_provisional = old.expiry.is_provisional;
         let header = Header {
             checks,
-            expiry: Expiry::new(old.function, born, expires, load_time, is_provisional),
+            expiry,
             usage: Usage::default(),
             ..*old
         };

@@ -119,7 +119,7 @@ impl Entry {
         (self.payload_type.id == TypeId::of::<P>()).then(read)
     }
 
-    pub(super) fn tags_text(&self) -> &str {
+    pub fn tags_text(&self) -> &str {
         let payload = self.payload_type.layout;
         let offset = payload_offset(self.key_len as usize, payload) + payload.size();
         // SAFETY: `pack_around` copied a `str` to this offset, and wrote `END` after it.

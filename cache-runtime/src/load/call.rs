@@ -11,12 +11,15 @@ use crate::clock::CacheTime;
 use crate::cluster::TagList;
 use crate::context::{Context, Dependencies, Refresh};
 use crate::declared::{Function, Site, Warning};
-use crate::entry::{Entry, EntryId, Header, Hit, Source};
+use crate::entry::{Draft, Entry, EntryId, Header, Hit, Source};
 use crate::handle::Handles;
 use crate::observe::Event;
 use crate::singleflight::{Heartbeat, Outcome, Permit, Ticket};
 use crate::validity::{Tagged, Verdict};
 use crate::{Cache, KeyWriter, Target, Targets};
+
+/// Makes an entry that holds a clone of a value from the store, if the value's type allows that.
+pub(super) type AsClone<'a> = &'a dyn Fn(&dyn Fn() -> Draft) -> Option<Entry>;
 
 pub struct Call {
     pub(crate) id: EntryId,
@@ -31,6 +34,8 @@ pub struct Call {
     pub(crate) is_local: bool,
     /// `overload = fail`.
     pub(crate) refuses: bool,
+    /// If it hits, it runs its body too and compares the two.
+    pub(crate) is_sampled: bool,
     /// When the call was made.
     pub(crate) made_at: CacheTime,
     /// It has waited for as long as it may, and loads whoever else does.
@@ -41,7 +46,7 @@ pub struct Call {
     pub(crate) rejections: u8,
     /// An entry that may be returned only if the body fails or is slow.
     pub(crate) expired: Option<Hit>,
-    pub(crate) ticket: Option<Ticket>,
+    pub(crate) ticket: Option<Box<Ticket>>,
     pub(crate) heartbeat: Option<Arc<Heartbeat>>,
     pub(crate) permit: Option<Permit>,
     pub(crate) shared: SharedEntry,
@@ -97,6 +102,7 @@ impl Call {
             sees_uncommitted,
             is_local: function.is_blocking || key.is_local,
             refuses: false,
+            is_sampled: false,
             made_at: cache.0.clock.now(),
             is_done_waiting: false,
             rejections: 0,
@@ -155,9 +161,9 @@ impl Call {
     }
 
     /// Takes a hit that has decoded: keeps it in memory if it is new here, and hands it to the waiters.
-    pub(crate) fn accept(&mut self, hit: &mut Hit, as_clone: &dyn Fn(&Entry) -> Option<Entry>) {
+    pub(super) fn accept(&mut self, hit: &mut Hit, as_clone: AsClone<'_>) {
         if hit.source == Source::Store && self.core().memory.capacity() > 0 {
-            hit.entry = as_clone(&hit.entry).unwrap_or_else(|| hit.entry.clone());
+            hit.entry = as_clone(&|| hit.entry.duplicate()).unwrap_or_else(|| hit.entry.clone());
             self.core().keep(hit.entry.clone());
         }
         self.release(Some(hit));
@@ -218,7 +224,7 @@ impl Call {
         self.permit = None;
         match found {
             Some(hit) => self.end_flight(Outcome::Stored, Some(hit)),
-            None => self.ticket.take().map_or((), Ticket::leave),
+            None => self.ticket.take().map_or((), |ticket| ticket.leave()),
         }
     }
 

@@ -42,6 +42,16 @@ struct Provisional {
 }
 
 impl Call {
+    /// Whether `watch_backstop` has anything to do for a new entry.
+    #[inline]
+    pub(super) fn is_watched(&self, is_provisional: bool) -> bool {
+        let has_earlier = || {
+            let early = self.core().extensions.get_or_init(EarlyEvictions::default);
+            early.watched.lock().contains_key(&self.id.hash)
+        };
+        self.function().sample && (is_provisional || IS_IN_USE.load(Relaxed) && has_earlier())
+    }
+
     /// Takes note of an entry that is new to this process. `digest` gives a hash of its value. The
     /// future, if there is one, makes a report that a test is waiting for.
     pub(super) fn watch_backstop(
@@ -50,14 +60,11 @@ impl Call {
         digest: &dyn Fn() -> Option<u64>,
     ) -> Option<BoxFuture<'static, ()>> {
         let (core, expiry) = (self.core(), &entry.header.expiry);
-        if !self.function().sample || !(expiry.is_provisional || IS_IN_USE.load(Relaxed)) {
+        if !self.is_watched(expiry.is_provisional) {
             return None;
         }
         let early = core.extensions.get_or_init(EarlyEvictions::default);
         let earlier = early.watched.lock().remove(&entry.header.hash);
-        if earlier.is_none() && !expiry.is_provisional {
-            return None;
-        }
         let digest = digest()?;
         let began = expiry.born - expiry.load_time();
         let window = core.view.backstop.window(&entry.tags(), began);

@@ -62,7 +62,7 @@ impl Call {
                 break;
             }
             self.permit = None;
-            self.ticket.iter_mut().for_each(Ticket::note_wait);
+            self.ticket.iter_mut().for_each(|ticket| ticket.note_wait());
             let recheck = now + remaining.min(LOCK_RECHECK);
             tokio::select! {
                 () = released => {}
@@ -91,7 +91,7 @@ impl Call {
     }
 
     pub(super) fn should_lock(&self) -> bool {
-        !self.is_done_waiting && self.ticket.as_ref().is_some_and(Ticket::should_lock)
+        !self.is_done_waiting && self.ticket.as_deref().is_some_and(Ticket::should_lock)
     }
 
     /// Whether this call is in a load of its own function. The load that it would wait for, in another

@@ -14,7 +14,7 @@ use super::sample::differs;
 use super::shape::{OutputShape, Part};
 use super::steps::Step;
 use crate::declared::Warning;
-use crate::entry::{Encoded, Entry, Hit, Source, Typed, ValueRepr};
+use crate::entry::{Draft, Entry, Hit, Source, Typed, ValueRepr};
 use crate::observe::Event;
 use crate::value::{Top, Variant};
 use crate::{Unavailable, worker};
@@ -32,7 +32,7 @@ type CachedErrors<E> = (ValueRepr<E>, ErrorTtl<E>);
 
 /// Those options of a function that depend on its output's type.
 pub struct Policy<S: OutputShape> {
-    value: ValueRepr<S::Value>,
+    pub(super) value: ValueRepr<S::Value>,
     ttl: Ttl<S::Value>,
     unless: Option<fn(&S::Value) -> bool>,
     errors: Option<CachedErrors<S::Error>>,
@@ -91,6 +91,9 @@ impl<S: OutputShape> Policy<S> {
     {
         let body = Box::pin(body);
         Box::pin(async move {
+            if let Some(output) = self.look_ahead(&mut call).await {
+                return output;
+            }
             let load = match self.find_in_foreground(&mut call).await {
                 Ok(output) => return output,
                 Err(load) => load,
@@ -116,6 +119,9 @@ impl<S: OutputShape> Policy<S> {
     {
         let body = Box::pin(body);
         Box::pin(async move {
+            if let Some(output) = self.look_ahead(&mut call).await {
+                return output;
+            }
             let load = match self.find(&mut call).await {
                 Next::Return(output) => return output,
                 Next::Load(load) => load,
@@ -152,19 +158,8 @@ impl<S: OutputShape> Policy<S> {
     }
 
     async fn find(&self, call: &mut Call) -> Next<S::Output> {
-        self.prepare(call);
-        let is_picked = call.is_picked() && self.value.can_compare();
-        let mut first = None;
-        if let Some(mut read) = call.read_ahead() {
-            (&mut read).await;
-            first = call.take_ahead(&read);
-        }
         loop {
-            let step = match first.take() {
-                Some(hit) => Step::Hit(hit),
-                None => call.search().await,
-            };
-            match step {
+            match call.search().await {
                 Step::Load(load) => return Next::Load(load),
                 Step::Refused => {
                     if let Some(refuse) = self.refuse {
@@ -177,7 +172,7 @@ impl<S: OutputShape> Policy<S> {
                             return Next::Reload(output, hit);
                         }
                         call.serve(&hit);
-                        let sample = is_picked.then(|| call.sample(&hit)).flatten();
+                        let sample = call.is_sampled.then(|| call.sample(&hit)).flatten();
                         return sample.map_or(Next::Return(output), Next::Load);
                     }
                 }
@@ -257,7 +252,7 @@ impl<S: OutputShape> Policy<S> {
         if hit.source == Source::Store {
             self.watch(call, &hit.entry, &output).map(worker::spawn);
         }
-        call.accept(hit, &|entry| self.as_clone(&output, entry));
+        call.accept(hit, &|draft| self.as_clone(&output, draft));
         Some(output)
     }
 
@@ -297,11 +292,10 @@ impl<S: OutputShape> Policy<S> {
     }
 
     /// An entry from Redis, holding a clone of its decoded value so that later hits need not decode.
-    pub(super) fn as_clone(&self, output: &S::Output, entry: &Entry) -> Option<Entry> {
+    pub(super) fn as_clone(&self, output: &S::Output, draft: &dyn Fn() -> Draft) -> Option<Entry> {
         match S::split(output) {
-            Part::Value(value) if self.value.can_copy() && entry.payload::<Encoded>().is_some() => {
-                self.value
-                    .seal(value, self.value.measure(value).heap, entry.duplicate())
+            Part::Value(value) if self.value.can_copy() => {
+                (self.value).seal(value, self.value.measure(value).heap, draft())
             }
             _ => None,
         }

@@ -3,17 +3,19 @@
 use std::pin::pin;
 use std::time::Duration;
 
-use futures_util::future::{Either, join, ready, select};
+use bytes::Bytes;
+use futures_util::future::{Either, join, select};
 
 use crate::Targets;
 use crate::backend::{
-    Address, Bid, Corrupt, Habits, Lock, LockState, NoAnswer, Raw, Record, Reply, SharedRead,
+    Address, Bid, Corrupt, Facts, Habits, Lock, LockState, NoAnswer, Record, Reply, SharedRead,
     Standing,
 };
 use crate::cache::Core;
-use crate::clock::TICK;
+use crate::clock::{Instant, TICK};
 use crate::cluster::TagList;
-use crate::entry::{Encoded, Entry, EntryId, Expiry, Hit, Source};
+use crate::declared::Function;
+use crate::entry::{Draft, Encoded, Entry, EntryId, Expiry, Hit, Source};
 use crate::observe::Event;
 use crate::validity::{Position, Proof, Stamp, Tagged, Verdict};
 use crate::{clock, deadline, worker};
@@ -29,8 +31,8 @@ pub(crate) struct SharedEntry {
     pub(super) seen: Option<u32>,
     has_fetched: bool,
     has_claimed: bool,
-    /// What is left of a read before the search. It answers the next `fetch`.
-    ahead: Option<Unsettled>,
+    /// The reply to a read before the search. It answers the next `fetch`.
+    ahead: Option<Option<Bytes>>,
     pub(super) lock: Option<Lock>,
     /// The position that came with the last claim, which spares a load without a lease from asking.
     head: Option<Stamp>,
@@ -103,13 +105,6 @@ impl Budget {
 /// Some tags, and what the coordinator said of them while their entry was being read.
 type Asked = Box<(TagList, Standing)>;
 
-/// What a read has found, if the view cannot make a hit of it.
-enum Unsettled {
-    Miss,
-    /// The coordinator has to judge this record.
-    InDoubt(Box<(Record, Proof)>),
-}
-
 impl SharedEntry {
     pub fn new(timeout: Duration) -> Self {
         Self {
@@ -146,7 +141,7 @@ impl SharedEntry {
         !self.has_fetched && self.ahead.is_none() && self.habits(core).is_some_and(is_likely)
     }
 
-    fn habits<'a>(&self, core: &'a Core) -> Option<&'a Habits> {
+    pub(super) fn habits<'a>(&self, core: &'a Core) -> Option<&'a Habits> {
         Some(core.store.as_ref()?.habits(self.address.as_ref()?))
     }
 
@@ -166,23 +161,21 @@ impl SharedEntry {
         is_plain.then(|| store.get_in_time(address))?
     }
 
-    /// Takes the reply to `read_ahead`. Unless that has failed, the next `fetch` does not read again.
-    pub(super) fn take_ahead(
-        &mut self,
-        core: &Core,
-        id: &EntryId,
-        read: &SharedRead,
-    ) -> Option<Hit> {
-        self.budget.0 = self.budget.0.saturating_sub(read.elapsed());
-        if self.budget.is_spent() {
-            core.store.as_ref()?.note_timeout(self.address.as_ref()?);
+    /// Counts the wait for `read_ahead` against the budget.
+    #[inline]
+    pub(super) fn charge_for(&mut self, core: &Core, wait: Duration) {
+        self.budget.0 = self.budget.0.saturating_sub(wait);
+        if self.budget.is_spent()
+            && let (Some(store), Some(address)) = (&core.store, &self.address)
+        {
+            store.note_timeout(address);
         }
-        let (hit, rest) = match self.judge(core, id, read.bytes().ok()?.map(Raw::Lent), false) {
-            Ok(hit) => (Some(hit), Unsettled::Miss),
-            Err(unsettled) => (None, unsettled),
-        };
-        self.ahead = Some(rest);
-        hit
+    }
+
+    /// Unless `read_ahead` has failed, the next `fetch` takes its reply and does not read again.
+    pub(super) fn keep_reply(&mut self, read: &SharedRead) {
+        // The copy lets go of the other calls' records, which memory must not keep along with this one.
+        self.ahead = (read.bytes().ok()).map(|bytes| bytes.map(Bytes::copy_from_slice));
     }
 
     /// Reads the entry. With `skips_seen`, the record that this call has read before counts as missing.
@@ -193,9 +186,19 @@ impl SharedEntry {
         targets: &Targets,
         skips_seen: bool,
     ) -> Option<Hit> {
-        if let Some(unsettled) = self.ahead.take() {
-            return self.conclude(core, id, Err(unsettled), None).await;
-        }
+        let (bytes, asked) = match self.ahead.take() {
+            Some(bytes) => (bytes, None),
+            None => self.read(core, id, targets).await?,
+        };
+        self.judge(core, id, bytes, asked, skips_seen).await
+    }
+
+    async fn read(
+        &mut self,
+        core: &Core,
+        id: &EntryId,
+        targets: &Targets,
+    ) -> Option<(Option<Bytes>, Option<Asked>)> {
         let (store, address) = (core.store.as_ref()?, self.address.as_ref()?);
         self.budget.check(core).ok()?;
         // A second read is for the record that another loader has stored, which a copy may lag.
@@ -207,9 +210,7 @@ impl SharedEntry {
         let read = self
             .budget
             .read(core, address, tags, store.get(address, copies));
-        let (bytes, asked) = read.await.ok()?;
-        let found = self.judge(core, id, bytes.as_ref().map(Raw::Own), skips_seen);
-        self.conclude(core, id, found, asked).await
+        read.await.ok()
     }
 
     /// Tries the lock, and in the same round trip reads the entry if it is not the one last seen.
@@ -232,67 +233,65 @@ impl SharedEntry {
             .read(core, address, tags, store.claim(address, bid));
         let ((state, bytes), asked) = claim.await.ok()?;
         self.head = (asked.as_deref()).and_then(|(_, standing)| standing.head().ok());
-        let found = self.judge(core, id, bytes.as_ref().map(Raw::Own), true);
-        Some((state, self.conclude(core, id, found, asked).await))
+        Some((state, self.judge(core, id, bytes, asked, true).await))
     }
 
-    /// Makes a hit of what was read, if the view can tell that it is a valid entry.
-    fn judge(
+    /// Makes a hit of what was read, if it is a valid entry.
+    async fn judge(
         &mut self,
         core: &Core,
         id: &EntryId,
-        raw: Option<Raw<'_>>,
-        skips_seen: bool,
-    ) -> Result<Hit, Unsettled> {
-        let place = core.store.as_ref().zip(self.address.as_ref());
-        let parsed = (place.zip(raw)).map(|((store, address), raw)| store.parse(address, raw));
-        let mut is_new = |id| self.seen.replace(id) != Some(id) || !skips_seen;
-        let hit = match parsed {
-            Some(Ok(record)) if is_new(record.id) => {
-                let proof = Proof::new(record.tags.clone(), record.stamp);
-                // The view goes first. The coordinator knows nothing of an eviction that this process
-                // has yet to deliver, and by the time it has answered, the view may have let go of it.
-                match core.view.ask(&proof) {
-                    (true, Verdict::Valid(stamp)) => hit_of(core, id, record, proof, stamp),
-                    (_, Verdict::Evicted) => None,
-                    _ => return Err(Unsettled::InDoubt(Box::new((record, proof)))),
-                }
-            }
-            Some(Err(Corrupt(record_id))) if is_new(record_id) => {
-                core.observer.count(id.site.function, Event::Corrupt);
-                None
-            }
-            _ => None,
-        };
-        self.note_read(core, hit.is_some());
-        hit.ok_or(Unsettled::Miss)
-    }
-
-    /// Has the coordinator judge what the view could not. Only that takes a future of any size.
-    fn conclude<'a>(
-        &'a mut self,
-        core: &'a Core,
-        id: &'a EntryId,
-        found: Result<Hit, Unsettled>,
+        bytes: Option<Bytes>,
         asked: Option<Asked>,
-    ) -> impl Future<Output = Option<Hit>> + 'a {
-        let Err(Unsettled::InDoubt(doubt)) = found else {
-            return Either::Right(ready(found.ok()));
+        skips_seen: bool,
+    ) -> Option<Hit> {
+        let hit = async {
+            let bytes = bytes.as_ref()?;
+            let record = self.parse(core, id, bytes, skips_seen)?;
+            let proof = record.proof();
+            // The view goes first. The coordinator knows nothing of an eviction that this process
+            // has yet to deliver, and by the time it has answered, the view may have let go of it.
+            let stamp = match core.view.ask(&proof) {
+                (true, Verdict::Valid(stamp)) => stamp,
+                (_, Verdict::Evicted) => return None,
+                _ => Box::pin(self.settle(core, &proof, asked)).await?,
+            };
+            let expiry = expiry_of(core, id.site.function, &record.facts, clock::coarse())?;
+            let draft = draft_of(id, &record, proof, expiry);
+            let is_kept = !core.clock.has_passed(draft.keep_until());
+            is_kept.then(|| Hit {
+                entry: Entry::new(draft, Encoded(bytes.slice_ref(record.value))),
+                stamp,
+                source: Source::Store,
+            })
         };
-        Either::Left(Box::pin(async move {
-            let (record, proof) = *doubt;
-            let stamp = self.settle(core, &proof, asked).await;
-            let hit = stamp.and_then(|stamp| hit_of(core, id, record, proof, stamp));
-            self.note_read(core, hit.is_some());
-            hit
-        }))
-    }
-
-    fn note_read(&mut self, core: &Core, is_hit: bool) {
+        let hit = hit.await;
         if !std::mem::replace(&mut self.has_fetched, true)
             && let Some(habits) = self.habits(core)
         {
-            habits.note_read(is_hit);
+            habits.note_read(hit.is_some());
+        }
+        hit
+    }
+
+    /// The record in these bytes, unless they are corrupt or it is to be skipped.
+    fn parse<'a>(
+        &mut self,
+        core: &Core,
+        id: &EntryId,
+        bytes: &'a [u8],
+        skips_seen: bool,
+    ) -> Option<Record<'a>> {
+        let parsed = core.store.as_ref()?.parse(self.address.as_ref()?, bytes);
+        let mut is_new = |id| self.seen.replace(id) != Some(id) || !skips_seen;
+        match parsed {
+            Ok(record) => is_new(record.facts.id).then_some(record),
+            Err(Corrupt(record_id)) => {
+                if is_new(record_id) {
+                    core.observer.count(id.site.function, Event::Corrupt);
+                }
+                None
+            }
         }
     }
 
@@ -374,27 +373,32 @@ fn tags_to_ask(core: &Core, habits: &Habits, targets: &Targets) -> Option<TagLis
     (is_in_doubt && !core.view.is_held(|| oldest.tags.clone())).then(|| oldest.tags.clone())
 }
 
-/// Without a lease, the store's clock is known only once the coordinator has answered.
-fn hit_of(core: &Core, id: &EntryId, record: Record, proof: Proof, stamp: Stamp) -> Option<Hit> {
+/// A record's expiry by the cache's clock. Without a lease, the store's clock is known only once the
+/// coordinator has answered.
+#[inline]
+pub(super) fn expiry_of(
+    core: &Core,
+    function: &Function,
+    facts: &Facts,
+    now: Instant,
+) -> Option<Expiry> {
     let store_clock = core.store.as_ref()?.clock();
     // Should the store's clock jump back, the entry still lives no longer than its TTL from now.
-    let span = record.expires - record.born;
-    let expires = core.clock.of_instant(store_clock.to_local(record.expires));
-    let expires = expires.min(core.clock.at(clock::coarse()) + TICK + span);
-    let expiry = Expiry::new(
-        id.site.function,
+    let span = facts.expires - facts.born;
+    let expires = core.clock.of_instant(store_clock.to_local(facts.expires));
+    let expires = expires.min(core.clock.at(now) + TICK + span);
+    Some(Expiry::new(
+        function,
         expires - span,
         expires,
-        record.load_time,
-        record.is_provisional,
-    );
-    let draft = id.draft(record.id, proof, expiry, record.variant, record.strict);
-    let draft = draft.holding(Some(record.value.len()));
-    let entry = Entry::new(draft, Encoded(record.value));
-    let is_kept = !core.clock.has_passed(entry.header.keep_until());
-    is_kept.then_some(Hit {
-        entry,
-        stamp,
-        source: Source::Store,
-    })
+        facts.load_time,
+        facts.is_provisional,
+    ))
+}
+
+/// The draft of an entry that is to hold the record's value as bytes.
+pub(super) fn draft_of(id: &EntryId, record: &Record<'_>, proof: Proof, expiry: Expiry) -> Draft {
+    let facts = &record.facts;
+    let draft = id.draft(facts.id, proof, expiry, facts.variant, facts.strict);
+    draft.holding(Some(record.value.len()))
 }

@@ -3,8 +3,7 @@
 use std::time::Duration;
 
 use super::call::Call;
-use super::run::MAX_TTL;
-use crate::backend::{NoAnswer, SharedRead};
+use crate::backend::NoAnswer;
 use crate::entry::{Encoded, Entry, Hit, Source};
 use crate::key::Words;
 use crate::validity::{Stamp, Tagged, Verdict};
@@ -31,21 +30,6 @@ impl Call {
             self.shared.note_useless(id);
         }
         hit
-    }
-
-    /// Begins the read of the store before the search, if that is where the search would begin, so that
-    /// most hits there need no search.
-    pub(super) fn read_ahead(&self) -> Option<SharedRead> {
-        let core = self.core();
-        let is_next = self.shared.address.is_some()
-            && self.refresh.is_none()
-            && (core.memory.capacity() == 0 || core.memory.pin().get(self.id.hash).is_none());
-        is_next.then(|| self.shared.read_ahead(core, &self.id, &self.targets))?
-    }
-
-    pub(super) fn take_ahead(&mut self, read: &SharedRead) -> Option<Hit> {
-        let hit = self.shared.take_ahead(&self.cache.0, &self.id, read)?;
-        self.admit_valid(hit)
     }
 
     pub(super) async fn read_store(&mut self) -> Option<Hit> {
@@ -85,12 +69,10 @@ impl Call {
     /// Shortens the life of a hit from the store to this process's `ttl`, since the process that stored
     /// it may have had a longer one. `None` if the hit is then too old to serve.
     pub(super) fn limit_life(&mut self, hit: &mut Hit, ttl: Duration) -> Option<()> {
-        let header = &hit.entry.header;
-        let expires = header.expiry.born + ttl.min(MAX_TTL);
-        if expires < header.expiry.expires
+        if let Some(expiry) = hit.entry.header.expiry.limited_to(self.function(), ttl)
             && let Some(Encoded(bytes)) = hit.entry.payload()
         {
-            hit.entry = Entry::new(hit.entry.expiring(expires), Encoded(bytes.clone()));
+            hit.entry = Entry::new(hit.entry.expiring(expiry), Encoded(bytes.clone()));
             if self.admit_valid(hit.clone()).is_none() {
                 self.pass_over();
                 return None;

@@ -6,7 +6,7 @@ use tokio::runtime::{Handle, RuntimeFlavor};
 
 use super::call::Call;
 use crate::Cache;
-use crate::backend::{Address, Lock, Record, Room};
+use crate::backend::{Address, Facts, Lock, Record, Room};
 use crate::declared::{Function, Warning};
 use crate::entry::{Encoder, Entry};
 use crate::validity::Tagged;
@@ -43,7 +43,7 @@ impl Call {
             Encoding::Done(bytes) => bytes.len(),
             Encoding::Due(_, size) => *size,
         };
-        let size = (size + entry.tags().as_text().len()) * self.id.site.function.replicas;
+        let size = (size + entry.tags_text().len()) * self.id.site.function.replicas;
         let mut room = match backlog.try_reserve(size) {
             Some(room) => room,
             None => Box::pin(shared.budget.spend(core, Box::pin(backlog.reserve(size))))
@@ -89,18 +89,21 @@ impl Upload {
             }
         };
         let to_store = |time| store.clock().to_store(core.clock.instant_of(time));
-        let record = Record {
+        let facts = Facts {
             variant: header.variant,
             strict: header.strict,
             is_provisional: header.expiry.is_provisional,
             stamp: self.entry.stamp(),
             id: header.id,
-            digest: self.address.digest,
             born: to_store(header.expiry.born),
             expires: to_store(header.expiry.expires),
             load_time: header.expiry.load_time(),
-            tags: self.entry.tags(),
-            value,
+        };
+        let record = Record {
+            facts,
+            digest: &self.address.digest,
+            tags: self.entry.tags_text(),
+            value: &value,
         };
         let (copies, ttl) = (function.replicas, header.keep_until() - core.clock.now());
         store.put(&self.address, copies, record, ttl, self.lock, self.room);

@@ -189,14 +189,14 @@ impl Call {
         self.ticket.insert(ticket).lead();
     }
 
-    fn arrive(&mut self) -> Ticket {
+    fn arrive(&mut self) -> Box<Ticket> {
         let heartbeat = self.heartbeat();
         let demand = Demand {
             made_at: self.made_at,
             oldest_valid: (self.core().view).oldest_valid(&TagList::new(&self.targets.tags)),
             has_fallback: self.error_fallback().is_some(),
         };
-        self.core().singleflight.arrive(&self.id, demand, heartbeat)
+        Box::new(self.core().singleflight.arrive(&self.id, demand, heartbeat))
     }
 
     pub(super) fn heartbeat(&mut self) -> Arc<Heartbeat> {

@@ -84,7 +84,7 @@ impl Backstop {
             until: windows.forgotten,
             writer: None,
         };
-        let known = (hashes(tags).into_iter()).filter_map(|tag| windows.by_tag.get(&tag));
+        let known = (hashes(tags.as_text()).into_iter()).filter_map(|tag| windows.by_tag.get(&tag));
         let last = known.chain([&forgotten]).max_by_key(|window| window.until);
         last.filter(|window| window.until > started).cloned()
     }

@@ -7,12 +7,13 @@ use smallvec::SmallVec;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::{Epoch, Position, Stamp, TagState, Verdict, judge};
-use crate::cluster::{TagList, folded, is_wide, kind_of};
+use crate::cluster::{folded, is_wide, kind_of};
 
 /// Seeded, so that nobody can choose ids that collide.
 static SEED: LazyLock<u64> = LazyLock::new(crate::random::id);
 
 /// The hash of a tag as it is marked.
+#[inline]
 pub(super) fn hash(mark: &str) -> u64 {
     match is_wide(mark) {
         true => hash_of_kind(mark),
@@ -21,20 +22,23 @@ pub(super) fn hash(mark: &str) -> u64 {
 }
 
 /// The hash of the tag that names the whole of this tag's kind, or the namespace if this one does.
+#[inline]
 fn hash_of_kind(tag: &str) -> u64 {
     xxh3_64_with_seed(kind_of(tag).as_bytes(), SEED.rotate_left(1) ^ 1)
 }
 
 /// The hash of the mark that evicting this tag makes.
+#[inline]
 pub(super) fn hash_as_mark(tag: &str) -> u64 {
     hash(folded(tag).as_deref().unwrap_or(tag))
 }
 
-/// The hashes of the tags that `cluster::covering` gives, without making their texts.
-pub(super) fn hashes(tags: &TagList) -> SmallVec<[u64; 8]> {
+/// The hashes of the tags that `cluster::covering` gives for the text of a list, without making their texts.
+#[inline]
+pub(super) fn hashes(tags: &str) -> SmallVec<[u64; 8]> {
     static EVERYTHING: LazyLock<u64> = LazyLock::new(|| hash("*"));
     let mut hashes = SmallVec::new();
-    for tag in tags.iter() {
+    for tag in tags.split_ascii_whitespace() {
         hashes.push(hash_as_mark(tag));
         hashes.push(hash_of_kind(tag));
     }
@@ -203,6 +207,7 @@ impl History {
         }
     }
 
+    #[inline]
     fn state(&self, tag: &u64) -> TagState {
         match self.held.contains(tag) {
             true => TagState::Held,
@@ -234,7 +239,7 @@ impl History {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::cluster::covering;
+    use crate::cluster::{TagList, covering};
 
     #[test]
     fn hashes_are_those_of_the_covering_tags() {
@@ -250,7 +255,7 @@ mod tests {
         ] {
             let tags = TagList::from_text(text);
             let expected = Vec::from_iter(covering(&tags).map(|tag| hash(&tag)));
-            assert_eq!(hashes(&tags).to_vec(), expected, "{text}");
+            assert_eq!(hashes(text).to_vec(), expected, "{text}");
         }
         let distinct = HashSet::from_iter(["a", "a:*", "a:?", "b:*", "*"].map(hash));
         assert_eq!(distinct.len(), 5);

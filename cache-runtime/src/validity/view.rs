@@ -59,6 +59,13 @@ impl Leased<'_> {
     pub fn is_valid(self, proof: &impl Tagged) -> bool {
         self.0.is_valid(proof)
     }
+
+    /// The same for a record, which has no earlier check to go by. `tags` is the text of its list.
+    pub fn vouches_for(self, tags: &str, stamp: Stamp) -> bool {
+        let covering = hashes(tags);
+        let verdict = self.0.log.read().verdict(stamp, &covering);
+        matches!(verdict, Verdict::Valid(_))
+    }
 }
 
 /// One tick's worth of changes.
@@ -153,7 +160,7 @@ impl View {
         let log = self.log.read();
         let verdict = match self.is_untouched(proof.checks()) {
             true => Verdict::Valid(log.cursor()),
-            false => log.verdict(proof.stamp(), &hashes(&proof.tags())),
+            false => log.verdict(proof.stamp(), &hashes(proof.tags().as_text())),
         };
         let Verdict::Valid(stamp) = verdict else {
             return verdict;
@@ -175,20 +182,20 @@ impl View {
         let log = self.log.read();
         let is_held = |tag| log.pending.contains_key(tag) || log.current.held.contains(tag);
         !(log.pending.is_empty() && log.current.held.is_empty())
-            && hashes(&tags()).iter().any(is_held)
+            && hashes(tags().as_text()).iter().any(is_held)
     }
 
     /// The earliest stamp with which an entry of these tags is valid now. There is none while they are
     /// held, and no telling without a lease.
     pub fn oldest_valid(&self, tags: &TagList) -> Option<Stamp> {
         self.leased(clock::coarse())?;
-        self.log.read().oldest_valid(&hashes(tags))
+        self.log.read().oldest_valid(&hashes(tags.as_text()))
     }
 
     /// The last eviction of these tags since `stamp`, as far as this process has heard.
     pub fn evicted_since(&self, tags: &TagList, stamp: Stamp) -> Option<Stamp> {
         let log = self.log.read();
-        let position = log.last_mark(&hashes(tags))?;
+        let position = log.last_mark(&hashes(tags.as_text()))?;
         (log.current.epoch == stamp.epoch && position > stamp.position)
             .then_some(Stamp { position, ..stamp })
     }

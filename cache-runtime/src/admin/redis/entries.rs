@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use ::redis::RedisResult;
-use bytes::Bytes;
 use futures_util::future::try_join_all;
 
 use super::{CHECK, DESCRIBE, Inspector, command};
-use crate::backend::{Raw, Record};
+use crate::backend::{Facts, Record};
+use crate::cluster::TagList;
 use crate::observe::Total;
 use crate::redis::connection::{Connection, Primary};
 use crate::validity::Verdict;
@@ -20,7 +20,9 @@ const BATCH: usize = 256;
 /// A valid entry, without its value.
 pub(crate) struct Described {
     pub key: String,
-    pub record: Record,
+    pub facts: Facts,
+    pub digest: [u8; 32],
+    pub tags: TagList,
     pub bytes: u64,
 }
 
@@ -59,7 +61,7 @@ impl Inspector {
             });
             found.extend(replies.await?.into_iter().flatten());
         }
-        let checks = Vec::from_iter(found.iter().map(|entry| entry.record.tags.clone()));
+        let checks = Vec::from_iter(found.iter().map(|entry| entry.tags.clone()));
         let control = self.control.clone();
         let standings = worker::run(async move {
             // Nothing else closes it after a refusal.
@@ -71,7 +73,7 @@ impl Inspector {
         found.retain(|entry| {
             let verdict = standings
                 .next()
-                .map(|standing| standing.judge(entry.record.stamp));
+                .map(|standing| standing.judge(entry.facts.stamp));
             matches!(verdict, Some(Ok(Verdict::Valid(_))))
         });
         Ok(found)
@@ -165,8 +167,13 @@ async fn describe(mut connection: Connection, key: String) -> RedisResult<Option
     let reply: Option<(Vec<u8>, u64)> = connection.eval(&DESCRIBE, &keys, None::<u8>).await?;
     let [key] = keys;
     Ok(reply.and_then(|(start, bytes)| {
-        let start = Bytes::from(start);
-        let record = Record::read(Raw::Own(&start), &start)?;
-        Some(Described { key, record, bytes })
+        let record = Record::read(&start)?;
+        Some(Described {
+            key,
+            facts: record.facts,
+            digest: *record.digest,
+            tags: TagList::from_text(record.tags),
+            bytes,
+        })
     }))
 }

@@ -215,6 +215,7 @@ fn unescape(text: &str) -> Option<String> {
     String::from_utf8(out).ok()
 }
 
+#[inline]
 pub(crate) fn kind_of(tag: &str) -> &str {
     // For so short a text this is several times quicker than `split_once`.
     let end = tag.bytes().position(|byte| byte == b':');
@@ -237,6 +238,7 @@ fn whole_kind(tag: &str) -> SmolStr {
 }
 
 /// Whether a tag names a whole kind or the namespace.
+#[inline]
 pub(crate) fn is_wide(tag: &str) -> bool {
     tag.ends_with('*')
 }

@@ -34,9 +34,10 @@ use super::Keys;
 use super::connection::Link;
 use crate::Targets;
 use crate::backend::{
-    Address, Backlog, Bid, Corrupt, Habits, Lock, LockState, NoAnswer, Raw, Record, Reply, Room,
+    Address, Backlog, Bid, Corrupt, Habits, Lock, LockState, NoAnswer, Record, Reply, Room,
     SharedRead, Store, StoreClock,
 };
+use crate::cluster::TagList;
 use crate::declared::Site;
 use crate::observe::Observer;
 use crate::settings::Settings;
@@ -89,7 +90,7 @@ impl RedisStore {
 
     /// Lists a key, which has been stored for `life` milliseconds, in the sets of its clusters.
     #[cfg(feature = "journal")]
-    pub fn enlist(&self, key: Arc<str>, tags: crate::cluster::TagList, life: u64) {
+    pub fn enlist(&self, key: Arc<str>, tags: TagList, life: u64) {
         let room = self.backlog.try_reserve(0);
         self.writer.list(Listing {
             key,
@@ -169,10 +170,9 @@ impl Store for RedisStore {
         })
     }
 
-    fn parse(&self, address: &Address, raw: Raw<'_>) -> Result<Record, Corrupt> {
-        let bytes = raw.as_slice();
+    fn parse<'a>(&self, address: &Address, bytes: &'a [u8]) -> Result<Record<'a>, Corrupt> {
         self.habits(address).note_size(bytes.len());
-        let record = Record::decode(raw).filter(|record| record.digest == address.digest);
+        let record = Record::decode(bytes).filter(|record| *record.digest == address.digest);
         record.ok_or_else(|| Corrupt(Record::id_of(bytes)))
     }
 
@@ -180,7 +180,7 @@ impl Store for RedisStore {
         &self,
         address: &Address,
         copies: usize,
-        record: Record,
+        record: Record<'_>,
         ttl: Duration,
         lock: Option<Lock>,
         room: Room,
@@ -188,14 +188,17 @@ impl Store for RedisStore {
         let bytes = record.encode();
         self.habits(address).note_size(bytes.len());
         let put = |key, bytes, lock, room| {
-            let (tags, life) = (record.tags.clone(), ttl.as_millis().max(1) as u64);
+            let (tags, life) = (
+                TagList::from_text(record.tags),
+                ttl.as_millis().max(1) as u64,
+            );
             self.writer.put(Put {
                 record: bytes,
                 lock,
                 listing: Listing {
                     key,
                     tags,
-                    stamp: Some(record.stamp),
+                    stamp: Some(record.facts.stamp),
                     life,
                     room,
                 },

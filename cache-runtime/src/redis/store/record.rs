@@ -17,9 +17,8 @@ use std::time::Duration;
 use bytes::{Buf, BufMut};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::backend::{Raw, Record};
+use crate::backend::{Facts, Record};
 use crate::clock::StoreTime;
-use crate::cluster::TagList;
 use crate::validity::{Epoch, Position, Stamp};
 use crate::value::Variant;
 
@@ -31,21 +30,26 @@ pub(super) fn stamp_bytes(stamp: Stamp) -> [u8; 16] {
     (u128::from(stamp.epoch.0) << 64 | u128::from(stamp.position.0)).to_be_bytes()
 }
 
-impl Record {
+impl<'a> Record<'a> {
     pub fn encode(&self) -> Vec<u8> {
-        let tags = self.tags.as_text().as_bytes();
-        let mut out = Vec::with_capacity(FIXED + tags.len() + self.value.len() + CHECKSUM);
-        let flags = u8::from(self.strict) | u8::from(self.is_provisional) << 1;
-        out.put_slice(&[self.variant as u8, flags]);
-        out.put_slice(&stamp_bytes(self.stamp));
-        out.put_u32(self.id);
-        out.put_slice(&self.digest);
-        out.put_u64(self.born.as_micros());
-        out.put_u64(self.expires.as_micros());
-        out.put_u32(self.load_time.as_micros().try_into().unwrap_or(u32::MAX));
+        let Self {
+            facts,
+            digest,
+            tags,
+            value,
+        } = *self;
+        let mut out = Vec::with_capacity(FIXED + tags.len() + value.len() + CHECKSUM);
+        let flags = u8::from(facts.strict) | u8::from(facts.is_provisional) << 1;
+        out.put_slice(&[facts.variant as u8, flags]);
+        out.put_slice(&stamp_bytes(facts.stamp));
+        out.put_u32(facts.id);
+        out.put_slice(digest);
+        out.put_u64(facts.born.as_micros());
+        out.put_u64(facts.expires.as_micros());
+        out.put_u32(facts.load_time.as_micros().try_into().unwrap_or(u32::MAX));
         out.put_u32(tags.len() as u32);
-        out.put_slice(tags);
-        out.put_slice(&self.value);
+        out.put_slice(tags.as_bytes());
+        out.put_slice(value);
         out.put_u64(xxh3_64(&out));
         out
     }
@@ -55,41 +59,40 @@ impl Record {
         bytes.get(18..22).map_or(0, |mut id| id.get_u32())
     }
 
-    pub fn decode(raw: Raw<'_>) -> Option<Self> {
-        let (rest, checksum) = raw.as_slice().split_last_chunk::<CHECKSUM>()?;
+    #[inline]
+    pub fn decode(bytes: &'a [u8]) -> Option<Self> {
+        let (rest, checksum) = bytes.split_last_chunk::<CHECKSUM>()?;
         (xxh3_64(rest) == u64::from_be_bytes(*checksum)).then_some(())?;
-        Self::read(raw, rest)
+        Self::read(rest)
     }
 
-    /// Reads the start of `raw`, with no checksum. The value is as much as follows the tags there.
-    pub fn read(raw: Raw<'_>, mut rest: &[u8]) -> Option<Self> {
-        if rest.len() < FIXED {
-            return None;
-        }
-        let (variant, flags) = (*VARIANTS.get(usize::from(rest.get_u8()))?, rest.get_u8());
+    /// Reads the start of a record, with no checksum. The value is as much as follows the tags there.
+    #[inline]
+    pub fn read(bytes: &'a [u8]) -> Option<Self> {
+        let (fixed, rest) = bytes.split_first_chunk::<FIXED>()?;
+        let mut fixed = &fixed[..];
+        let (variant, flags) = (*VARIANTS.get(usize::from(fixed.get_u8()))?, fixed.get_u8());
         let stamp = Stamp {
-            epoch: Epoch(rest.get_u64()),
-            position: Position(rest.get_u64()),
+            epoch: Epoch(fixed.get_u64()),
+            position: Position(fixed.get_u64()),
         };
-        let (id, mut digest) = (rest.get_u32(), [0; 32]);
-        rest.copy_to_slice(&mut digest);
-        let (born, expires, load_micros) = (rest.get_u64(), rest.get_u64(), rest.get_u32());
-        let tags_len = rest.get_u32() as usize;
-        let (tags, value) = rest.split_at_checked(tags_len)?;
-        let (tags, value) = (
-            TagList::from_text(str::from_utf8(tags).ok()?),
-            raw.keep(value),
-        );
-        Some(Self {
+        let id = fixed.get_u32();
+        let (digest, mut fixed) = fixed.split_first_chunk()?;
+        let facts = Facts {
             variant,
             strict: flags & 1 != 0,
             is_provisional: flags & 2 != 0,
             stamp,
             id,
+            born: StoreTime::from_micros(fixed.get_u64()),
+            expires: StoreTime::from_micros(fixed.get_u64()),
+            load_time: Duration::from_micros(fixed.get_u32().into()),
+        };
+        let (tags, value) = rest.split_at_checked(fixed.get_u32() as usize)?;
+        let tags = str::from_utf8(tags).ok()?;
+        Some(Self {
+            facts,
             digest,
-            born: StoreTime::from_micros(born),
-            expires: StoreTime::from_micros(expires),
-            load_time: Duration::from_micros(load_micros.into()),
             tags,
             value,
         })
@@ -98,12 +101,10 @@ impl Record {
 
 #[cfg(test)]
 mod tests {
-    use bytes::Bytes;
-
     use super::*;
 
     fn encoded() -> Vec<u8> {
-        let record = Record {
+        let facts = Facts {
             variant: Variant::Error,
             strict: true,
             is_provisional: false,
@@ -112,12 +113,15 @@ mod tests {
                 position: Position(4),
             },
             id: 5,
-            digest: [6; 32],
             born: StoreTime::from_micros(7),
             expires: StoreTime::from_micros(8),
             load_time: Duration::from_micros(9),
-            tags: TagList::from_text("a b:1"),
-            value: Bytes::from_static(b"v"),
+        };
+        let record = Record {
+            facts,
+            digest: &[6; 32],
+            tags: "a b:1",
+            value: b"v",
         };
         record.encode()
     }
@@ -140,12 +144,7 @@ mod tests {
             [fields.concat(), rest.concat()].concat()
         );
         assert_eq!(Record::id_of(&bytes), 5);
-        assert_eq!(
-            Record::decode(Raw::Own(&bytes.clone().into()))
-                .unwrap()
-                .encode(),
-            bytes
-        );
+        assert_eq!(Record::decode(&bytes).unwrap().encode(), bytes);
     }
 
     #[test]
@@ -153,10 +152,10 @@ mod tests {
         let bytes = encoded();
         let mut rng = fastrand::Rng::with_seed(3);
         for at in 0..bytes.len() {
-            assert!(Record::decode(Raw::Lent(&bytes[..at])).is_none());
+            assert!(Record::decode(&bytes[..at]).is_none());
             let mut changed = bytes.clone();
             changed[at] ^= rng.u8(1..);
-            assert!(Record::decode(Raw::Lent(&changed)).is_none());
+            assert!(Record::decode(&changed).is_none());
         }
     }
 }

@@ -331,7 +331,7 @@ mod tests {
         assert_eq!(reads.len(), MAX_CHARGE >> 20);
         join_all(&mut reads).await;
         assert!(reads.iter().all(|read| read.bytes().is_err()));
-        assert!(reads[0].elapsed() >= timeout);
+        assert!(reads[0].waited(clock::coarse()) >= timeout);
         is_raised.await.unwrap();
         assert!(mget.get(&address, 1).is_none());
     }
