@@ -9,14 +9,15 @@ mod config;
 #[cfg(feature = "tls")]
 mod verifier;
 
+use std::any::Any;
 use std::io;
 
 use tokio::io::{AsyncRead, AsyncWrite};
 
 /// A connection to a server, encrypted or not.
-pub trait Socket: AsyncRead + AsyncWrite + Send + Sync + Unpin {}
+pub trait Socket: Any + AsyncRead + AsyncWrite + Send + Sync + Unpin {}
 
-impl<T: AsyncRead + AsyncWrite + Send + Sync + Unpin> Socket for T {}
+impl<T: Any + AsyncRead + AsyncWrite + Send + Sync + Unpin> Socket for T {}
 
 /// What is checked of a server's certificate.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,7 +52,7 @@ impl Tls {
     }
 
     /// Makes the handshake.
-    pub async fn connect(&self, socket: impl Socket + 'static) -> io::Result<Box<dyn Socket>> {
+    pub async fn connect(&self, socket: impl Socket) -> io::Result<Box<dyn Socket>> {
         let (config, name) = config::build(self).map_err(io::Error::other)?;
         let connector = tokio_rustls::TlsConnector::from(std::sync::Arc::new(config));
         Ok(Box::new(connector.connect(name, socket).await?))
@@ -68,7 +69,7 @@ impl Tls {
     }
 
     /// Fails with the name of the feature that is missing.
-    pub async fn connect(&self, _: impl Socket + 'static) -> io::Result<Box<dyn Socket>> {
+    pub async fn connect(&self, _: impl Socket) -> io::Result<Box<dyn Socket>> {
         Err(io::Error::other(Self::MISSING))
     }
 }

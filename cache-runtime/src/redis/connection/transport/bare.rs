@@ -1,10 +1,12 @@
 //! A socket that has logged in, for a user that writes its own commands and parses their replies.
 
+use std::any::Any;
 use std::sync::Arc;
 
 use ::redis::{RedisConnectionInfo, RedisResult};
 use futures_util::future::BoxFuture;
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
+use tokio::net::TcpStream;
 
 use super::address::Address;
 use super::dialer::Dialer;
@@ -13,8 +15,12 @@ use crate::tls::Socket;
 /// The most bytes that are read of a reply to `AUTH` or `SELECT`.
 const MAX_REPLY: u64 = 4096;
 
+type Reader = Box<dyn AsyncRead + Send + Unpin>;
+type Writer = Box<dyn AsyncWrite + Send + Unpin>;
+
 pub(crate) struct BareSocket {
-    pub socket: Box<dyn Socket>,
+    pub reader: Reader,
+    pub writer: Writer,
     /// Ends when the login changes. Some services close a connection that has only shown the old one.
     pub outdated: BoxFuture<'static, ()>,
 }
@@ -23,8 +29,24 @@ impl BareSocket {
     pub(super) async fn open(dialer: Arc<Dialer>, address: &Address) -> RedisResult<Self> {
         let (socket, login) = dialer.dial(address, log_in).await?;
         let outdated = Box::pin(async move { drop(dialer.logins.successor(&login).await) });
-        Ok(Self { socket, outdated })
+        let (reader, writer) = split(socket);
+        Ok(Self {
+            reader,
+            writer,
+            outdated,
+        })
     }
+}
+
+/// The halves of a plain TCP socket share no lock, so a read need not wait for a write to leave the kernel.
+fn split(socket: Box<dyn Socket>) -> (Reader, Writer) {
+    if (&*socket as &dyn Any).is::<TcpStream>() {
+        let socket = (socket as Box<dyn Any>).downcast::<TcpStream>();
+        let (reader, writer) = socket.expect("its type was just checked").into_split();
+        return (Box::new(reader), Box::new(writer));
+    }
+    let (reader, writer) = tokio::io::split(socket);
+    (Box::new(reader), Box::new(writer))
 }
 
 async fn log_in(

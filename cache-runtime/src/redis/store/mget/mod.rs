@@ -14,7 +14,7 @@ use crossbeam_utils::CachePadded;
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::sync::Notify;
-use tokio::task::AbortHandle;
+use tokio::task::{AbortHandle, JoinSet};
 
 use self::wire::{Command, Unparsed, take_reply};
 use crate::backend::{Address, Records, SharedRead, SharedReply};
@@ -86,13 +86,15 @@ impl Mget {
             to_send: Notify::new(),
             to_watch: Notify::new(),
         });
-        let closing = Closing(shared.clone());
+        let (closing, sending) = (Closing(shared.clone()), shared.clone());
         let driver = tokio::spawn(async move {
-            let (reader, writer) = tokio::io::split(socket.socket);
+            // With a task of its own, a write holds up no reply.
+            let mut sender = JoinSet::new();
+            sender.spawn(async move { sending.send(socket.writer).await });
             tokio::select! {
                 biased;
-                _ = closing.0.send(writer) => {}
-                _ = closing.0.receive(reader) => {}
+                _ = closing.0.receive(socket.reader) => {}
+                _ = sender.join_next() => {}
                 () = socket.outdated => {}
             }
         });
@@ -314,8 +316,10 @@ mod tests {
     #[tokio::test]
     async fn a_silent_socket_takes_only_so_many_reads_and_then_fails_them() {
         let (socket, _server) = tokio::io::duplex(64);
+        let (reader, writer) = tokio::io::split(socket);
         let socket = BareSocket {
-            socket: Box::new(socket),
+            reader: Box::new(reader),
+            writer: Box::new(writer),
             outdated: Box::pin(pending()),
         };
         let (alarm, is_raised) = oneshot::channel();

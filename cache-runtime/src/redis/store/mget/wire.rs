@@ -16,6 +16,8 @@ pub(super) struct Command {
     arguments: Vec<u8>,
     /// Of each key: some bits of its hash, and where it ends in `arguments`.
     keys: Vec<(u32, u32)>,
+    /// A bit for each key's hash, which spares most new keys the search through `keys`.
+    filter: [u64; 8],
 }
 
 impl Command {
@@ -23,6 +25,7 @@ impl Command {
         Self {
             arguments: Vec::with_capacity(keys * (key_len + 16)),
             keys: Vec::with_capacity(keys),
+            filter: [0; 8],
         }
     }
 
@@ -33,6 +36,8 @@ impl Command {
     /// Adds the key unless it is there already, and returns its place. A hot key's callers arrive
     /// together, and its value may be large.
     pub fn add(&mut self, key: &str, hash: u64) -> usize {
+        let (word, bit) = (&mut self.filter[(hash >> 61) as usize], 1 << (hash % 64));
+        let may_be_there = std::mem::replace(word, *word | bit) & bit != 0;
         let start = self.arguments.len();
         push_length(&mut self.arguments, b'$', key.len());
         self.arguments.extend_from_slice(key.as_bytes());
@@ -46,7 +51,7 @@ impl Command {
             };
             bits == hash as u32 && self.arguments[begin()..end as usize] == self.arguments[start..]
         };
-        if let Some(place) = (0..self.len()).find(is_same) {
+        if may_be_there && let Some(place) = (0..self.len()).find(is_same) {
             self.arguments.truncate(start);
             return place;
         }
