@@ -16,6 +16,7 @@ mod outages;
 mod overlap;
 mod permissions;
 mod protocol;
+mod read_ahead;
 mod readers;
 mod retries;
 mod round_trips;

@@ -1,7 +1,6 @@
 //! The socket over which a multi-thread runtime reads small records from a single server.
 
 use std::cell::RefCell;
-use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Barrier};
 use std::time::{Duration, Instant};
 
@@ -11,23 +10,9 @@ use futures_util::future::join_all;
 
 use crate::service::{DEADLINE, Row, Service, builder, timed};
 
-const ROWS: u64 = 100;
-const SHORT_TTL: Duration = Duration::from_millis(100);
+pub const ROWS: u64 = 100;
 
 impl Service {
-    /// Past `ROWS`, a row expires soon and stays in Redis.
-    #[cacheable(
-        cluster = Row(id),
-        ttl = if id < ROWS { Duration::from_secs(3600) } else { SHORT_TTL },
-        stale_if_error = "1h",
-        entry = version_entry,
-        skip(self),
-        cache = self.cache
-    )]
-    async fn version(&self, id: u64) -> Result<u64, ()> {
-        Ok(self.database.version.load(SeqCst))
-    }
-
     #[cacheable(cluster = Row(id), ttl = "1h", replicas = 3, skip(self), cache = self.cache)]
     async fn copied(&self, id: u64) -> u64 {
         id
@@ -45,22 +30,10 @@ impl Service {
             self.change();
         }
     }
-
-    /// Has so many hits that the next call of `version` expects one too.
-    async fn expect_hits(&self) {
-        eventually("a hundred calls in a row are hits", || async {
-            let before = self.cache.stats().redis_hits;
-            for _ in 0..100 {
-                self.version(0).await.unwrap();
-            }
-            self.cache.stats().redis_hits == before + 100
-        })
-        .await;
-    }
 }
 
 /// A service without memory, whose row `id` is in Redis with the value `id`.
-async fn filled(redis: &Redis, builder: Builder) -> Service {
+pub async fn filled(redis: &Redis, builder: Builder) -> Service {
     let service = Service::connect(builder.local_capacity(0)).await;
     service.fill().await;
     eventually("the rows are read over the socket", || async {
@@ -334,62 +307,4 @@ async fn the_socket_can_be_encrypted() {
     let certificates = Certificates::generate();
     let redis = Redis::tls(&certificates, &[]);
     filled(&redis, builder(&redis.url())).await;
-}
-
-#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-#[ignore = "needs Redis: run scripts/test"]
-async fn a_hit_over_the_socket_is_kept_in_memory() {
-    let redis = Redis::start();
-    let writer = filled(&redis, builder(&redis.url())).await;
-    let (reader, loads) = (writer.peer(builder(&redis.url())).await, writer.loads());
-    for id in 0..ROWS {
-        assert_eq!(reader.read(id).await, id);
-    }
-    eventually("memory answers every row", || async {
-        let before = reader.cache.stats().memory_hits;
-        let rows = join_all((0..ROWS).map(|id| reader.read(id))).await;
-        assert!(rows.into_iter().eq(0..ROWS));
-        reader.cache.stats().memory_hits == before + ROWS
-    })
-    .await;
-    assert_eq!(reader.loads(), loads);
-}
-
-#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-#[ignore = "needs Redis: run scripts/test"]
-async fn a_call_that_expects_a_hit_sees_a_refresh_and_an_eviction() {
-    let redis = Redis::start();
-    let service = filled(&redis, builder(&redis.url())).await;
-    let writer = service.peer(builder(&redis.url())).await;
-    service.expect_hits().await;
-    let version = service.change();
-    assert_eq!(service.version_entry(0).refresh().await, Ok(version));
-
-    // Without its set, the old record stays in Redis after its eviction.
-    service.expect_hits().await;
-    redis.command(&["DEL", "shop:set:1:row:0"]);
-    let version = writer.write(0).await;
-    assert_eq!(service.version(0).await, Ok(version));
-}
-
-#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-#[ignore = "needs Redis: run scripts/test"]
-async fn a_missing_or_expired_record_is_read_only_once_before_its_claim() {
-    let redis = Redis::start();
-    let proxy = Proxy::start(redis.port());
-    let service = filled(&redis, builder(&proxy.url())).await;
-    for is_stored in [false, true] {
-        eventually("the call waits for two round trips", || async {
-            let id = fastrand::u64(ROWS..);
-            if is_stored {
-                service.version(id).await.unwrap();
-                redis.await_stores("shop");
-                tokio::time::sleep(SHORT_TTL).await;
-            }
-            service.expect_hits().await;
-            let version = service.change();
-            proxy.round_trips(service.version(id)).await == (Ok(version), 2)
-        })
-        .await;
-    }
 }
