@@ -56,6 +56,10 @@ pub fn per_call<F: Future>(
             started.elapsed().as_nanos() as f64 / calls as f64
         })
     };
+    // New threads take the cores in turn, as the contenders take their rounds, and one core may be slower.
+    if threads == 1 {
+        return run(0);
+    }
     std::thread::scope(|scope| {
         let threads: Vec<_> = (0..threads)
             .map(|thread| scope.spawn(move || run(thread)))
