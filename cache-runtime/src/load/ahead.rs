@@ -83,7 +83,10 @@ impl Call {
         if core.memory.capacity() > 0 {
             let draft = || draft_of(&self.id, record, record.proof(), expiry.clone());
             let as_bytes = || Entry::new(draft(), Encoded(Bytes::copy_from_slice(record.value)));
-            core.keep(as_clone(&draft).unwrap_or_else(as_bytes));
+            let entry = as_clone(&draft).unwrap_or_else(as_bytes);
+            // A check moves its position up to the present, so that it outlives the floor.
+            core.view.check(&entry);
+            core.keep(entry);
         }
     }
 }

@@ -178,6 +178,7 @@ impl Call {
 
     /// Makes the next search pass over the entry that Redis has just given.
     pub(crate) fn pass_over(&mut self) {
+        self.shared.pass_over();
         self.rejections += 1;
         if self.rejections == 3 {
             self.is_cached = false;

@@ -1,8 +1,8 @@
 //! A cached call. `lookup` is the memory hit, `ahead` is the hit in the store, and `steps` shows the rest
 //! from top to bottom.
 //!
-//! `policy` turns entries into a function's outputs and back, and is the only part that is compiled
-//! for each value type.
+//! `policy` turns entries into a function's outputs and back. Only it and the typed ends of those
+//! two hits are compiled for each value type.
 
 mod ahead;
 mod batch;

@@ -18,7 +18,7 @@ use crate::validity::{Proof, Stamp};
 use crate::value::Variant;
 use crate::{Cache, random};
 
-pub(super) const MAX_TTL: Duration = Duration::from_secs(365 * 24 * 60 * 60);
+const MAX_TTL: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 /// The most that is taken off a TTL, so that entries filled together do not expire together.
 const JITTER: f64 = 0.1;
 

@@ -31,7 +31,7 @@ pub(crate) struct SharedEntry {
     pub(super) seen: Option<u32>,
     has_fetched: bool,
     has_claimed: bool,
-    /// The reply to a read before the search. It answers the next `fetch`.
+    /// What the next `fetch` takes in place of reading: mostly the reply to a read before the search.
     ahead: Option<Option<Bytes>>,
     pub(super) lock: Option<Lock>,
     /// The position that came with the last claim, which spares a load without a lease from asking.
@@ -176,6 +176,13 @@ impl SharedEntry {
     pub(super) fn keep_reply(&mut self, read: &SharedRead) {
         // The copy lets go of the other calls' records, which memory must not keep along with this one.
         self.ahead = (read.bytes().ok()).map(|bytes| bytes.map(Bytes::copy_from_slice));
+    }
+
+    /// Once the store has been read, the next `fetch` is a miss. It would only find the same record again.
+    pub(super) fn pass_over(&mut self) {
+        if self.has_fetched {
+            self.ahead = Some(None);
+        }
     }
 
     /// Reads the entry. With `skips_seen`, the record that this call has read before counts as missing.

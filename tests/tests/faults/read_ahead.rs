@@ -126,7 +126,7 @@ async fn a_missing_or_expired_record_is_read_only_once_before_its_claim() {
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 #[ignore = "needs Redis: run scripts/test"]
-async fn so_are_a_none_and_a_value_that_cannot_be_cloned() {
+async fn a_none_and_a_value_that_cannot_be_cloned_are_kept_in_memory_too() {
     let redis = Redis::start();
     let writer = filled(&redis, builder(&redis.url())).await;
     let ids = || 0..5 * ROWS;
@@ -183,12 +183,15 @@ async fn a_shorter_ttl_ends_an_expected_hit_in_redis_and_in_memory() {
     let writer = filled(&redis, builder(&redis.url())).await;
     let reader = writer.peer(builder(&redis.url())).await;
     reader.warm(0).await;
-    join_all((0..3 * ROWS).map(|id| writer.lasting(id, LONG_TTL))).await;
+    join_all((2..3 * ROWS).map(|id| writer.lasting(id, LONG_TTL))).await;
     redis.await_stores("shop");
-    let (version, ttl) = (writer.change(), SHORT_TTL * 10);
     for id in 2..3 * ROWS {
         reader.lasting(id, LONG_TTL).await;
     }
+    writer.lasting(0, LONG_TTL).await;
+    writer.lasting(1, LONG_TTL).await;
+    redis.await_stores("shop");
+    let (version, ttl) = (writer.change(), SHORT_TTL * 10);
     reader.lasting(0, ttl).await;
     tokio::time::sleep(ttl).await;
     assert_eq!(reader.lasting(1, ttl).await, version);
@@ -225,16 +228,34 @@ async fn expected_hits_show_that_a_write_evicted_before_its_commit() {
         let old = other.read(id).await;
         other.change();
         // This process only ever hits: on the provisional entry, and then on its successor.
-        for version in [old, old + 1] {
-            eventually("the row is loaded", || async {
-                other.read(id).await == version
-            })
-            .await;
-            redis.await_stores("shop");
-            service.read(id).await;
-        }
+        redis.await_stores("shop");
+        service.read(id).await;
+        eventually("the row is loaded again", || async {
+            other.read(id).await > old
+        })
+        .await;
+        redis.await_stores("shop");
+        service.read(id).await;
         tokio::time::sleep(Duration::from_secs(1)).await;
         service.cache.stats().stale_samples > 0
+    })
+    .await;
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs Redis: run scripts/test"]
+async fn a_record_that_a_shorter_ttl_has_ended_is_read_only_once_before_its_claim() {
+    let redis = Redis::start();
+    let proxy = Proxy::start(redis.port());
+    let service = filled(&redis, builder(&proxy.url())).await;
+    eventually("the call waits for two round trips", || async {
+        let id = fastrand::u64(ROWS..);
+        service.lasting(id, LONG_TTL).await;
+        redis.await_stores("shop");
+        tokio::time::sleep(SHORT_TTL).await;
+        service.expect_hits(|| service.lasting(0, LONG_TTL)).await;
+        let version = service.change();
+        proxy.round_trips(service.lasting(id, SHORT_TTL)).await == (version, 2)
     })
     .await;
 }
