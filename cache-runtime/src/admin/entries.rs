@@ -64,27 +64,18 @@ impl Admin {
 }
 
 impl Entry {
-    fn new(
-        Described {
-            key,
-            facts,
-            tags,
-            bytes,
-            ..
-        }: &Described,
-        now: crate::clock::StoreTime,
-    ) -> Self {
+    fn new(found: &Described, now: crate::clock::StoreTime) -> Self {
         let cluster = |tag: &str| match tag.strip_suffix(":?") {
             Some(kind) => tag_of(&format!("{kind}:*")),
             None => tag_of(tag),
         };
-        let clusters = tags.iter().filter(|tag| !tag.starts_with('@'));
+        let clusters = found.tags.iter().filter(|tag| !tag.starts_with('@'));
         Self {
-            function: tag_of(key.rsplit(':').nth(1).unwrap_or_default()).to_string(),
+            function: tag_of(found.key.rsplit(':').nth(1).unwrap_or_default()).to_string(),
             clusters: clusters.map(cluster).collect(),
-            bytes: *bytes,
-            age: now - facts.born,
-            ttl: facts.expires - now,
+            bytes: found.bytes,
+            age: now - found.facts.born,
+            ttl: found.facts.expires - now,
         }
     }
 }

@@ -23,8 +23,9 @@ impl<S: OutputShape> Policy<S> {
         let now = clock::coarse();
         call.shared.charge_for(&call.cache.0, read.waited(now));
         let output = self.plain_output(call, &read, now);
-        if output.is_none() {
-            call.shared.keep_reply(&read);
+        match output {
+            Some(_) => call.shared.note_read(&call.cache.0, true),
+            None => call.shared.keep_reply(&read),
         }
         output
     }
@@ -76,9 +77,6 @@ impl Call {
     /// Counts the hit, and keeps it in memory.
     fn serve_ahead(&self, record: &Record<'_>, expiry: Expiry, as_clone: AsClone<'_>) {
         let core = self.core();
-        if let Some(habits) = self.shared.habits(core) {
-            habits.note_read(true);
-        }
         self.count(Event::RedisHit);
         if core.memory.capacity() > 0 {
             let draft = || draft_of(&self.id, record, record.proof(), expiry.clone());

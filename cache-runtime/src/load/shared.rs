@@ -141,7 +141,7 @@ impl SharedEntry {
         !self.has_fetched && self.ahead.is_none() && self.habits(core).is_some_and(is_likely)
     }
 
-    pub(super) fn habits<'a>(&self, core: &'a Core) -> Option<&'a Habits> {
+    fn habits<'a>(&self, core: &'a Core) -> Option<&'a Habits> {
         Some(core.store.as_ref()?.habits(self.address.as_ref()?))
     }
 
@@ -273,12 +273,16 @@ impl SharedEntry {
             })
         };
         let hit = hit.await;
+        self.note_read(core, hit.is_some());
+        hit
+    }
+
+    pub(super) fn note_read(&mut self, core: &Core, is_hit: bool) {
         if !std::mem::replace(&mut self.has_fetched, true)
             && let Some(habits) = self.habits(core)
         {
-            habits.note_read(hit.is_some());
+            habits.note_read(is_hit);
         }
-        hit
     }
 
     /// The record in these bytes, unless they are corrupt or it is to be skipped.

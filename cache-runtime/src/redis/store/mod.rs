@@ -187,11 +187,9 @@ impl Store for RedisStore {
     ) {
         let bytes = record.encode();
         self.habits(address).note_size(bytes.len());
+        let tags = TagList::from_text(record.tags);
         let put = |key, bytes, lock, room| {
-            let (tags, life) = (
-                TagList::from_text(record.tags),
-                ttl.as_millis().max(1) as u64,
-            );
+            let (tags, life) = (tags.clone(), ttl.as_millis().max(1) as u64);
             self.writer.put(Put {
                 record: bytes,
                 lock,
